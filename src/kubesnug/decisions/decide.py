@@ -32,12 +32,14 @@ LARGEST_SHARE = 0.9
 class Planner:
     """Decides for one cluster, and books each decision in it. Pods are named by row, and time is passed in."""
 
-    def __init__(self, cluster: Cluster, settings: Settings, catalog: Sequence[Shape] = ()) -> None:
+    def __init__(
+        self, cluster: Cluster, settings: Settings, catalog: Sequence[Shape] = (), steering: Steering | None = None
+    ) -> None:
         self.cluster = cluster
         self._settings = settings
         self.fleet = Fleet(catalog, settings.fleet.spot)
         self._forecaster = Forecaster(cluster, settings)
-        self.steering = Steering(settings)
+        self.steering = steering or Steering(settings)
         self._model = self.steering.risk_model(cluster, self._forecaster.chances)
         self._consolidated_at = -np.inf
 

@@ -14,6 +14,7 @@ from kubesnug.adapters.metrics.owners import Live
 from kubesnug.adapters.metrics.reader import Prometheus
 from kubesnug.adapters.metrics.survey import NoDataError
 from kubesnug.decisions.decide import Planner
+from kubesnug.decisions.forecast.steering import Steering
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.drivers.control.state.recording import record
 from kubesnug.model.errors import KubesnugError
@@ -36,6 +37,7 @@ class Observer:
         self.source: str | None = None  # of the last poll's readings
         self.containers: Mapping[tuple[str, str], Mapping[str, Amount]] = {}  # as in the last readings
         self.partial = prometheus is not None  # Prometheus may hold history that has not been read
+        self.steering = Steering(settings)  # outlasts each planner
         self._kube, self._mirror, self._settings = kube, mirror, settings
         self._prometheus = Prometheus(prometheus) if prometheus else None
         self._planner: Planner | None = None
@@ -58,7 +60,7 @@ class Observer:
         """The planner, once it has taken in all that is new."""
         began = time.monotonic()
         if self._planner is None:
-            self._planner, self._news = Planner(self._mirror.cluster, self._settings), True
+            self._planner, self._news = Planner(self._mirror.cluster, self._settings, steering=self.steering), True
         if self._news or (self._nodes_joined != self._mirror.nodes_joined and began >= self._rested_at):
             self._planner.observe(time.time())
             self._news, self._nodes_joined = False, self._mirror.nodes_joined
