@@ -7,7 +7,7 @@ from kubesnug.adapters.kube.convert import to_pod
 from kubesnug.adapters.kube.pause import ConfigMap, says_paused
 from kubesnug.adapters.kube.schema import KubePod, Meta
 from kubesnug.adapters.kube.sizes.hpa_targets import LiveHpa
-from kubesnug.adapters.kube.sizes.originals import RECORD, SEAL, new_seal
+from kubesnug.adapters.kube.sizes.originals import RECORD, SEAL, claimed_record, new_seal
 from kubesnug.adapters.kube.sizes.resize import Host, Support, has_taken_effect, obstacles
 from kubesnug.adapters.kube.sizes.wishes import read_wishes
 from kubesnug.adapters.kube.surroundings import Surroundings
@@ -79,17 +79,17 @@ def test_a_record_counts_only_unchanged_on_its_own_pods_and_under_its_own_key():
 
 
 def test_a_pod_counts_as_what_its_owner_asked_for_and_never_as_less_than_it_requests():
-    def recorded(text):
-        return to_pod(pod(metadata={"annotations": {RECORD: text}}), Surroundings())
+    seal = new_seal()
 
-    def declared(text):
-        return recorded(text).declared
+    def recorded(record, known=seal):
+        return to_pod(pod(metadata={"annotations": seal.annotations(pod().metadata, record)}), Surroundings(seal=known))
 
-    assert declared(msgspec.json.encode(CUT).decode()) == (2, 4 * GIB)
-    modest = msgspec.structs.replace(CUT, assumed=Amount(-1, 0))
-    assert declared(msgspec.json.encode(modest).decode()) == (0.1, 128 * MIB)
-    assert recorded(msgspec.json.encode(modest).decode()).asked == (2, 4 * GIB)
-    assert {declared(text) for text in ("", "[" * 100_000, '{"version": 2}')} == {None}
+    assert recorded(CUT).declared == (2, 4 * GIB)
+    modest = recorded(msgspec.structs.replace(CUT, assumed=Amount(-1, 0)))
+    assert (modest.declared, modest.asked) == ((0.1, 128 * MIB), (2, 4 * GIB))
+    assert {recorded(CUT, known).declared for known in (None, new_seal())} == {None}
+    texts = ("", "[" * 100_000, '{"version": 2}')
+    assert {claimed_record(pod(metadata={"annotations": {RECORD: text}}).metadata) for text in texts} == {None}
 
 
 def test_wishes_are_read_as_people_write_them_and_later_layers_win():

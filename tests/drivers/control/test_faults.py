@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client import REGISTRY
 
+from kubesnug.adapters import guard as guarding
 from kubesnug.adapters.tasks import together
-from kubesnug.drivers.control import faults
 from kubesnug.drivers.control.faults import Guard, keep_going
 from kubesnug.model.errors import ServiceError
 
@@ -27,7 +27,7 @@ def inverse(number):
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr(faults, "FIRST_DELAY", 0.001)
+    monkeypatch.setattr(guarding, "FIRST_DELAY", 0.001)
 
 
 def test_one_object_s_fault_is_counted_and_leaves_the_others():
@@ -54,14 +54,14 @@ def test_the_delay_doubles_to_a_minute_and_a_success_forgets_it():
 
 
 def test_a_fault_over_many_objects_in_many_threads_is_logged_once_and_takes_bounded_memory(caplog, monkeypatch):
-    monkeypatch.setattr(faults, "REMEMBERED", 100)
+    monkeypatch.setattr(guarding, "REMEMBERED", 100)
     clock = Clock()
     guard = Guard("many", clock=clock)
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda key: guard.call(key, inverse, 0), range(1000)))
     assert counted("many") == 1000
     assert sum(map(guard.backing_off, range(1000))) == 100
-    clock.now += faults.LOG_EVERY
+    clock.now += guarding.LOG_EVERY
     guard.call("shop/web", inverse, 0)
     guard.call("shop/db", inverse, None)
     assert [bool(each.exc_info) for each in caplog.records] == [True, False, True]

@@ -11,11 +11,10 @@ from kubesnug.adapters.kube.enrolment import has_default_scheduler, is_daemon, i
 from kubesnug.adapters.kube.node_record import ANNOTATION, as_amount, current_record
 from kubesnug.adapters.kube.queues.marks import RUN_TIME, read_marks
 from kubesnug.adapters.kube.schema import KubeNode, KubePod, Quantities
-from kubesnug.adapters.kube.sizes.originals import RECORD, claimed_record
 from kubesnug.adapters.kube.surroundings import Surroundings, claim_paths
 from kubesnug.model.notation import parse_quantity
 from kubesnug.model.objects import Container, Node, Pod
-from kubesnug.model.resizing import size_of
+from kubesnug.model.resizing import Record, size_of
 from kubesnug.model.units import RESOURCES, Amount
 
 Sizes = dict[str, float]
@@ -54,7 +53,8 @@ def to_pod(pod: KubePod, around: Surroundings) -> Pod:
         run_time=run_time,
         ends_at=_bound_at(pod) + run_time if spec.node_name else math.inf,
     )
-    return _with_declared(converted, pod) if RECORD in meta.annotations else converted
+    record = around.seal.record(meta) if around.seal else None
+    return _with_declared(converted, pod, record) if record else converted
 
 
 def to_node(node: KubeNode) -> Node:
@@ -89,14 +89,13 @@ def written_containers(pod: KubePod) -> tuple[Container, ...]:
     return _containers(KubePod(spec=pod.spec))
 
 
-def _with_declared(pod: Pod, source: KubePod) -> Pod:
-    """It needs no seal: a forged record cannot make a pod count as less than it requests."""
-    if (record := claimed_record(source.metadata)) is None:
-        return pod
+def _with_declared(pod: Pod, source: KubePod, record: Record) -> Pod:
+    """A sealed record can be copied to a pod of other sizes. What it does not explain counts as it stands."""
     written = written_containers(source)
     originals = record.originals({each.name: size_of(each) for each in written})
     asked = replace(pod, containers=tuple(replace(each, requests=originals[each.name].requests) for each in written))
-    declared = Amount(*map(max, record.assumed or asked.requests, pod.requests))
+    assumed = map(min, record.assumed or asked.requests, asked.requests)
+    declared = Amount(*map(max, assumed, pod.requests))
     return replace(pod, asked=asked.requests, declared=declared)
 
 

@@ -1,14 +1,18 @@
 """The other objects that it takes to understand a pod."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from kubesnug.adapters.kube.schema import Claim, KubePod, Meta, Object, Volume
+from kubesnug.adapters.kube.schema import Claim, KubePod, Meta, Object, Owner, Volume
+from kubesnug.adapters.kube.sizes.originals import Seal
 from kubesnug.model.objects import Workload
 from kubesnug.model.settings.colocation import ColocationSettings
 
 # A ReplicaSet is named after its owner and the hash that its pods carry in this label.
 HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+# Kubernetes takes any text of any length for an owner's kind and name. These go into the ledger, files and queries.
+_KIND, LONGEST_NAME = re.compile("[A-Za-z][A-Za-z0-9-]{0,62}"), 253
 
 
 @dataclass
@@ -21,17 +25,18 @@ class Surroundings:
     claims: dict[str, Claim] = field(default_factory=dict)
     volumes: dict[str, Volume] = field(default_factory=dict)
     colocation: ColocationSettings = field(default_factory=lambda: ColocationSettings(enabled=False))
+    seal: Seal | None = None  # without it, no pod's record of its original sizes is believed
 
     def labels_of(self, namespace: str) -> Mapping[str, str]:
         return self.namespaces.get(namespace, Object()).metadata.labels
 
     def workload_of(self, pod: Meta) -> Workload:
-        owner = pod.controller
+        owner = _controller(pod)
         if owner is None or owner.kind == "Node":
             return Workload(pod.namespace, "Pod", pod.name)
         between = {"ReplicaSet": self.replica_sets, "Job": self.jobs}.get(owner.kind, {})
         if parent := between.get(f"{pod.namespace}/{owner.name}"):
-            owner = parent.metadata.controller or owner
+            owner = _controller(parent.metadata) or owner
         elif owner.kind == "ReplicaSet":  # not seen yet, or gone before its pods
             for label, kind in HASH_LABELS.items():
                 if label in pod.labels and owner.name.endswith(suffix := f"-{pod.labels[label]}"):
@@ -44,7 +49,7 @@ class Surroundings:
             Workload(meta.namespace, kind, meta.name): Workload(meta.namespace, owner.kind, owner.name)
             for kind, children in {"ReplicaSet": self.replica_sets, "Job": self.jobs}.items()
             for meta in (child.metadata for child in children.values())
-            if (owner := meta.controller)
+            if (owner := _controller(meta))
         }
 
     def consulted_for(self, pod: KubePod) -> set[str]:
@@ -53,6 +58,13 @@ class Surroundings:
         owners = [f"{meta.namespace}/{owner.name}" for owner in meta.owner_references]
         volumes = [self.claims[path].spec.volume_name for path in claims if path in self.claims]
         return {meta.namespace, *owners, *claims, *volumes}
+
+
+def _controller(meta: Meta) -> Owner | None:
+    """None also where no object could have that kind and name."""
+    owner = meta.controller
+    named = owner and _KIND.fullmatch(owner.kind) and len(owner.name) <= LONGEST_NAME and owner.name.isprintable()
+    return owner if named else None
 
 
 def claim_paths(pod: KubePod) -> Iterator[str]:

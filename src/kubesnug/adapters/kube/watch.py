@@ -5,15 +5,18 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from functools import partial
 from http import HTTPStatus
 from typing import Any, Generic
 
 import msgspec
 from msgspec import Raw, Struct, field
 
+from kubesnug.adapters.guard import Guard, Retries
 from kubesnug.adapters.kube.client import ApiError, Kube, Status, decode
 from kubesnug.adapters.kube.kinds import Item, Kind
-from kubesnug.adapters.kube.schema import Object, Part
+from kubesnug.adapters.kube.schema import Part
+from kubesnug.adapters.tasks import all_of
 from kubesnug.model.errors import KubesnugError
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,17 @@ class _PageMeta(Part, frozen=True):
 class _Page(Struct):
     metadata: _PageMeta
     items: list[Raw] | None
+
+
+class _Identity(Part, frozen=True):
+    uid: str = ""
+    resource_version: str = ""
+
+
+class _Identified(Struct):
+    """Only what the API server sets, so that no object's content can hold up a watch."""
+
+    metadata: _Identity = _Identity()
 
 
 class _Event(Struct):
@@ -60,25 +74,32 @@ async def list_items(kube: Kube, kind: Kind[Item], page_size: int = PAGE_SIZE) -
 
 
 class Watch(Generic[Item]):
-    """Reports each object that comes or changes to `put`, and the last known state of each that goes to `drop`."""
+    """Reports each object that comes or changes to `put`, and the last known state of each that goes to `drop`.
+
+    A call that raises is made again later, unless the object has changed by then. The other objects go on.
+    """
 
     def __init__(self, kube: Kube, kind: Kind[Item], put: Callable[[Item], None], drop: Callable[[Item], None]) -> None:
         self._kube, self._kind, self._put, self._drop = kube, kind, put, drop
         self._known: dict[str, Item] = {}
         self._version = ""
+        self._reports, self._guard = Retries("watches"), Guard("watches")
         self.current = False  # nothing has failed since the last list or watch began
 
     async def list(self) -> None:
         items, version = await list_items(self._kube, self._kind)
         # What went goes first, as another object may have taken its name.
         for uid in self._known.keys() - {item.metadata.uid for item in items}:
-            self._drop(self._known.pop(uid))
+            self._report(self._drop, self._known.pop(uid))
         for item in items:
             self._changed(item)
         self._version, self.current = version, True
 
     async def follow(self, seconds: int = WATCH_SECONDS) -> None:
         """Run until cancelled: resume where a watch ended, and list again when the server has forgotten that point."""
+        await all_of([self._follow(seconds), self._reports.keep_retrying()])
+
+    async def _follow(self, seconds: int) -> None:
         pause = FIRST_PAUSE
         while True:
             began = time.monotonic()
@@ -93,6 +114,9 @@ class Watch(Generic[Item]):
                     self._version = ""
                 else:
                     log.warning("%s; trying again", error)
+            except Exception as error:  # noqa: BLE001
+                self.current, self._version = False, ""  # a list gets past an event that cannot be handled
+                self._guard.failed(self._kind.path, error)
             if time.monotonic() - began >= min(seconds, LONGEST_PAUSE):
                 pause = FIRST_PAUSE
             if not self.current:
@@ -122,24 +146,25 @@ class Watch(Generic[Item]):
             status = decode(bytes(event.object), Status, self._kind.path)
             raise ApiError(f"a watch of {self._kind.path}", status.code, status.message)
         item = next(_readable(self._kind, [event.object]), None) if event.type in ("ADDED", "MODIFIED") else None
-        meta = (item or decode(bytes(event.object), Object, self._kind.path)).metadata
+        meta = (item or decode(bytes(event.object), _Identified, self._kind.path)).metadata
         if item is not None:
             self._changed(item)
         elif event.type == "DELETED" and meta.uid in self._known:
-            self._drop(self._known.pop(meta.uid))
+            self._report(self._drop, self._known.pop(meta.uid))
         self._version = meta.resource_version
 
     def _changed(self, item: Item) -> None:
         known = self._known.get(item.metadata.uid)
         if known is None or known.metadata.resource_version != item.metadata.resource_version:
             self._known[item.metadata.uid] = item
-            self._put(item)
+            self._report(self._put, item)
+
+    def _report(self, to: Callable[[Item], None], item: Item) -> None:
+        self._reports.run(item.metadata.path, partial(to, item))
 
 
 async def follow_all(watches: Iterable[Watch[Any]]) -> None:
-    async with asyncio.TaskGroup() as group:
-        for watch in watches:
-            group.create_task(watch.follow())
+    await all_of(watch.follow() for watch in watches)
 
 
 def _readable(kind: Kind[Item], raws: Iterable[Raw]) -> Iterator[Item]:

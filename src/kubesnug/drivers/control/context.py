@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubesnug.adapters.kube.client import Kube
+from kubesnug.adapters.kube.sizes.originals import Seal, ensure_seal, new_seal
 from kubesnug.adapters.metrics.endpoint import Endpoint
 from kubesnug.drivers.control.changes import Changes
 from kubesnug.drivers.control.events import Events
@@ -33,6 +34,13 @@ class Context:
     home: str  # the namespace of kubesnug's own records
     doorway: Doorway | None = None  # the webhook's address and certificate
     executor: Executor | None = None  # a standby has none
+
+    async def seal(self) -> Seal:
+        """For records of original sizes, which the mirror believes from then on. A dry run's own seals nothing."""
+        if self.changes.dry_run:
+            return new_seal()
+        self.mirror.trust(seal := await ensure_seal(self.kube, self.home))
+        return seal
 
 
 # Runs until it is cancelled. It starts once the mirror is loaded and current use has been asked for.

@@ -13,6 +13,7 @@ from kubesnug.adapters.kube.access import Access
 from kubesnug.adapters.kube.client import Kube
 from kubesnug.adapters.kube.identity import Right, may
 from kubesnug.adapters.kube.lease import read_lease
+from kubesnug.adapters.kube.pause import find_home
 from kubesnug.adapters.metrics.endpoint import Endpoint as PrometheusEndpoint
 from kubesnug.adapters.tasks import together
 from kubesnug.drivers.control.changes import Changes
@@ -97,8 +98,8 @@ async def _connect(options: Options, stack: AsyncExitStack) -> tuple[Context, Do
     gatekeeper = Gatekeeper(mirror, observer, executor)
     if not options.dry_run:
         await _check_permissions(kube)
-    await mirror.load()
     home = options.home or (kube.credentials.namespace if kube.credentials.in_cluster else "kube-system")
+    await mirror.load(await find_home(kube, home))
     if home not in mirror.around.namespaces:
         raise InputError("--home", f"there is no namespace {quote(home)}")
     log.info("nodes: %d, pods: %d", len(mirror.cluster.nodes), len(mirror.pods))

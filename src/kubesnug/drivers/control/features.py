@@ -1,10 +1,10 @@
 """The features that `run` starts beside placement."""
 
-import asyncio
-import logging
+from functools import partial
 
 from kubesnug.drivers.control.colocation import feature as colocation
 from kubesnug.drivers.control.context import Context, Feature
+from kubesnug.drivers.control.faults import keep_going
 from kubesnug.drivers.control.fleet import feature as fleet
 from kubesnug.drivers.control.leaving import tidy
 from kubesnug.drivers.control.metering import feature as metering
@@ -13,13 +13,19 @@ from kubesnug.drivers.control.oversell import feature as oversell
 from kubesnug.drivers.control.queues import feature as queues
 from kubesnug.drivers.control.replicas import feature as replicas
 from kubesnug.drivers.control.sizes import feature as sizes
-from kubesnug.drivers.control.telemetry.instruments import FEATURE_ERRORS
-from kubesnug.model.errors import KubesnugError
 
-log = logging.getLogger(__name__)
+
+async def run_sizes(context: Context) -> None:
+    """The mirror must know the seal before the first pod is sized."""
+    try:
+        await context.seal()
+        await sizes.run(context)
+    finally:
+        context.admission.sizing_tried.set()
+
 
 FEATURES: dict[str, Feature] = {
-    "sizes": sizes.run,
+    "sizes": run_sizes,
     "oversell": oversell.run,
     "moves": moves.run,
     "fleet": fleet.run,
@@ -31,18 +37,9 @@ FEATURES: dict[str, Feature] = {
 }
 # Switched off, the first still drains oversold nodes, and the second still prices nodes for moves and marks busy ones.
 ALWAYS_STARTED = ("oversell", "fleet")
-RESTART_AFTER = 30.0
 
 
 async def keep_running(name: str, feature: Feature, context: Context) -> None:
-    """Unless it is switched off. One feature's trouble with a service must not stop the others."""
-    errors = FEATURE_ERRORS.labels(name)
-    if name in context.settings.switched_off and name not in ALWAYS_STARTED:
-        return None
-    while True:
-        try:
-            return await feature(context)
-        except KubesnugError as error:
-            errors.inc()
-            log.warning("%s stopped, and starts again in %.0f s: %s", name, RESTART_AFTER, error)
-            await asyncio.sleep(RESTART_AFTER)
+    """Unless it is switched off."""
+    if name not in context.settings.switched_off or name in ALWAYS_STARTED:
+        await keep_going(name, partial(feature, context))

@@ -4,7 +4,6 @@ import asyncio
 import time
 from functools import partial
 
-from kubesnug.adapters.kube.sizes.originals import ensure_seal, new_seal
 from kubesnug.adapters.tasks import together
 from kubesnug.drivers.control.colocation.heartbeat import keep_beating
 from kubesnug.drivers.control.colocation.hook import prepare_job
@@ -20,7 +19,7 @@ async def run(context: Context) -> None:
     if not settings.enabled:
         return
     context.admission.jobs[NAME] = partial(prepare_job, context.mirror.around)
-    host = Host(context, new_seal() if context.changes.dry_run else await ensure_seal(context.kube, context.home))
+    host = Host(context, await context.seal())
     await host.load()
     try:
         async with together() as parts:

@@ -4,10 +4,13 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from kubesnug.adapters.guard import Retries
 from kubesnug.adapters.kube import kinds
 from kubesnug.adapters.kube.client import Kube
 from kubesnug.adapters.kube.convert import to_node, to_pod
@@ -15,10 +18,14 @@ from kubesnug.adapters.kube.enrolment import GATE, gates
 from kubesnug.adapters.kube.interruptions import has_notice
 from kubesnug.adapters.kube.kinds import Item, Kind
 from kubesnug.adapters.kube.moves import as_attached
+from kubesnug.adapters.kube.pause import find_home
 from kubesnug.adapters.kube.schema import KubeNode, KubePod, Object
+from kubesnug.adapters.kube.sizes.originals import RECORD, Seal, read_seal
 from kubesnug.adapters.kube.surroundings import Surroundings
 from kubesnug.adapters.kube.watch import Watch, follow_all
+from kubesnug.adapters.tasks import all_of
 from kubesnug.model.cluster import Cluster
+from kubesnug.model.errors import KubesnugError
 from kubesnug.model.objects import Pod
 from kubesnug.model.settings.colocation import ColocationSettings
 
@@ -35,7 +42,7 @@ class Mirror:
         self.interrupted: set[str] = set()  # the nodes that the cloud is about to take back; they count as cordoned
         self.nodes_joined = 0
         self.stand_ins: dict[str, Pod] = {}  # by a placeholder's path, the pod whose load and rules it counts with
-        self._kube = kube
+        self._kube, self._retries = kube, Retries("mirror")
         self._bookings: dict[str, str] = {}
         # When the last gate of others was lifted. The wait for kubesnug starts only then.
         self._ours_since: dict[str, float] = {}
@@ -55,12 +62,22 @@ class Mirror:
     def current(self) -> bool:
         return all(watch.current for watch in self._watches)
 
-    async def load(self) -> None:
+    async def load(self, home: str | None = None) -> None:
+        """Whoever may not read the seal's Secret sees each pod at the requests that it has."""
+        with suppress(KubesnugError):
+            self.around.seal = await read_seal(self._kube, home or await find_home(self._kube, None))
         for watch in self._watches:  # pods last, so that each is converted once
             await watch.list()
 
     async def follow(self) -> None:
-        await follow_all(self._watches)
+        await all_of([follow_all(self._watches), self._retries.keep_retrying()])
+
+    def trust(self, seal: Seal) -> None:
+        """Believe the records of original sizes that carry this seal, and no others."""
+        if seal != self.around.seal:
+            self.around.seal = seal
+            for uid in [uid for uid, pod in self.pods.items() if RECORD in pod.metadata.annotations]:
+                self._refresh(uid)
 
     def book(self, uid: str, node: str) -> None:
         """Count the pod on this node until an event shows it past the gate. Earlier events cannot undo that."""
@@ -71,8 +88,7 @@ class Mirror:
     def unbook(self, uid: str) -> None:
         """Count the pod where the API server says that it is, whatever a decision has done with it."""
         self._bookings.pop(uid, None)
-        if uid in self.pods:
-            self._convert(uid, always=True)
+        self._retries.run(f"pod {uid}", partial(self._convert, uid, always=True))
 
     def _put_pod(self, pod: KubePod) -> None:
         uid, names = pod.metadata.uid, gates(pod)
@@ -85,7 +101,7 @@ class Mirror:
 
     def _drop_pod(self, pod: KubePod) -> None:
         uid = pod.metadata.uid
-        del self.pods[uid]
+        self.pods.pop(uid, None)
         self._bookings.pop(uid, None)
         self._ours_since.pop(uid, None)
         self._refresh(uid)
@@ -100,13 +116,19 @@ class Mirror:
             self._consulted[uid] = self.around.consulted_for(pod)
             for path in self._consulted[uid]:
                 self._readers[path].add(uid)
-            self._convert(uid)
-        elif uid in self.cluster.pods.rows:
-            self.cluster.drop_pod(uid)
-        for listener in self.listeners:
+        self._retries.run(f"pod {uid}", partial(self._convert, uid))
+        for listener in tuple(self.listeners):
+            self._retries.run((uid, id(listener)), partial(self._tell, listener, uid))
+
+    def _tell(self, listener: Callable[[str], None], uid: str) -> None:
+        if listener in self.listeners:  # by the time of a retry, its feature may have stopped
             listener(uid)
 
     def _convert(self, uid: str, *, always: bool = False) -> None:
+        if uid not in self.pods:
+            if uid in self.cluster.pods.rows:
+                self.cluster.drop_pod(uid)
+            return
         try:
             pod = self._as_booked(self.pods[uid])
         except ValueError as error:

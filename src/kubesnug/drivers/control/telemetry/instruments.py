@@ -31,7 +31,6 @@ MISSED = Counter("kubesnug_missed_pods", "Pods that should have come to the gate
 
 DECISIONS = Counter("kubesnug_decisions", "Actions and refusals, as they are logged.", ["reason"])
 WARNINGS = Counter("kubesnug_warnings", "Warnings and errors in the log, by the part that wrote them.", ["part"])
-FEATURE_ERRORS = Counter("kubesnug_feature_errors", "Errors that were contained and are retried.", ["feature"])
 
 POD_SECONDS = Counter("kubesnug_pod_seconds", "Pod time on nodes whose use was known.")
 OVERLOADED = Counter("kubesnug_overloaded_pod_seconds", "The part of it on a node short of a resource.", ["resource"])
