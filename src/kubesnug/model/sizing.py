@@ -6,9 +6,13 @@ from typing import Literal
 from msgspec import Struct
 
 from kubesnug.model.objects import Container, Workload
+from kubesnug.model.reasons import Why
 from kubesnug.model.units import Amount
 
 BATCH_KINDS = frozenset({"Job", "CronJob"})
+
+# Why a size must stay as its owner wrote it, by container and resource.
+Kept = Mapping[tuple[str, str], Why]
 
 
 class Probe(Struct, frozen=True):
@@ -30,6 +34,11 @@ class Process(Struct, frozen=True, kw_only=True):
     # Searched for a JVM and its flags, the last of which wins: JAVA_TOOL_OPTIONS, JDK_JAVA_OPTIONS and JAVA_OPTS, then
     # command and args, then _JAVA_OPTIONS. It may hold secrets, and never reaches a result.
     command_line: str = ""
+    image: str = ""
+    variables: Mapping[str, str | None] = {}  # None for a value that is kept elsewhere; they too may hold secrets
+    env_from: bool = False  # it has more variables, of unknown names
+    config_files: bool = False  # it mounts a ConfigMap or a Secret
+    tmpfs: float = 0.0  # the size limits of the volumes in memory that it mounts, whose files count as its memory
 
 
 class HpaTarget(Struct, frozen=True, kw_only=True):
@@ -84,6 +93,10 @@ class WorkloadSpec(Struct, frozen=True, kw_only=True):
     quotas: tuple[Quota, ...] = ()  # those whose scopes match its pods
     # The most that one of its pods can get of each size of node that it may run on. Empty when not known.
     node_sizes: tuple[Amount, ...] = ()
+    kept_requests: Kept = {}
+    kept_limits: Kept = {}  # these may still rise after a kill or throttling
+    priority: int = 0
+    left_alone: Why | None = None  # why no patch may change it, whatever its history
     enrolled: bool = False
     window: float | None = None  # seconds of history, instead of the setting
     allow_qos_change: bool = False

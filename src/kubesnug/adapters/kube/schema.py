@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from kubesnug.model.constraints import Requirement, Taint, Toleration
 
@@ -134,9 +134,29 @@ class ResizePolicy(Part, frozen=True):
     restart_policy: str = ""
 
 
+class ResourceField(Part, frozen=True):
+    resource: str = ""  # such as requests.memory
+    container_name: str = ""
+
+
+class FieldSource(Part, frozen=True):
+    """A variable's `valueFrom`, or a file of a downward API volume."""
+
+    resource_field_ref: ResourceField | None = None
+    config_map_key_ref: Part | None = None
+    secret_key_ref: Part | None = None
+
+
+class EnvVar(Part, frozen=True):
+    value_from: FieldSource | None = None
+
+
 class KubeContainer(Part, frozen=True):
     name: str
     image: str = ""
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    env: tuple[EnvVar, ...] = ()
     resources: Resources = Resources()
     resize_policy: tuple[ResizePolicy, ...] = ()
     ports: tuple[Port, ...] = ()
@@ -154,10 +174,26 @@ class ClaimSource(Part, frozen=True):
 
 class EmptyDir(Part, frozen=True):
     medium: str = ""
+    size_limit: str | int = 0
 
 
-class PodVolume(Part, frozen=True):
+class DownwardApi(Part, frozen=True):
+    items: tuple[FieldSource, ...] = ()
+
+
+class Projection(Part, frozen=True):
+    downward_api: DownwardApi | None = field(name="downwardAPI", default=None)
+    config_map: Part | None = None
+    secret: Part | None = None
+
+
+class Projected(Part, frozen=True):
+    sources: tuple[Projection, ...] | None = None
+
+
+class PodVolume(Projection, frozen=True, kw_only=True):
     name: str
+    projected: Projected | None = None
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Part | None = None
     empty_dir: EmptyDir | None = None
@@ -168,6 +204,10 @@ class PodVolume(Part, frozen=True):
     gce_persistent_disk: Part | None = None
     iscsi: Part | None = None
     rbd: Part | None = None
+
+    @property
+    def sources(self) -> tuple[Projection, ...]:
+        return (self.projected.sources or ()) if self.projected else (self,)
 
 
 class Named(Part, frozen=True):

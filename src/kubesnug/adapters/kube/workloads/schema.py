@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import field
 
-from kubesnug.adapters.kube.schema import KubeContainer, KubePod, Meta, Object, Part, PodSpec, Quantities
+from kubesnug.adapters.kube.schema import EnvVar, KubeContainer, KubePod, Meta, Object, Part, PodSpec, Quantities
 from kubesnug.model.constraints import Requirement
 from kubesnug.model.notation import parse_quantity
 from kubesnug.model.objects import Workload
@@ -18,15 +18,20 @@ class KubeProbe(Part, frozen=True):
     failure_threshold: int = 3
 
 
-class Variable(Part, frozen=True):
-    name: str
+class Variable(EnvVar, frozen=True):
+    name: str = ""
     value: str = ""
 
 
+class Mount(Part, frozen=True):
+    name: str
+    mount_path: str = ""
+
+
 class RunContainer(KubeContainer, frozen=True):
-    command: tuple[str, ...] = ()
-    args: tuple[str, ...] = ()
     env: tuple[Variable, ...] = ()
+    env_from: tuple[Part, ...] = ()
+    volume_mounts: tuple[Mount, ...] = ()
     startup_probe: KubeProbe | None = None
     liveness_probe: KubeProbe | None = None
 

@@ -7,6 +7,7 @@ from kubesnug.decisions.sizing.containers.draft import Draft
 from kubesnug.model.objects import Container
 from kubesnug.model.reasons import Reason
 from kubesnug.model.recommendations import Qos
+from kubesnug.model.sizing import Kept
 from kubesnug.model.units import RESOURCES
 
 
@@ -15,6 +16,11 @@ def qos_class(containers: Sequence[Container]) -> Qos:
         return "Guaranteed"
     sized = any(any(each.requests.values()) or any(each.limits.values()) for each in containers)
     return "Burstable" if sized else "BestEffort"
+
+
+def still_kept(kept: Kept, *, may_change_class: bool) -> Kept:
+    """Only Guaranteed pods get cores of their own, so leave to change the class is leave to give those up."""
+    return {key: why for key, why in kept.items() if not (may_change_class and why.reason is Reason.WHOLE_CORES)}
 
 
 def keep_guaranteed(drafts: Sequence[Draft]) -> None:

@@ -29,6 +29,7 @@ class Sizable(NamedTuple):
     exists: bool = False  # then its QoS class cannot change
     frozen: Collection[tuple[str, str]] = ()  # by container and resource
     room: Amount = UNBOUNDED  # how far its requests may grow
+    kept: Mapping[tuple[str, str], Why] = {}  # requests that are to be the owner's
 
 
 class Fit(NamedTuple):
@@ -41,7 +42,8 @@ def fit(pod: Sizable, aim: Aim | None, terms: Terms, settings: Settings, now: fl
     drafts, qos_before = [_open(each, pod) for each in pod.containers], qos.qos_class(pod.containers)
     guaranteed = qos_before == "Guaranteed"
     may_change_class = not pod.exists and (terms.wishes.allow_qos_change or settings.sizing.allow_qos_change)
-    if qos_before == "BestEffort" and aim and aim.settled and terms.wishes.resize:
+    kept = qos.still_kept(pod.kept, may_change_class=may_change_class)
+    if qos_before == "BestEffort" and not kept and aim and aim.settled and terms.wishes.resize:
         if may_change_class:
             _add_requests(drafts, terms, settings)
         else:
@@ -54,6 +56,8 @@ def fit(pod: Sizable, aim: Aim | None, terms: Terms, settings: Settings, now: fl
             if _is_init(draft):
                 _follow_apps(draft, drafts, pod, resource)
             _bound(draft, pod.asked[draft.current.name], resource, terms, now)
+            if why := kept.get((draft.current.name, resource)):
+                _keep(draft, pod.asked[draft.current.name], resource, why)
     if guaranteed and not may_change_class:
         qos.keep_guaranteed(drafts)
     for resource, room in zip(RESOURCES, pod.room, strict=True):
@@ -155,6 +159,11 @@ def _bound(draft: Draft, asked: Size, resource: str, terms: Terms, now: float) -
                 draft.note(Reason.HPA_READS_IT, f"HPA {target.hpa} reads the {resource} request, so it is the owner's")
             request = original
     draft.requests[resource] = min(request, draft.limits.get(resource, request))
+
+
+def _keep(draft: Draft, asked: Size, resource: str, why: Why) -> None:
+    draft.requests[resource] = asked.requests.get(resource, draft.current.requests[resource])
+    draft.notes.append(why)
 
 
 def _grow_within(drafts: Sequence[Draft], resource: str, room: float, *, with_limits: bool) -> None:
