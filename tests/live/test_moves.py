@@ -1,11 +1,12 @@
 import json
+import sys
 import time
 
 import pytest
 
 from kubesnug.model.units import GIB, MIB
 from tests.support import manifests, series
-from tests.support.controller import kubesnug
+from tests.support.controller import Controller, kubesnug
 from tests.support.processes import wait_for
 from tests.support.prometheus import Series, running_prometheus
 from tests.support.town import Town, is_ready
@@ -274,6 +275,141 @@ def test_a_node_short_of_file_descriptors_loses_the_pod_that_holds_them(api, sho
         town.deploy("late", "short", wait=False)
         assert api.node_of(wait_for(lambda: town.pods("late"))[0]) == "calm"
     assert town.nodes_of("idle") == ["short"]
+
+
+def test_a_move_runs_no_more_copies_than_a_release_would(api, town, run):
+    def strategy(surge):
+        return {"strategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": 1}}}
+
+    apps = {
+        "lone": {"fields": strategy(0)},
+        "together": {"replicas": 2, "fields": strategy("0%")},
+        "rounded": {"replicas": 2, "fields": strategy("1%")},
+        "recreated": {"replicas": 2, "fields": {"strategy": {"type": "Recreate"}}},
+    }
+    for app, fields in apps.items():
+        town.node(app, labels={"pool": "hot"})
+        town.deploy(app, app, POD, **fields)
+    first = {app: town.pods(app) for app in apps}
+    town.node("calm", memory="256Gi", cpu="32")
+    # One replica of "recreated" serves elsewhere, so that the other may be evicted.
+    api.patch(api.get({"kind": "Node", "metadata": {"name": "recreated"}}), {"spec": {"unschedulable": True}})
+    api.delete(first["recreated"].pop())
+    wait_for(lambda: len(set(town.nodes_of("recreated")) - {""}) == 2 == sum(map(is_ready, town.pods("recreated"))))
+    slow = api.patch(first["recreated"][0], {"metadata": {"finalizers": ["example.com/stopping"]}})
+    town.base |= dict.fromkeys(("lone", "together", "rounded"), (0.1, 9 * GIB))
+    rule = {"resource": "memory", "threshold": 55, "target": 51, "nodeLabels": {"pool": "hot"}}
+    run(settings={"moves": QUICK | {"pressure": [rule]}})
+
+    await_event(api, first["lone"][0], "NeedsDowntime")
+    await_event(api, first["together"][0], "NeedsDowntime")
+    wait_for(lambda: town.nodes_of("rounded") == ["calm", "calm"], "both replicas to move")
+    town.base["recreated"] = 0.1, 9 * GIB
+    wait_for(lambda: len(town.pods("recreated")) == 3, "a replacement")
+    town.await_readings(4)
+    assert town.most_bound == {"lone": 1, "together": 2, "rounded": 3, "recreated": 2}
+
+    api.patch(slow, {"metadata": {"finalizers": None}})
+    wait_for(lambda: sum(map(is_ready, town.pods("recreated"))) == 2 and not town.marked(), "its start")
+
+
+CHANGES = {
+    "stopped": {"replicas": 0},
+    "fewer": {"replicas": 1},
+    "released": {"template": {"metadata": {"annotations": {"release": "2"}}}},
+    "paused": {"paused": True},
+    "deleted": None,
+}
+
+
+@pytest.mark.parametrize("controller_is", ["running", "dead"])
+def test_a_detached_pod_follows_a_change_of_its_deployment(api, control_plane, town, run, controller_is):
+    deployments = {}
+    for app in (*CHANGES, "untouched"):
+        town.node(app, labels={"pool": "hot"})
+        deployments[app] = town.deploy(app, app, POD, replicas=2 if app == "fewer" else 1)
+        town.never_ready.add(app)
+    town.node("calm", memory="256Gi", cpu="32")
+    town.base |= dict.fromkeys(deployments, (0.1, 8 * GIB))
+    rule = {"resource": "memory", "threshold": 55, "target": 51, "nodeLabels": {"pool": "hot"}}
+    controller = run(settings={"moves": QUICK | {"pressure": [rule]}})
+
+    def detached():
+        return {pod["metadata"]["labels"].get("app") for pod in town.marked()} - {None}
+
+    wait_for(lambda: all("calm" in town.nodes_of(app) for app in deployments), "every replacement")
+    assert detached() == set(deployments)
+    if controller_is == "dead":
+        controller.kill()
+    for app, spec in CHANGES.items():
+        api.patch(deployments[app], {"spec": spec}) if spec else api.delete(deployments[app])
+    if controller_is == "dead":
+        assert kubesnug(control_plane.kubeconfig, "sweep").returncode == 0
+
+    def copies():
+        return {app: len(town.pods(app)) for app in CHANGES}
+
+    # The release's own new pod never becomes Ready, so the old one stays beside it.
+    expected = {"stopped": 0, "fewer": 1, "released": 2, "paused": 1, "deleted": 0}
+    wait_for(lambda: detached() <= {"untouched", "fewer"} and copies() | {"fewer": 1} == expected, "the undoing")
+    if controller_is == "running":  # its other replica may be moving by now
+        wait_for(lambda: town.nodes_of("fewer").count("fewer") == 1, "one of its two old pods to go")
+    else:
+        wait_for(lambda: copies() == expected and detached() == {"untouched"}, "its spare pods to go")
+    assert "untouched" in detached()
+    assert all(town.fewest_ready[app] >= 1 for app in ("fewer", "released", "paused", "untouched"))
+
+
+FAULTY = """
+import runpy
+from kubesnug.adapters.kube import moves
+from kubesnug.drivers.control.moves import evictor, permits
+
+def breaking(module, name, app):
+    real = getattr(module, name)
+    def call(meta, *rest):
+        if meta.name.startswith(app) and app not in spent:
+            spent.update([app] if app.endswith("once") else [])
+            raise OverflowError(f"injected for {app}")
+        return real(meta, *rest)
+    setattr(module, name, call)
+
+spent = set()
+breaking(permits, "requests_at_admission", "unreadable")
+breaking(moves, "record_for", "unbookable")
+breaking(moves, "mark_moved", "midway")
+breaking(moves, "mark_spare", "midway")
+breaking(evictor, "evict", "fails-once")
+runpy.run_module("kubesnug", run_name="__main__")
+"""
+
+
+def test_an_exception_over_one_pod_stops_no_other_move_and_leaves_nothing_behind(
+    api, control_plane, town, tmp_path, monkeypatch
+):
+    failing, moving = ("unreadable", "unbookable", "midway"), ("fails-once", "sound")
+    for app in (*failing, *moving):
+        town.node(app)
+        town.deploy(app, app, POD)
+    town.never_ready.add("midway")
+    town.node("calm", memory="256Gi", cpu="32")
+    first = {app: uids(town.pods(app)) for app in failing}
+    town.base |= dict.fromkeys((*failing, *moving), HOT)
+    monkeypatch.setattr("tests.support.controller.COMMAND", [sys.executable, "-c", FAULTY])
+    controller = Controller(control_plane.kubeconfig, tmp_path, settings={"moves": QUICK | {"retryAfter": "2s"}})
+    try:
+        controller.wait_until_ready(api)
+        controller.wait_for(lambda: all(town.nodes_of(app) == ["calm"] for app in moving), "the other moves")
+        for app in ("unreadable", "unbookable"):
+            controller.wait_for_log(f"injected for {app}")
+        controller.wait_for(lambda: controller.output().count("moving from midway") > 1, "another attempt")
+        assert controller.output().count("moving from fails-once") > 1
+        town.base |= dict.fromkeys(failing, (0, 0))
+        wait_for(lambda: not town.marked() and {app: uids(town.pods(app)) for app in failing} == first, "the undoing")
+        assert set(town.fewest_ready.values()) == {1}
+    finally:
+        controller.kill()
+        print(controller.output())
 
 
 def lift_foreign_gates(api, pods):

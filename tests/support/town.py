@@ -20,6 +20,7 @@ class Town(Kubelet):
         self.never_ready = set()  # the apps whose new pods start, but do not become Ready
         self.peak_memory = Counter()  # by node
         self.fewest_ready = {}  # by app, since it was deployed
+        self.most_bound = Counter()  # by app, with the pods that are stopping
         self._metrics, self._namespace = metrics_api, namespace
         self._let_through = set()  # the uids of pods that become Ready although their app is in `never_ready`
 
@@ -75,6 +76,7 @@ class Town(Kubelet):
         ready = Counter(_app(pod) for pod in pods if is_ready(pod))
         for app in counted:
             self.fewest_ready[app] = min(self.fewest_ready[app], ready[app])
+        self.most_bound |= Counter(map(_app, pods))
         totals = {name: list(base) for name, base in dict(self.base).items()}
         for pod in pods:
             node, let_through = pod["spec"]["nodeName"], pod["metadata"]["uid"] in self._let_through

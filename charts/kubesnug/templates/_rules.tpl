@@ -137,6 +137,10 @@
 {{- $on := include "kubesnug.features" . | fromJson }}
 - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+{{- if $on.moves }}
+# Whether a detached pod's Deployment has changed
+- {apiGroups: [apps], resources: [deployments], verbs: [list]}
+{{- end }}
 {{- if $on.queues }}
 # Queued work that no controller attends to
 - {apiGroups: [kubesnug.io], resources: [queues], verbs: [list]}

@@ -15,12 +15,16 @@ OWNER = {"kind": "ReplicaSet", "name": "web-abc", "uid": "set", "controller": Tr
 SETTLED = {"replicas": 1, "updatedReplicas": 1}
 
 
-def permits(annotations=None, status=SETTLED, budget=None, service=None, sizing=None, labels=LABELS, twin_on=None):
+def permits(
+    annotations=None, status=SETTLED, budget=None, service=None, sizing=None, labels=LABELS, twin_on=None, **fields
+):
     mirror, evictor = Mirror(None), Evictor(None, None, 60)
     meta = {"uid": "web", "namespace": "shop", "ownerReferences": [OWNER], "annotations": annotations or {}}
     pod = manifests.pod("web", cpu="2", nodeName="a", labels=labels, metadata=meta) | {"status": {"phase": "Running"}}
     mirror._put_pod(msgspec.convert(pod, KubePod))
     deployment = manifests.deployment("web", cpu="8") | {"status": status}
+    deployment["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = fields.pop("grace", 30)
+    deployment["spec"] |= fields
     named = {"metadata": {"namespace": "shop", "name": "web"}}
     evictor.deployments.put(msgspec.convert(deployment | named, Deployment))
     if budget:
@@ -58,6 +62,41 @@ def permits(annotations=None, status=SETTLED, budget=None, service=None, sizing=
 def test_a_lone_replica_is_detached_only_while_its_budget_and_services_keep_it(case, expected):
     way = permits(**case).way("web")
     assert getattr(way, "reason", way) is expected
+
+
+@pytest.mark.parametrize("replicas", [1, 2, 3, 100])
+@pytest.mark.parametrize(
+    ("surge", "allowed"),
+    [(0, False), ("0%", False), ("00%", False), (1, True), (10, True), ("1%", True), ("100%", True), (None, True)],
+)
+def test_a_replacement_starts_first_only_where_a_release_would_surge(surge, allowed, replicas):
+    fields = {
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {} if surge is None else {"maxSurge": surge}},
+        "replicas": replicas,
+        "status": {"replicas": replicas, "updatedReplicas": replicas},
+    }
+    way = permits(**fields, twin_on="a" if replicas > 1 else None).way("web")
+    assert getattr(way, "reason", way) is (Way.REPLACE_FIRST if allowed else MoveReason.NEEDS_DOWNTIME)
+    assert permits(**fields, twin_on="b").way("web") is Way.EVICT_FIRST
+
+
+@pytest.mark.parametrize(
+    ("strategy", "grace", "expected"),
+    [("Recreate", 60, Way.EVICT_FIRST), ("Recreate", 61, MoveReason.PINNED), ("RollingUpdate", 900, Way.EVICT_FIRST)],
+)
+def test_a_pod_stays_if_its_replacement_could_not_be_held_until_it_has_stopped(strategy, grace, expected):
+    way = permits(strategy={"type": strategy}, grace=grace, twin_on="b").way("web")
+    assert getattr(way, "reason", way) is expected
+
+
+def test_an_argo_rollouts_pod_is_never_doubled():
+    way = permits(labels={"app": "web", "rollouts-pod-template-hash": "abc"}).way("web")
+    assert way.reason is MoveReason.NEEDS_DOWNTIME
+
+
+def test_a_spare_pod_counts_although_the_deployments_status_leaves_it_out():
+    assert not permits().has_surplus("web")
+    assert permits(twin_on="a").has_surplus("web")
 
 
 def test_a_shrunken_pod_counts_at_the_size_that_its_replacement_will_request():

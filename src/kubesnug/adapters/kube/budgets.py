@@ -46,12 +46,21 @@ class Budget(Object, frozen=True):
         return spare or self.disruptions > 0
 
 
+class _RollingUpdate(Part, frozen=True):
+    max_surge: int | str = "25%"
+
+
 class _Strategy(Part, frozen=True):
     type: str = ""
+    rolling_update: _RollingUpdate = _RollingUpdate()
+
+
+class _TemplateSpec(PodSpec, frozen=True):
+    termination_grace_period_seconds: int = 30
 
 
 class _Template(Object, frozen=True):
-    spec: PodSpec = PodSpec()
+    spec: _TemplateSpec = _TemplateSpec()
 
 
 class _DeploymentSpec(Part, frozen=True):
@@ -71,6 +80,21 @@ class Deployment(Object, frozen=True):
     metadata: _Versioned = _Versioned()
     spec: _DeploymentSpec = _DeploymentSpec()
     status: _DeploymentStatus = _DeploymentStatus()
+
+    @property
+    def edition(self) -> str:
+        """Changes when it is scaled, rolled out, paused, edited in any other way or made anew."""
+        return f"{self.metadata.uid}/{self.metadata.generation}"
+
+    @property
+    def recreates(self) -> bool:
+        """Its releases start no pod until the old ones have stopped."""
+        return self.spec.strategy.type == "Recreate"
+
+    @property
+    def surges(self) -> bool:
+        """Its releases may run a pod more than its replicas. Percentages round up, so only zero allows none."""
+        return not self.recreates and bool(str(self.spec.strategy.rolling_update.max_surge).strip("0%"))
 
     @property
     def rolling_out(self) -> bool:

@@ -9,10 +9,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubesnug.adapters.kube.budgets import Deployment
 from kubesnug.adapters.kube.client import STRATEGIC_MERGE, Kube
 from kubesnug.adapters.kube.enrolment import gates
-from kubesnug.adapters.kube.kinds import pod_path
+from kubesnug.adapters.kube.kinds import Kind, pod_path
 from kubesnug.adapters.kube.schema import KubePod, Meta, Part
+from kubesnug.adapters.kube.watch import list_items
 from kubesnug.adapters.kube.writes import Write
 from kubesnug.model.actions import Move
 from kubesnug.model.objects import Pod
@@ -35,6 +37,7 @@ class Record(Struct, frozen=True, kw_only=True, rename="camel"):
     renewed: float  # when the controller last showed that it is still at work on the move
     template_hash: str = ""  # the label that was taken off a detached pod
     owner: str = ""  # the uid of its ReplicaSet
+    deployment: str = ""  # its Deployment's edition when the pod was detached
 
 
 def part_in_move(pod: KubePod) -> str:
@@ -174,6 +177,16 @@ async def pods_labelled(kube: Kube, label: str) -> list[KubePod]:
 
 async def pods_in_moves(kube: Kube) -> list[KubePod]:
     return [pod for pod in await pods_labelled(kube, MOVE) if part_in_move(pod)]
+
+
+async def deployment_changed(kube: Kube, pod: KubePod) -> bool:
+    """Whether the pod is detached from a Deployment that has since been edited or deleted."""
+    record = record_of(pod)
+    if not (record and record.deployment and part_in_move(pod) == DETACHED):
+        return False
+    path = f"/apis/apps/v1/namespaces/{pod.metadata.namespace}/deployments"
+    deployments, _ = await list_items(kube, Kind(path, Deployment))
+    return all(each.edition != record.deployment for each in deployments)
 
 
 def _noted(record: Record) -> Mapping[str, str]:

@@ -11,6 +11,10 @@ from kubesnug.model.arrays import Ints
 from kubesnug.model.columns import Pods
 from kubesnug.model.objects import Pod
 from kubesnug.model.reasons import Why
+from kubesnug.model.units import MINUTE
+
+# The longest that a replacement is held at the gate for the pod that it must not run beside.
+LONGEST_STOP = MINUTE
 
 
 class MoveReason(StrEnum):
@@ -56,6 +60,7 @@ class Standing(NamedTuple):
     served_elsewhere: bool = False  # another replica is Ready on another node
     one_copy: str = ""  # why its replacement cannot start beside it, if so
     may_stop: bool = False  # downtime is allowed
+    stops_in: float = 0.0  # the seconds for which its replacement may have to wait until it has stopped
 
 
 def bar_to_eviction(pod: Pod, standing: Standing) -> Why | None:
@@ -77,6 +82,8 @@ def way_to_move(pod: Pod, standing: Standing) -> Way | Why:
         return bar
     if pod.constraints.unjudged:
         return Why(MoveReason.PINNED, f"no node can be reserved for a pod with {pod.constraints.unjudged}")
+    if standing.stops_in > LONGEST_STOP:
+        return Why(MoveReason.PINNED, "its strategy is Recreate, and it may take over a minute to stop")
     if not standing.running:
         return Why(MoveReason.NOT_RUNNING, "it is starting or stopping")
     if standing.stays_for > 0:

@@ -1,6 +1,7 @@
 """Undoes moves, lifts gates and withdraws requests for nodes, without any decision or any controller."""
 
 import asyncio
+import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -20,6 +21,8 @@ from kubesnug.adapters.kube.writes import Write
 from kubesnug.drivers.control.gate.executor import IN_FLIGHT, is_gone, release
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class Swept(Struct):
@@ -51,12 +54,18 @@ class Sweeper:
         await self._release(pods)
 
     async def undo_moves(self, untouched_since: float = math.inf) -> None:
+        """A detached pod does not wait for that time once its Deployment has changed, as it would not follow."""
         writes = {}
         for pod in await moves.pods_in_moves(self._kube):
             record, write = moves.record_of(pod), moves.undo(pod)
             renewed = record.renewed if record else pod.metadata.created
-            if write and renewed <= untouched_since and not pod.metadata.deletion_timestamp:
-                writes[pod.metadata.path] = write
+            if write is None or pod.metadata.deletion_timestamp:
+                continue
+            try:
+                if renewed <= untouched_since or await moves.deployment_changed(self._kube, pod):
+                    writes[pod.metadata.path] = write
+            except KubesnugError as error:
+                log.warning("%s stays detached until its move counts as abandoned: %s", pod.metadata.path, error)
         await self._send(writes, self.swept.undone)
 
     async def withdraw_node_requests(self, made_before: float = math.inf) -> None:

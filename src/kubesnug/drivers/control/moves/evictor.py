@@ -15,6 +15,8 @@ from kubesnug.drivers.control.changes import Changes
 from kubesnug.drivers.control.gate.executor import is_gone
 from kubesnug.model.reasons import Why
 
+UNEXPECTED = "an unexpected error, which is in kubesnug's log"
+
 
 class Evictor:
     """Its owner lists or follows the watches that it needs."""
@@ -48,11 +50,11 @@ class Evictor:
                 raise
             return True
 
-    def note_failure(self, uid: str, cause: str) -> None:
+    def note_failure(self, uid: str, cause: str, back_off: float = 0.0) -> None:
         """Other pods are tried for a while."""
         now = time.monotonic()
         recent = {each: failure for each, failure in self._failures.items() if failure[0] > now}
-        self._failures = recent | {uid: (now + self._retry_after, cause)}
+        self._failures = recent | {uid: (now + max(self._retry_after, back_off), cause)}
 
     def failure(self, uid: str) -> str:
         end, cause = self._failures.get(uid, (0.0, ""))

@@ -14,12 +14,13 @@ from kubesnug.decisions.proposals.rebalancer import Rebalancer
 from kubesnug.decisions.proposals.situation import Batch, Proposal, Situation
 from kubesnug.decisions.rebalance.disruption import MoveReason
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import Guard, keep_going
 from kubesnug.drivers.control.fleet.board import Swap
 from kubesnug.drivers.control.gate.waiting import rest_after
 from kubesnug.drivers.control.moves.counter import CountReader
 from kubesnug.drivers.control.moves.evictor import Evictor
 from kubesnug.drivers.control.moves.mover import Mover
-from kubesnug.drivers.control.moves.permits import Permits
+from kubesnug.drivers.control.moves.permits import GuardedPermits, Permits
 from kubesnug.drivers.control.moves.transfer import with_route
 from kubesnug.model.arrays import Ints
 from kubesnug.model.cluster import Cluster
@@ -36,17 +37,19 @@ TOPIC = " move"
 async def run(context: Context) -> None:
     settings, counts = context.settings.moves, CountReader(context)
     evictor = Evictor(context.kube, context.changes, settings.retry_after)
+    guard = Guard("moves")
     with Mover(context, evictor) as mover:
         await mover.undo_leftovers()
         for watch in evictor.watches:
             await watch.list()
         async with together() as parts:
-            for work in (*(watch.follow() for watch in evictor.watches), counts.keep_reading(), mover.renew_records()):
-                parts.create_task(work)
+            for work in (*(watch.follow for watch in evictor.watches), counts.keep_reading, mover.renew_records):
+                parts.create_task(keep_going("moves", work))
             lookout = _Lookout(context, evictor, counts, mover, parts)
             while True:
                 began = time.monotonic()
-                await lookout.look()
+                # A look that fails must not cut short the moves that are under way.
+                await guard.call_async(None, lookout.look)
                 await rest_after(began, settings.interval)
                 await mover.undo_leftovers()
 
@@ -60,6 +63,7 @@ class _Lookout:
         self._rebalancer = Rebalancer(self._settings, time.time())
         self._board = context.gatekeeper.board
         self._seen = (-1, 0.0)
+        self._guard = Guard("moves")
 
     async def look(self) -> None:
         if not (self._mirror.current and self._evictor.current):
@@ -80,7 +84,7 @@ class _Lookout:
     def _situation(self, fork: Cluster, waiting: list[str], now: float) -> Situation:
         return Situation(
             now,
-            Permits.for_moves(self._context, self._evictor).on_copy(fork),
+            GuardedPermits(Permits.for_moves(self._context, self._evictor), fork, self._guard),
             self._counts.latest,
             waiting,
             moving=set(self._mover.under_way),
@@ -106,7 +110,7 @@ class _Lookout:
         elif changes.allowed:
             for batch in proposal.batches:
                 if self._mover.has_room_for(batch) and self._still_holds(batch, pod_counts):
-                    self._tasks.create_task(self._mover.begin(batch))
+                    self._mover.begin(batch, self._tasks)
 
     def _finish_swap(self) -> None:
         """Once the cheaper nodes are there. Each move is checked again before its pod is touched."""
@@ -115,7 +119,7 @@ class _Lookout:
             for batch in batches:
                 idle = self._mover.under_way.keys().isdisjoint(move.pod for move in batch.moves)
                 if idle and self._still_holds(batch, self._mirror.cluster.nodes.pod_count):
-                    self._tasks.create_task(self._mover.begin(batch))
+                    self._mover.begin(batch, self._tasks)
 
     def _waiting(self, now: float) -> list[str]:
         pods = self._mirror.cluster.pods

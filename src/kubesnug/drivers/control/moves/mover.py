@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import AsyncExitStack
 from typing import Self
 from weakref import WeakValueDictionary
@@ -13,14 +13,16 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from kubesnug.adapters.kube import moves
+from kubesnug.adapters.kube.schema import KubePod, Meta
 from kubesnug.adapters.kube.writes import Subject, Write
 from kubesnug.decisions.proposals.situation import Batch
 from kubesnug.decisions.rebalance.disruption import MoveReason
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.gate.executor import is_gone
 from kubesnug.drivers.control.gate.promises import Promise
 from kubesnug.drivers.control.gate.waiting import until
-from kubesnug.drivers.control.moves.evictor import Evictor
+from kubesnug.drivers.control.moves.evictor import UNEXPECTED, Evictor
 from kubesnug.drivers.control.moves.transfer import CATCH_UP, Transfer
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.errors import KubesnugError
@@ -41,6 +43,7 @@ class Mover:
         self.housing = context.gatekeeper.board.housing
         self._context, self._evictor, self._settings = context, evictor, context.settings.moves
         self._promises = context.gatekeeper.promises
+        self._guard = Guard("moves")
         self._marked: set[str] = set()  # the pods that have a part in some move
         self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(self._settings.at_once)
@@ -64,30 +67,41 @@ class Mover:
         busy = Counter(each.move.why.reason for each in self.under_way.values())
         return busy[batch.moves[0].why.reason] < self._settings.at_once
 
-    def begin(self, batch: Batch) -> Coroutine[None, None, None]:
-        """Book a batch of pods and nodes that exist. Returns the work."""
-        transfers = [Transfer(self._context, self._evictor, move) for move in batch.moves]
+    def begin(self, batch: Batch, tasks: asyncio.TaskGroup) -> None:
+        """Book a batch of pods and nodes that exist, and start the work."""
+        transfers = []
+        for move in batch.moves:
+            try:
+                transfers.append(Transfer(self._context, self._evictor, move, self.under_way.values()))
+            except Exception as error:  # noqa: BLE001
+                self._note_failure(self._context.mirror.pods[move.pod].metadata, error)
+                return
         self.under_way |= {each.move.pod: each for each in transfers}
         if batch.room_for:
             self.housing[batch.room_for] += 1
         if batch.empties or batch.room_for:
             self._promises.resting[batch.moves[0].source] = math.inf
-        return self._carry_out(batch, transfers)
+        tasks.create_task(self._carry_out(batch, transfers))
 
     async def renew_records(self) -> None:
         while True:
             await asyncio.sleep(max(self._context.settings.release_after / RENEWALS, 1))
             for transfer in list(self.under_way.values()):
-                await transfer.renew()
+                with self._guard.over(f"the record of {transfer.meta.path}"):
+                    await transfer.renew()
 
     async def undo_leftovers(self) -> None:
         """Of a controller that died, or of an undoing that failed."""
         for uid in list(self._marked):
             pod = self._context.mirror.pods.get(uid)
             ours = {each.reservation.placeholder.path for each in self.under_way.values()}
-            if pod and uid not in self.under_way and pod.metadata.path not in ours and (write := moves.undo(pod)):
-                why = Why(MoveReason.UNDONE, "it was left over from a move that did not finish")
-                await self._undo(write, (Subject(pod.metadata), why))
+            if pod and uid not in self.under_way and pod.metadata.path not in ours:
+                await self._guard.call_async(f"the leftover {pod.metadata.path}", self._undo_leftover, pod)
+
+    async def _undo_leftover(self, pod: KubePod) -> None:
+        if write := moves.undo(pod):
+            why = Why(MoveReason.UNDONE, "it was left over from a move that did not finish")
+            await self._undo(write, (Subject(pod.metadata), why))
 
     def _notice(self, uid: str) -> None:
         pod = self._context.mirror.pods.get(uid)
@@ -97,7 +111,8 @@ class Mover:
             self._marked.discard(uid)
         if pod:
             for transfer in self.under_way.values():
-                transfer.notice(pod)
+                with self._guard.over(transfer.meta.uid):
+                    transfer.notice(pod)
 
     async def _carry_out(self, batch: Batch, transfers: list[Transfer]) -> None:
         source, failed, done = batch.moves[0].source, asyncio.Event(), False
@@ -109,6 +124,8 @@ class Mover:
             done = all(each.evicted for each in transfers)
             if done and batch.room_for:
                 await self._house(batch.room_for, source)
+        except Exception as error:  # noqa: BLE001
+            self._guard.failed(f"the moves off {source}", error)
         finally:
             for transfer in transfers:
                 transfer.forget()
@@ -123,23 +140,32 @@ class Mover:
                 await held.enter_async_context(self._turns.setdefault(key, asyncio.Lock()))
             async with self._slots[transfer.move.why.reason]:
                 await self._attempt(transfer, transfer.run, failed)
-                for write in transfer.reattachment():
-                    await self._undo(write)
-                await transfer.reservation.release()
+                # Whatever these two fail to undo is a leftover once the batch has ended.
+                with self._guard.over(f"the undoing of {transfer.meta.path}"):
+                    for write in transfer.reattachment():
+                        await self._undo(write)
+                with self._guard.over(f"the placeholder of {transfer.meta.path}"):
+                    await transfer.reservation.release()
 
     async def _attempt(self, transfer: Transfer, step: Callable[[], Awaitable[None]], failed: asyncio.Event) -> None:
         if failed.is_set():
             return
         try:
             await step()
-        except KubesnugError as error:
+        except Exception as error:  # noqa: BLE001
             failed.set()
-            self._give_up(transfer, error)
+            cause = self._note_failure(transfer.meta, error)
+            reason = MoveReason.FAILED if transfer.evicted else MoveReason.UNDONE
+            self._context.events.announce(Subject(transfer.meta), Why(reason, cause), warning=True)
 
-    def _give_up(self, transfer: Transfer, error: KubesnugError) -> None:
-        self._evictor.note_failure(transfer.move.pod, str(error))
-        reason = MoveReason.FAILED if transfer.evicted else MoveReason.UNDONE
-        self._context.events.announce(Subject(transfer.meta), Why(reason, str(error)), warning=True)
+    def _note_failure(self, pod: Meta, error: Exception) -> str:
+        """The pod stays for a while, and others are tried. Returns the cause, as its owner may read it."""
+        if isinstance(error, KubesnugError):
+            cause, back_off = str(error), 0.0
+        else:
+            cause, back_off = UNEXPECTED, self._guard.failed(pod.path, error)
+        self._evictor.note_failure(pod.uid, cause, back_off)
+        return cause
 
     async def _house(self, workload: Workload, node: str) -> None:
         """Give the room to a waiting pod. The one that it was made for may have been replaced meanwhile."""

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from kubesnug.adapters.kube.budgets import Budget, Deployment
 from kubesnug.adapters.kube.convert import allows_downtime
-from kubesnug.adapters.kube.moves import HASH_LABEL, moved_at
+from kubesnug.adapters.kube.moves import HASH_LABEL, PLACEHOLDER, moved_at, part_in_move
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.kube.surroundings import claim_paths
-from kubesnug.decisions.rebalance.disruption import Allowance, Standing, Way, way_to_move
+from kubesnug.decisions.rebalance.disruption import Allowance, MoveReason, Standing, Way, way_to_move
 from kubesnug.drivers.control.context import Context
-from kubesnug.drivers.control.moves.evictor import Evictor
+from kubesnug.drivers.control.faults import Guard
+from kubesnug.drivers.control.moves.evictor import UNEXPECTED, Evictor
 from kubesnug.drivers.control.moves.replacement import requests_at_admission
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.drivers.control.webhook.admission import Hook
@@ -60,14 +61,11 @@ class Permits:
             one_copy=self._one_copy(source, pod, deployment),
             # A Job serves nobody. Unless its owner allows it, it is pinned.
             may_stop=allows_downtime(source) or pod.offline or pod.workload.kind in ("Job", "CronJob"),
+            stops_in=_stops_in(deployment),
         )
 
     def way(self, uid: str) -> Way | Why:
         return way_to_move(self._pod(uid), self.standing(uid))
-
-    def obstacle(self, uid: str) -> Why | None:
-        way = self.way(uid)
-        return way if isinstance(way, Why) else None
 
     def replacement_requests(self, uid: str) -> Amount:
         """The larger of its own and its replacement's. Only of a Deployment is the template known."""
@@ -88,14 +86,22 @@ class Permits:
         namespace, kind, name = self._pod(uid).workload
         return self._evictor.deployments.first(f"{namespace}/{name}") if kind == "Deployment" else None
 
+    def has_surplus(self, uid: str) -> bool:
+        """More pods run than its Deployment asks for, as after a move that is not yet undone. Its status omits some."""
+        deployment, replicas = self.deployment(uid), self._replicas(self._cluster.pods.rows[uid])
+        running = sum(not each.metadata.deletion_timestamp and part_in_move(each) != PLACEHOLDER for each in replicas)
+        return deployment is not None and running > deployment.spec.replicas
+
     def _pod(self, uid: str) -> Pod:
         return self._cluster.pods[self._cluster.pods.rows[uid]]
 
     def _one_copy(self, source: KubePod, pod: Pod, deployment: Deployment | None) -> str:
         if not deployment or HASH_LABEL not in pod.labels:
             return "only a Deployment's pod can be replaced before it stops"
-        if deployment.spec.strategy.type == "Recreate":
+        if deployment.recreates:
             return "its Deployment's strategy is Recreate"
+        if not deployment.surges:
+            return "its Deployment's maxSurge is 0"
         claims = (self._claims.get(path) for path in claim_paths(source))
         if any(claim and {"ReadWriteOnce", "ReadWriteOncePod"} & set(claim.spec.access_modes) for claim in claims):
             return "it has a single-writer volume"
@@ -108,16 +114,45 @@ class Permits:
         return ""
 
     def _serving_nodes(self, row: int) -> set[str]:
-        pods = self._cluster.pods
-        workload = int(pods.workload[row])
+        workload = int(self._cluster.pods.workload[row])
         if workload not in self._serving:
-            order, workloads = self._by_workload
-            first, last = np.searchsorted(workloads, [workload, workload + 1])
-            replicas = (self._pods[pods[each].uid] for each in order[first:last])
-            self._serving[workload] = {each.spec.node_name for each in replicas if each.ready}
+            self._serving[workload] = {each.spec.node_name for each in self._replicas(row) if each.ready}
         return self._serving[workload]
+
+    def _replicas(self, row: int) -> list[KubePod]:
+        pods, (order, workloads) = self._cluster.pods, self._by_workload
+        first, last = np.searchsorted(workloads, [pods.workload[row], pods.workload[row] + 1])
+        return [self._pods[pods[each].uid] for each in order[first:last]]
 
     @cached_property
     def _by_workload(self) -> tuple[Ints, Ints]:
         order = np.argsort(self._cluster.pods.workload)
         return order, self._cluster.pods.workload[order]
+
+
+class GuardedPermits:
+    """For a look at all pods: one whose rules cannot be worked out stays, and the others are still considered."""
+
+    def __init__(self, permits: Permits, cluster: Cluster, guard: Guard) -> None:
+        self._permits, self._pods, self._guard = permits.on_copy(cluster), cluster.pods, guard
+
+    def obstacle(self, uid: str) -> Why | None:
+        pod = self._pods[self._pods.rows[uid]]
+        way = self._guard.call(f"{pod.namespace}/{pod.name}", self._way, uid)
+        if way is None:
+            return Why(MoveReason.COOLING_DOWN, f"the last attempt failed: {UNEXPECTED}")
+        return way if isinstance(way, Why) else None
+
+    def replacement_requests(self, uid: str) -> Amount:
+        """Of a pod without an obstacle."""
+        return self._permits.replacement_requests(uid)
+
+    def _way(self, uid: str) -> Way | Why:
+        way = self._permits.way(uid)
+        if isinstance(way, Way):
+            self._permits.replacement_requests(uid)
+        return way
+
+
+def _stops_in(deployment: Deployment | None) -> float:
+    return deployment.spec.template.spec.termination_grace_period_seconds if deployment and deployment.recreates else 0

@@ -1,14 +1,16 @@
 """One pod's move, step by step. Whatever step it stops at, undoing what the cluster shows is safe."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
+
+from msgspec.structs import replace
 
 from kubesnug.adapters.kube import moves
 from kubesnug.adapters.kube.enrolment import GATE, gates
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.kube.writes import Subject, Write
-from kubesnug.decisions.rebalance.disruption import MoveReason, Way
+from kubesnug.decisions.rebalance.disruption import LONGEST_STOP, MoveReason, Way
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.gate.waiting import until
 from kubesnug.drivers.control.moves.evictor import Evictor
@@ -28,7 +30,7 @@ class GivenUpError(KubesnugError):
 
 
 class Transfer:
-    def __init__(self, context: Context, evictor: Evictor, move: Move) -> None:
+    def __init__(self, context: Context, evictor: Evictor, move: Move, others: Collection["Transfer"]) -> None:
         self._context, self._evictor, self._mirror = context, evictor, context.mirror
         self._timeout, self._promises = context.settings.moves.timeout, context.gatekeeper.promises
         self.move, self.meta, self.evicted = move, self._mirror.pods[move.pod].metadata, False
@@ -39,12 +41,17 @@ class Transfer:
             pods[pods.rows[move.pod]].workload,
             *(each.metadata.uid for each in permits.budgets(move.pod)[:1]),
         ]
-        deployment = permits.deployment(move.pod)
-        self._min_ready = deployment.spec.min_ready_seconds if deployment else 0
+        self._deployment = permits.deployment(move.pod)  # as it was at the last check of the pod's rules
+        self._others = others
+        self.handing_over = False  # its pod has been touched, and the replacement is not past the gate yet
         self._record = moves.record_for(self.meta, move)
         self._detached = False
         self._siblings: set[str] | None = None  # while the replacement is awaited
         self._replacement = ""
+
+    @property
+    def holds_gate(self) -> bool:
+        return bool(self._deployment and self._deployment.recreates)
 
     def notice(self, pod: KubePod) -> None:
         """Hears of each pod before the gatekeeper decides on it."""
@@ -56,7 +63,7 @@ class Transfer:
     async def reserve(self) -> None:
         if not await self.reservation.make(self._record):
             raise GivenUpError(PAUSED)
-        await _expect(lambda: self.reservation.promise.placeholder, CATCH_UP, "its reservation did not show")
+        await self._expect(lambda: self.reservation.promise.placeholder, CATCH_UP, "its reservation did not show")
 
     async def renew(self) -> None:
         """Tell the sweeper that the move is alive."""
@@ -66,11 +73,17 @@ class Transfer:
 
     async def run(self) -> None:
         """Raises KubesnugError if the move is given up."""
-        await _expect(self.reservation.is_clear_of_guests, self._timeout, "offline pods did not leave its room")
+        await self._expect(self.reservation.is_clear_of_guests, self._timeout, "offline pods did not leave its room")
         await until(lambda: isinstance(self._way(), Way), CATCH_UP)
+        await self._expect(self._gate_is_free, self._timeout, "other moves kept its destination busy")
         steps = self._replace_first if self._recheck() is Way.REPLACE_FIRST else self._evict_first
+        self._deployment = Permits.for_moves(self._context, self._evictor).deployment(self.move.pod)
         self._siblings = {uid for uid, pod in self._mirror.pods.items() if self._is_sibling(pod)}
-        await steps(with_route(self.move, "moving"), time.monotonic() + self._timeout)
+        self.handing_over = True
+        try:
+            await steps(with_route(self.move, "moving"), time.monotonic() + self._timeout)
+        finally:
+            self.handing_over = False
         moved = Why(MoveReason.MOVED, f"replaces {self.meta.name}")
         self._context.events.announce(Subject(self._new().metadata), moved)
         await until(lambda: self.move.pod not in self._mirror.pods, self._timeout)
@@ -87,12 +100,14 @@ class Transfer:
         self._promises.by_pod.pop(self._replacement, None)
 
     async def _replace_first(self, why: Why, deadline: float) -> None:
-        self._detached = True
+        assert self._deployment
+        self._detached, self._record = True, replace(self._record, deployment=self._deployment.edition)
         if not await self._context.changes.write(moves.detach(self.meta, self._record), (Subject(self.meta), why)):
             raise GivenUpError(PAUSED)
         await self._hand_over(min(time.monotonic() + CATCH_UP, deadline), deadline)
         await self._await_service(deadline)
         await self._await_recount()
+        self._check_deployment()
         self._check_old_pod(self._new())
         if not (self.evicted or self._new().ready):
             raise GivenUpError("its replacement is no longer Ready")
@@ -100,11 +115,23 @@ class Transfer:
         self.evicted, self._detached = True, False
 
     async def _evict_first(self, why: Why, deadline: float) -> None:
+        if self.holds_gate:
+            self.reservation.promise.release = self._release_once_stopped
         self.evicted = await self._evictor.evict(self.meta, why)
         if not self.evicted:
             raise GivenUpError(PAUSED)
         await self._hand_over(deadline, deadline)
         await self._await_service(deadline)
+
+    async def _release_once_stopped(self) -> None:
+        """A ReplicaSet replaces a pod that is still stopping. A release by Recreate would not, so the gate stays on."""
+        await self.reservation.release()
+        await until(lambda: self.move.pod not in self._mirror.pods, LONGEST_STOP + CATCH_UP)
+
+    def _gate_is_free(self) -> bool:
+        """Replacements pass the gate to one node in turn, and none may wait behind one that is held there."""
+        rivals = (each for each in self._others if each.handing_over and each.move.node == self.move.node)
+        return not any(self.holds_gate or each.holds_gate for each in rivals)
 
     async def _await_recount(self) -> None:
         """A budget over a pod with no controller may allow nothing until it has counted the replacement."""
@@ -118,14 +145,19 @@ class Transfer:
                     each.metadata.uid == uid and each.status.current_healthy < ready for each in budgets[namespace]
                 )
 
-            await until(lambda: not lags(), CATCH_UP)
+            await self._until(lambda: not lags(), CATCH_UP)
 
     def _way(self) -> Way | Why | None:
         """None for a pod that is no longer ours to move."""
         pods = self._mirror.cluster.pods
         row = pods.rows.get(self.move.pod)
-        ours = row is not None and pods.managed[row]
-        return Permits.for_moves(self._context, self._evictor).way(self.move.pod) if ours else None
+        if row is None or not pods.managed[row]:
+            return None
+        permits = Permits.for_moves(self._context, self._evictor)
+        way = permits.way(self.move.pod)
+        if way is Way.REPLACE_FIRST and permits.has_surplus(self.move.pod):
+            return Why(MoveReason.ROLLING_OUT, "its workload has more pods than replicas already")
+        return way
 
     def _recheck(self) -> Way:
         if not isinstance(way := self._way(), Way):
@@ -138,12 +170,13 @@ class Transfer:
 
     async def _hand_over(self, made_by: float, deadline: float) -> None:
         promise = self.reservation.promise
-        await _expect(lambda: self._replacement, made_by - time.monotonic(), "no replacement came")
-        await _expect(
+        await self._expect(lambda: self._replacement, made_by - time.monotonic(), "no replacement came")
+        await self._expect(
             lambda: promise.broken or GATE not in gates(self._new()),
             deadline - time.monotonic(),
             "its replacement did not get past its gates",
         )
+        self.handing_over = False
         await self.reservation.release()
         if promise.broken and not self.evicted:
             raise GivenUpError(f"{self.move.node} cannot take its replacement: {promise.broken}")
@@ -151,16 +184,34 @@ class Transfer:
             await self._context.changes.write(moves.mark_moved(self._new().metadata), even_paused=True)
 
     async def _await_service(self, deadline: float) -> None:
-        ready_since = time.monotonic()
+        ready_since, min_ready = time.monotonic(), self._deployment.spec.min_ready_seconds if self._deployment else 0
 
         def serves() -> bool:
             nonlocal ready_since
             new, now = self._new(), time.monotonic()
             self._check_old_pod(new)
             ready_since = ready_since if new.ready else now
-            return new.ready and now - ready_since >= self._min_ready
+            return new.ready and now - ready_since >= min_ready
 
-        await _expect(serves, deadline + self._min_ready - time.monotonic(), "its replacement was not Ready in time")
+        await self._expect(serves, deadline + min_ready - time.monotonic(), "its replacement was not Ready in time")
+
+    async def _expect(self, condition: Callable[[], object], seconds: float, otherwise: str) -> None:
+        if not await self._until(condition, seconds):
+            raise GivenUpError(otherwise)
+
+    async def _until(self, condition: Callable[[], object], seconds: float) -> bool:
+        def checked() -> object:
+            self._check_deployment()
+            return condition()
+
+        return await until(checked, seconds)
+
+    def _check_deployment(self) -> None:
+        """A detached pod would not follow its Deployment's scaling or rollout, so it is handed back at any change."""
+        if self._detached and self._deployment:
+            latest = self._evictor.deployments.first(self._deployment.metadata.path)
+            if latest is None or latest.edition != self._deployment.edition:
+                raise GivenUpError("its Deployment was changed")
 
     def _check_old_pod(self, new: KubePod) -> None:
         pods = self._mirror.cluster.pods
@@ -182,11 +233,6 @@ class Transfer:
 
     def _is_sibling(self, pod: KubePod) -> bool:
         return pod.metadata.controller is not None and pod.metadata.controller.uid == self._record.owner
-
-
-async def _expect(condition: Callable[[], object], seconds: float, otherwise: str) -> None:
-    if not await until(condition, seconds):
-        raise GivenUpError(otherwise)
 
 
 def with_route(move: Move, verb: str) -> Why:
