@@ -115,6 +115,8 @@
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [kubesnug-webhook], verbs: [get, update]}
 - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create]}
+# The risk accounts
+- {apiGroups: [""], resources: [configmaps], resourceNames: [kubesnug-accounts], verbs: [get, update]}
 {{- if or $on.sizes $on.colocation }}
 # The seal on records of original sizes
 - {apiGroups: [""], resources: [secrets], resourceNames: [kubesnug-seal], verbs: [get]}
@@ -217,6 +219,8 @@
 
 {{- define "kubesnug.rules.uninstall.home" -}}
 {{ include "kubesnug.rules.undoing.home" (dict "sizes" .Values.uninstall.restore) }}
+# The risk accounts
+- {apiGroups: [""], resources: [configmaps], resourceNames: [kubesnug-accounts], verbs: [delete]}
 # Stopping the controllers
 - {apiGroups: [""], resources: [configmaps], verbs: [create]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [kubesnug-control], verbs: [patch]}

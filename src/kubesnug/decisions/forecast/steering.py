@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from kubesnug.decisions.forecast.risk import RiskModel, size_of
+from kubesnug.model.accounts import Balances
 from kubesnug.model.arrays import Floats, Mask
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE, Nodes
 from kubesnug.model.outcome import UNSERVED_PER_RISK, WORST_WORKLOAD_PER_RISK
 from kubesnug.model.settings import Settings
 from kubesnug.model.units import CPU, DAY, STEP
+from kubesnug.model.usage import Workloads
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,34 @@ class Steering:
         self._days_seen = 0.0
         self._mean_demand = 0.0
         self._size_per_pod = SIZE_OF_A_SLOT
+
+    @property
+    def accounts(self) -> dict[str, Account]:
+        """By the names that they are stored under."""
+        return {name: getattr(self, name) for name in ("cpu", "unserved", "memory", "moves", "resizes")}
+
+    def balances(self, history: Workloads) -> Balances:
+        rows = np.flatnonzero(history.days_run > 0)
+        rows = rows[np.argsort(-history.days_overloaded[rows] / history.days_run[rows].clip(1), kind="stable")]
+        tallies = zip(
+            rows.tolist(), history.days_run[rows].tolist(), history.days_overloaded[rows].tolist(), strict=True
+        )
+        return Balances(
+            debts={name: float(account.debt) for name, account in self.accounts.items()},
+            days_seen=float(self._days_seen),
+            mean_demand=float(self._mean_demand),
+            workloads=[(history[row], run, overloaded) for row, run, overloaded in tallies],
+        )
+
+    def resume(self, balances: Balances, history: Workloads) -> None:
+        """Go on from where another process stopped. The time between was not observed, and earns no credit."""
+        for name, account in self.accounts.items():
+            account.debt = balances.debts.get(name, 0.0)
+            account.charge(0)  # brings it within its bounds
+        self._days_seen, self._mean_demand = min(balances.days_seen, DAYS_REMEMBERED), balances.mean_demand
+        for workload, run, overloaded in balances.workloads:
+            if (row := history.rows.get(workload)) is not None:
+                history.days_run[row], history.days_overloaded[row] = run, min(overloaded, run)
 
     def price_of_move(self, nodes: Nodes) -> float:
         """Some hours of the capacity that a pod needs, and not of what it has: moves are cheap beside waste."""

@@ -13,6 +13,7 @@ from kubesnug.drivers.control.oversell import feature as oversell
 from kubesnug.drivers.control.queues import feature as queues
 from kubesnug.drivers.control.replicas import feature as replicas
 from kubesnug.drivers.control.sizes import feature as sizes
+from kubesnug.drivers.control.state import stored_accounts
 
 
 async def run_sizes(context: Context) -> None:
@@ -26,6 +27,7 @@ async def run_sizes(context: Context) -> None:
 
 FEATURES: dict[str, Feature] = {
     "sizes": run_sizes,
+    "accounts": stored_accounts.run,
     "oversell": oversell.run,
     "moves": moves.run,
     "fleet": fleet.run,

@@ -10,7 +10,7 @@ from itertools import filterfalse
 
 from msgspec import Struct
 
-from kubesnug.adapters.kube import fleet, moves
+from kubesnug.adapters.kube import accounts, fleet, moves
 from kubesnug.adapters.kube.client import Kube
 from kubesnug.adapters.kube.enrolment import GATE, gates
 from kubesnug.adapters.kube.heartbeat import held_on_purpose
@@ -73,6 +73,9 @@ class Sweeper:
 
     async def remove_priority_class(self) -> None:
         await self._send({fleet.PRIORITY_CLASS: fleet.REMOVE_PRIORITY_CLASS}, [])
+
+    async def remove_accounts(self, home: str) -> None:
+        await self._send({accounts.NAME: accounts.remove(home)}, [])
 
     async def unmark_nodes(self) -> None:
         nodes, _ = await list_items(self._kube, NODES)

@@ -13,6 +13,7 @@ from kubesnug.adapters.metrics.endpoint import Endpoint
 from kubesnug.decisions.rebalance.oversold import Leave
 from kubesnug.drivers.control.leaving import tidy
 from kubesnug.drivers.control.leaving.cleanup import clean_up
+from kubesnug.drivers.control.leaving.sweep import Sweeper
 from kubesnug.drivers.control.oversell import commands as oversell
 from kubesnug.drivers.control.pause import restore as sizes
 from kubesnug.drivers.control.webhook.doorway import ADMISSION_TAIL
@@ -42,7 +43,8 @@ async def uninstall(
         await asyncio.sleep(ADMISSION_TAIL)
         swept = await clean_up(kube, None)
         log.info("pods and Jobs released: %d, moves undone: %d", len(swept.released), len(swept.undone))
-        failed = swept.failed | await tidy.hand_back_hpas(kube)
+        await (sweeper := Sweeper(kube)).remove_accounts(home)
+        failed = swept.failed | sweeper.swept.failed | await tidy.hand_back_hpas(kube)
         if restore:
             await tidy.restore_sizes(kube, home)
         await set_paused(kube, home, False)
