@@ -62,9 +62,14 @@ def pods_of(name, count, namespace, **fields):
     return [pod(f"{name}-{n}", owner=("Job", name), namespace=namespace, nodeName="n", **fields) for n in range(count)]
 
 
-def budget(allowed):
-    made = {"metadata": {"namespace": "b"}, "spec": {"selector": {}}, "status": {"disruptionsAllowed": allowed}}
+def budget(allowed, **labels):
+    meta, spec = {"namespace": "b", "uid": str(labels)}, {"selector": {"matchLabels": labels}}
+    made = {"metadata": meta, "spec": spec, "status": {"disruptionsAllowed": allowed}}
     return msgspec.convert(made, Budget)
+
+
+def terminating(made):
+    return msgspec.structs.replace(made, metadata=msgspec.structs.replace(made.metadata, deletion_timestamp=at(0)))
 
 
 def at(time):
@@ -73,9 +78,11 @@ def at(time):
 
 def snapshot_of(*things, now=1000.0, **known):
     usual = {"tree": TREE, "priorities": {}, "group_sizes": {}, "budgets": [], "evicted": set(), "claiming_since": {}}
+    jobs = [each for each in things if isinstance(each, KubeJob)]
+    usual |= {"kueue": False, "pod_sizes": {each.metadata.uid: {} for each in jobs}}
     return Snapshot(
         now=now,
-        jobs=[each for each in things if isinstance(each, KubeJob)],
+        jobs=jobs,
         pods=[(each, to_pod(each, AROUND)) for each in things if isinstance(each, KubePod)],
         nodes=[Node(name=name, allocatable=Amount(5, 100 * GIB)) for name in ("n", "m")],
         around=AROUND,
@@ -83,12 +90,21 @@ def snapshot_of(*things, now=1000.0, **known):
     )
 
 
-def play(*things, memory=None, **known):
-    return Round(snapshot_of(*things, **known), QueueSettings(grace=0), memory or Memory(), AlwaysPlaced())
+def play(*things, memory=None, grace=0, **known):
+    return Round(snapshot_of(*things, **known), QueueSettings(grace=grace), memory or Memory(), AlwaysPlaced())
 
 
 def tasks(played):
-    return {key.split("/")[1].split()[0]: played.tasks_for(work) for key, work in played.works.items()}
+    """What each is granted."""
+    return _by_name(played, played.tasks_for)
+
+
+def tasks_now(played):
+    return _by_name(played, played.tasks_now)
+
+
+def _by_name(played, count):
+    return {key.split("/")[1].split()[0]: count(work) for key, work in played.works.items()}
 
 
 def reasons(played):

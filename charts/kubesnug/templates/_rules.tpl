@@ -96,7 +96,10 @@
 # Queues
 - {apiGroups: [kubesnug.io], resources: [queues], verbs: [list, watch]}
 - {apiGroups: [kubesnug.io], resources: [queues/status], verbs: [patch]}
-- {apiGroups: [batch], resources: [jobs], verbs: [patch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, patch]}
+# Pods are created only in dry runs, which tell their size after admission. They are deleted only where a borrower's
+# disruption budget refuses an eviction.
+- {apiGroups: [""], resources: [pods], verbs: [create, delete]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
 - {apiGroups: [scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
 {{- end }}

@@ -10,6 +10,8 @@ from msgspec import Struct
 from kubesnug.model.reasons import Why
 
 Resources = Mapping[str, float]  # cores, bytes or pieces, by Kubernetes resource name
+# Kubernetes accepts far larger quantities. Cut to this, they still exceed any cluster, and their sums stay finite.
+LARGEST_AMOUNT = 1e21
 
 
 class Queue(Struct, frozen=True):
@@ -35,6 +37,7 @@ class Job(Struct, frozen=True, kw_only=True):
     run_time: float = math.inf  # as stated beforehand
     kept: int = 0  # this many of its running tasks are never stopped
     last_resort: bool = False  # stopped only after the other jobs of its queue
+    protected: int = 0  # this many of its running tasks are under a disruption budget, and go last of all in its queue
 
 
 class LoggedJob(Struct, frozen=True):

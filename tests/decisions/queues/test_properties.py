@@ -1,3 +1,5 @@
+import math
+
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -121,6 +123,43 @@ def test_no_capacity_idles_while_an_unblocked_job_fits(case):
             holder = pool.last.hold_against(entry).holder
             assert holder.tasks < holder.job.most
             assert holder.job.task.keys() & job.task.keys()
+
+
+EXTREMES = st.sampled_from([0, 1e-9, 0.001, 1, 4, 7, 2**63, 1e21, 1e308])
+
+
+@quickly
+@given(
+    some_of(st.sampled_from([0, 0.001, 8, 1e15])),
+    st.lists(
+        st.tuples(st.sampled_from([0.001, 1, 10**6]), some_of(EXTREMES), some_of(EXTREMES)), min_size=3, max_size=3
+    ),
+    st.lists(
+        st.tuples(st.sampled_from("bc"), some_of(EXTREMES | st.just(2)), st.sampled_from([1, 3, 2**31])), max_size=6
+    ),
+    st.sampled_from(Sharing),
+)
+def test_any_partial_zero_or_huge_amounts_give_finite_figures_within_the_limits(capacity, specs, jobs, sharing):
+    queues = [
+        Queue(
+            name, parent, weight, {key: min(amount, limit.get(key, amount)) for key, amount in reserved.items()}, limit
+        )
+        for (name, parent), (weight, reserved, limit) in zip([("a", ""), ("b", "a"), ("c", "")], specs, strict=True)
+    ]
+    pool = Pool(capacity, *queues, sharing=sharing, hold_after=0)
+    for number, (queue, task, most) in enumerate(jobs):
+        if queue in pool.book.accounts:
+            pool.add(str(number), queue, task, most=most)
+        pool.allocate(pool.now + 10)
+    numbers = [value for key in pool.book.entries if (why := pool.why(key)) for value in why.numbers.values()]
+    for resource in pool.book.axes.names:
+        numbers += [
+            each for name in ("deserved", "borrowed", "waiting") for each in pool.figures(name, resource).values()
+        ]
+        for name, amount in pool.figures("used", resource).items():
+            limit = pool.book.accounts[name].queue.limit.get(resource, math.inf)
+            assert amount <= min(limit, capacity.get(resource, 0)) * (1 + 1e-9)
+    assert all(0 <= each < math.inf for each in numbers)
 
 
 @quickly

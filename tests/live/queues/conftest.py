@@ -65,6 +65,13 @@ class Queues:
     def wait_for_pods(self, counts):
         wait_for(lambda: {each: len(self.running(each)) for each in counts} == counts, f"pods: {counts}", every=0.2)
 
+    def wait_for_figures(self, name, **cores):
+        def shown():
+            status = self.status(name)
+            return {figure: status.get(figure, {}).get("cpu") for figure in cores}
+
+        wait_for(lambda: shown() == cores, f"queue {name} to show {cores}", every=0.2)
+
     def wait_for_event(self, thing, reason):
         found = wait_for(lambda: [each for each in self._api.events(thing) if each["reason"] == reason], reason)
         return found[0]["message"]

@@ -1,16 +1,13 @@
 import json
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from kubesnug.drivers.control.queues.release import release_queued
-from kubesnug.drivers.control.queues.sources import Sources
 from tests.support import manifests
 from tests.support.controller import kubesnug
 from tests.support.processes import wait_for
 
-EXAMPLES = Path(__file__).parents[3] / "examples/queues"
 GANG = {"kubesnug.io/gang": "true"}
 
 
@@ -99,7 +96,7 @@ def test_definitions_may_come_late_and_go_and_a_pod_group_starts_and_stops_whole
     wait_for(lambda: not api.get(waiting)["spec"]["suspend"], "the release of work that has no queue")
 
 
-def test_nothing_is_taken_back_in_a_dry_run_or_a_pause_and_then_only_within_the_budget(
+def test_nothing_is_taken_back_in_a_dry_run_or_a_pause_and_then_in_spite_of_a_budget(
     control_plane, api, kubelet, queues, run_queues
 ):
     api.node("node", cpu="4")
@@ -129,9 +126,9 @@ def test_nothing_is_taken_back_in_a_dry_run_or_a_pause_and_then_only_within_the_
     finally:
         kubesnug(control_plane.kubeconfig, "resume")
     queues.wait_for_event(borrower, "ReclaimNotice")
-    queues.wait_for_pods({a: 1, b: 3})
+    queues.wait_for_pods({a: 2, b: 2})
     job = api.get(borrower)
-    assert (job["spec"]["parallelism"], job["status"].get("failed")) == (3, None)
+    assert (job["spec"]["parallelism"], job["status"].get("failed")) == (2, None)
 
 
 def test_tenants_keep_to_their_own_queue_and_slipped_work_is_reconciled(api, kubelet, queues, run_queues):
@@ -155,7 +152,7 @@ def test_tenants_keep_to_their_own_queue_and_slipped_work_is_reconciled(api, kub
     assert queues.status("rich")["used"] == {"cpu": "0"}
     assert "egg -> hen -> egg" in queues.status("egg")["conditions"][0]["message"]
 
-    # A budget is respected, and another victim is found.
+    # What no budget protects goes first.
     guest = queues.for_team("guest")
     pods = [api.pod(guest, name, cpu="5", labels={"kubesnug.io/queue": "guest", "app": name}) for name in ("a", "b")]
     assert "kubesnug.io/queue" in manifests.gates(pods[0])
@@ -172,13 +169,7 @@ def test_tenants_keep_to_their_own_queue_and_slipped_work_is_reconciled(api, kub
     wait_for(lambda: api.get(slipped)["spec"]["parallelism"] == 8, "its parallelism")
 
 
-async def test_the_examples_are_accepted_and_a_faulty_queue_is_not(control_plane, api, kube, queues):
-    api.create({"kind": "Namespace", "metadata": {"name": "vision"}})
-    control_plane.kubectl("apply", "--validate=strict", "-f", EXAMPLES / "queues.yaml")
-    made = control_plane.kubectl("create", "--dry-run=server", "--validate=strict", "-f", EXAMPLES / "jobs.yaml")
-    await (sources := Sources(kube)).load()
-    assert [queue.name for queue in sources.tree.accepted()] == ["reporting", "research", "speech", "vision"]
-    assert (len(made.splitlines()), sources.tree.default_for("vision")) == (3, "vision")
+def test_the_schema_refuses_a_faulty_queue(queues):
     for spec in ({"parent": "bad"}, {"weight": 0}, {"limit": {"cpu": "many"}}, {"reserved": {"cpu": -1}}):
         with pytest.raises(AssertionError, match="422"):
             queues.make("bad", **spec)

@@ -2,7 +2,8 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any, Protocol
@@ -20,6 +21,22 @@ from kubesnug.model.settings.queues import QueueSettings
 BACKFILL_DEPTH = 100
 
 ADMITTED = Why(QueueReason.ADMITTED)
+
+
+class QueueFaultError(Exception):
+    """An unexpected exception came while one queue had its turn. The book is then of no further use."""
+
+    def __init__(self, queue: str, cause: Exception) -> None:
+        super().__init__(queue)
+        self.queue, self.cause = queue, cause
+
+
+@contextmanager
+def _turn_of(account: Account) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise QueueFaultError(account.queue.name, error) from error
 
 
 class Placement(Protocol):
@@ -57,7 +74,8 @@ class Allocation:
         self._takings = 0
         for account in [each for each in book.over_limit if each is not book.top]:
             why = Why(QueueReason.OVER_LIMIT, f"{account.title} is over its limit")
-            self._take(self.reclaimer.excess(account), why)
+            with _turn_of(account):
+                self._take(self.reclaimer.excess(account), why)
         self._give_turns()
         for entry, tasks in self._deferred.items():
             self._set(entry, entry.tasks - tasks)
@@ -77,7 +95,9 @@ class Allocation:
         turns = self._turns(self.book.eager)
         while turns:
             account, takings = heapq.heappop(turns)[1], self._takings
-            if not self._serve(account):
+            with _turn_of(account):
+                served = self._serve(account)
+            if not served:
                 continue
             if takings != self._takings:  # victims may have left room over, for queues that were passed too
                 turns = self._turns(self.book.eager)

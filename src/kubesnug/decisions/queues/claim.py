@@ -12,25 +12,29 @@ LOW, HIGH = 1 - 1e-9, 1 + 1e-9
 # How many more cuts are tried when the first leave their room on the wrong nodes.
 FURTHER_CUTS = 64
 
+Candidate = tuple[Entry, int]  # a victim, and the tasks that it keeps at this place in the order
 
-def next_cut(entry: Entry, tasks: int) -> int:
+
+def next_cut(entry: Entry, tasks: int, kept: int) -> int:
     """A job shrinks to its least, and then goes whole. Zero if no more may be taken."""
-    if (spare := tasks - max(entry.job.least, entry.job.kept)) > 0:
+    if (spare := tasks - max(entry.job.least, kept)) > 0:
         return min(max(tasks // FINEST_STEP, 1), spare)
-    return 0 if entry.job.kept else tasks
+    return 0 if kept else tasks
 
 
 class Claim:
-    """With `whole`, a job may go although that leaves its queue below its share."""
+    """A job for which `whole` holds may go although that leaves its queue below its share."""
 
-    def __init__(self, book: Book, deserved: Mapping[Account, Vector], claimant: Entry, whole: bool) -> None:
+    def __init__(
+        self, book: Book, deserved: Mapping[Account, Vector], claimant: Entry, whole: Callable[[Entry], bool]
+    ) -> None:
         self._book, self._deserved, self._claimant, self._whole = book, deserved, claimant, whole
         self._short = [(each, axis) for each in claimant.account.bounded for axis in lacking(claimant.need, each.room)]
         self._missing = self._short
         self._cuts: Cuts = {}
         self._used: dict[Account, Vector] = {}  # after the cuts
 
-    def settle(self, candidates: Iterator[Entry], finds_nodes: Callable[[Cuts], bool]) -> Cuts | None:
+    def settle(self, candidates: Iterator[Candidate], finds_nodes: Callable[[Cuts], bool]) -> Cuts | None:
         steps, taken = self._steps(candidates), []
         while self._missing:
             if not (step := next(steps, None)):
@@ -48,9 +52,11 @@ class Claim:
                     self._cut(entry, tasks)
         return self._cuts
 
-    def _steps(self, candidates: Iterator[Entry]) -> Iterator[tuple[Entry, int]]:
-        for entry in candidates:
-            while (tasks := next_cut(entry, entry.tasks - self._cuts.get(entry, 0))) and self._may_take(entry, tasks):
+    def _steps(self, candidates: Iterator[Candidate]) -> Iterator[tuple[Entry, int]]:
+        for entry, kept in candidates:
+            while tasks := next_cut(entry, entry.tasks - self._cuts.get(entry, 0), kept):
+                if not self._may_take(entry, tasks):
+                    break
                 self._cut(entry, tasks)
                 yield entry, tasks
 
@@ -60,7 +66,7 @@ class Claim:
             return False
         used, deserved = self._used.get(account, account.used), self._deserved[account]
         axes = [axis for above, axis in self._missing or self._short if entry.task[axis] and above in account.path]
-        if self._whole:
+        if self._whole(entry):
             return any(used[axis] > deserved[axis] * HIGH for axis in axes)
         if not any(used[axis] - tasks * entry.task[axis] >= deserved[axis] * LOW for axis in axes):
             return False

@@ -1,5 +1,6 @@
 """Each queue's deserved share of the cluster, from what all of them ask for now."""
 
+from collections.abc import Mapping
 from functools import reduce
 
 from kubesnug.decisions.queues.book import Account, Book
@@ -46,8 +47,8 @@ def _affordable(wishes: list[Wish], room: Vector) -> list[Wish]:
     return [wish._replace(floor=tuple(a * b for a, b in zip(wish.floor, parts, strict=True))) for wish in wishes]
 
 
-def standings(book: Book, policy: Policy) -> list[Standing]:
-    """Every accepted queue's figures, each parent before its children."""
+def standings(book: Book, policy: Policy, held: Mapping[Account, Vector] = {}) -> list[Standing]:
+    """Every accepted queue's figures, each parent before its children. `held` is used too, but not in the book."""
     shares, named = deserved_shares(book, policy), book.axes.resources
     running, waiting = dict.fromkeys(book.accounts.values(), 0), dict.fromkeys(book.accounts.values(), 0)
     for entry in book.entries.values():
@@ -58,8 +59,8 @@ def standings(book: Book, policy: Policy) -> list[Standing]:
             queue=account.queue,
             depth=len(account.path) - 2,
             deserved=named(share := shares.get(account, book.axes.zero)),
-            used=named(account.used),
-            borrowed=named(positive(minus(account.used, share))),
+            used=named(used := plus(account.used, held.get(account, book.axes.zero))),
+            borrowed=named(positive(minus(used, share))),
             waiting=named(minus(account.demand, account.used)),
             running_jobs=running[account],
             waiting_jobs=waiting[account],

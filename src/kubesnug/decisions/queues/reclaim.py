@@ -7,7 +7,7 @@ from functools import cached_property
 from operator import mul
 
 from kubesnug.decisions.queues.book import Account, Book, Entry
-from kubesnug.decisions.queues.claim import HIGH, Claim, Cuts, next_cut
+from kubesnug.decisions.queues.claim import HIGH, Candidate, Claim, Cuts, next_cut
 from kubesnug.decisions.queues.deserved import deserved_shares
 from kubesnug.decisions.queues.shares import POLICIES
 from kubesnug.decisions.queues.vectors import Vector, lacking, minus, plus, positive, times
@@ -39,12 +39,23 @@ def _is_owed(entry: Entry) -> bool:
     return bool(entry.account.queue.reserved) and is_reserved(entry, _short_of(entry))
 
 
-def _last_resorts_last(ranked: list[Entry]) -> list[Entry]:
-    """Jobs change places only within their queue, so no tenant's marks put another's work at risk."""
-    lines: defaultdict[Account, deque[Entry]] = defaultdict(deque)
-    for entry in sorted(ranked, key=lambda entry: entry.job.last_resort):
-        lines[entry.account].append(entry)
-    return [lines[entry.account].popleft() for entry in ranked]
+def _candidates(ranked: list[Entry]) -> list[Candidate]:
+    """Last resorts go after a queue's other jobs, and what disruption budgets protect goes after those.
+
+    Jobs change places only within their queue, so no tenant's marks or budgets put another's work at risk.
+    """
+    if not any(entry.job.last_resort or entry.job.protected for entry in ranked):
+        return [(entry, entry.job.kept) for entry in ranked]
+    places: list[tuple[bool, Entry, int]] = []  # each with whether it breaks a budget
+    for entry in ranked:
+        if next_cut(entry, entry.tasks, kept := max(entry.job.kept, entry.job.protected)):
+            places.append((False, entry, kept))
+        if kept > entry.job.kept:
+            places.append((True, entry, entry.job.kept))
+    lines: defaultdict[Account, deque[Candidate]] = defaultdict(deque)
+    for _, entry, kept in sorted(places, key=lambda each: (each[0], each[1].job.last_resort)):
+        lines[entry.account].append((entry, kept))
+    return [lines[entry.account].popleft() for _, entry, _ in places]
 
 
 class Reclaimer:
@@ -52,7 +63,7 @@ class Reclaimer:
 
     def __init__(self, book: Book, settings: QueueSettings, earlier: Clocks, now: float) -> None:
         self._book, self._settings, self._earlier, self._now = book, settings, earlier, now
-        self._ranked: dict[float, list[Entry]] = {}
+        self._ranked: dict[float, list[Candidate]] = {}
         self.claiming_since: dict[str, float] = {}
         self.ripens = math.inf  # when the first job that was spared may be taken
 
@@ -72,21 +83,23 @@ class Reclaimer:
     def victims(self, claimant: Entry, finds_nodes: Callable[[Cuts], bool]) -> Cuts | None:
         """None unless enough can be taken for the claimant to start."""
         owed, borrowed = _is_owed(claimant), self._borrowed(claimant.need)
-        claim = Claim(self._book, self.deserved, claimant, owed or self._settings.reclaim is Reclaim.WHOLE_JOBS)
+        whole = owed or self._settings.reclaim is Reclaim.WHOLE_JOBS
+        # A job past its stated run time may have passed the claimant by stating too little.
+        claim = Claim(self._book, self.deserved, claimant, lambda entry: whole or entry.ends < self._now)
         return claim.settle(borrowed if owed else self._not_spared(borrowed, claimant), finds_nodes)
 
     def excess(self, account: Account) -> Cuts:
         """What must go for the account to be within its hard limit again."""
         cuts: Cuts = {}
         over = minus(account.used, account.limit)
-        for entry in self._in_order(self._book.running_under(account), positive(over)):
+        for entry, kept in self._in_order(self._book.running_under(account), positive(over)):
             while any(map(mul, positive(over), entry.task)) and (
-                tasks := next_cut(entry, entry.tasks - cuts.get(entry, 0))
+                tasks := next_cut(entry, entry.tasks - cuts.get(entry, 0), kept)
             ):
                 cuts[entry], over = cuts.get(entry, 0) + tasks, minus(over, times(entry.task, tasks))
         return cuts
 
-    def _not_spared(self, entries: Iterable[Entry], claimant: Entry) -> Iterator[Entry]:
+    def _not_spared(self, candidates: Iterable[Candidate], claimant: Entry) -> Iterator[Candidate]:
         """Stopping a long run can cost more than waiting for its end, and nobody knows which beforehand.
 
         So the claimant first waits as long as the run had lasted beyond `spare_after` when the claim began. Time in
@@ -95,32 +108,31 @@ class Reclaimer:
         queue = claimant.job.queue
         self.claiming_since[queue] = self._earlier.claiming_since.get(queue, self._now)
         came = max(claimant.job.submitted, self.claiming_since[queue])
-        for entry in entries:
+        for entry, kept in candidates:
             ripe = came + (came - entry.started - self._settings.spare_after)
             if ripe <= max(self._now, came):
-                yield entry
+                yield entry, kept
             else:
                 self.ripens = min(self.ripens, ripe)
 
-    def _in_order(self, entries: Iterable[Entry], wanted: Vector) -> list[Entry]:
+    def _in_order(self, entries: Iterable[Entry], wanted: Vector) -> list[Candidate]:
         """Jobs that have had their notice stay first, or their grace period would begin again and again."""
         order, share_of = VICTIM_ORDERS[self._settings.victims], self._book.share_of
         useful = share_of(wanted) or 1.0
 
         def rank(entry: Entry) -> tuple[object, ...]:
-            size = share_of(entry.task) * next_cut(entry, entry.tasks)
+            size = share_of(entry.task) * next_cut(entry, entry.tasks, entry.job.kept)
             loss = (self._now - entry.started) * max(size / useful, 1)
             return entry.job.key not in self._earlier.notices, order(entry, loss), -entry.turn[-1]
 
-        ranked = sorted((entry for entry in entries if entry.tasks > entry.job.kept), key=rank)
-        return _last_resorts_last(ranked) if any(entry.job.last_resort for entry in ranked) else ranked
+        return _candidates(sorted((entry for entry in entries if entry.tasks > entry.job.kept), key=rank))
 
-    def _borrowed(self, wanted: Vector) -> Iterator[Entry]:
+    def _borrowed(self, wanted: Vector) -> Iterator[Candidate]:
         size = self._book.share_of(wanted)
         if size not in self._ranked:
             over = (each for each, share in self.deserved.items() if lacking(each.used, times(share, HIGH)))
             self._ranked[size] = self._in_order((entry for each in over for entry in each.running), wanted)[::-1]
         ranked = self._ranked[size]
-        while ranked and not ranked[-1].tasks:
+        while ranked and not ranked[-1][0].tasks:
             ranked.pop()
         return reversed(ranked)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from operator import add, le, sub
 
-from kubesnug.model.queues import Resources
+from kubesnug.model.queues import LARGEST_AMOUNT, Resources
 
 Vector = tuple[float, ...]
 
@@ -19,14 +19,20 @@ class Axes:
         self.zero: Vector = (0,) * len(self.names)
 
     def vector(self, amounts: Resources, unset: float = 0) -> Vector:
-        return tuple(round(amounts[name] * PARTS) if name in amounts else unset for name in self.names)
+        return tuple(round(_parts(amounts[name])) if name in amounts else unset for name in self.names)
 
     def size(self, amounts: Resources) -> Vector:
         """Rounded down, so that tasks that share a whole between them still fit into it."""
-        return tuple(math.floor(amounts.get(name, 0) * PARTS + 1e-6) for name in self.names)
+        return tuple(math.floor(_parts(amounts.get(name, 0)) + 1e-6) for name in self.names)
 
     def resources(self, vector: Vector) -> dict[str, float]:
-        return {name: round(part) / PARTS for name, part in zip(self.names, vector, strict=True)}
+        """What has no bound is left out, as in a queue's limit."""
+        parts = zip(self.names, vector, strict=True)
+        return {name: round(part) / PARTS for name, part in parts if math.isfinite(part)}
+
+
+def _parts(amount: float) -> float:
+    return min(amount, LARGEST_AMOUNT) * PARTS
 
 
 def plus(one: Vector, other: Vector) -> Vector:

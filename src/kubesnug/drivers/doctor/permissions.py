@@ -52,6 +52,7 @@ def needs(settings: Settings, home: str) -> list[Need]:
         Need("replicas", "patch", "replicapolicies.kubesnug.io replicapolicies.kubesnug.io/status"),
         Need("replicas", "create patch delete", _HPAS),
         Need("queues", "patch", "jobs.batch queues.kubesnug.io/status"),
+        Need("queues", "create delete", "pods"),
         Need("signIn", "create", "tokenreviews.authentication.k8s.io subjectaccessreviews.authorization.k8s.io"),
     ]
     return [need for need in every if need.feature not in settings.switched_off]

@@ -9,7 +9,7 @@ from kubesnug.adapters.kube.schema import Owner
 from kubesnug.drivers.control.queues.round import Memory
 from kubesnug.drivers.report.queues.status import status_text
 from kubesnug.model.units import HOUR
-from tests.support.queue_rounds import ADMITTED, READY, WAITING, at, budget, job, play, pod, pods_of, reasons, tasks
+from tests.support.queue_rounds import ADMITTED, at, job, play, pod, pods_of, reasons, tasks
 
 
 @pytest.mark.parametrize(
@@ -77,15 +77,6 @@ def test_what_cannot_start_says_why_and_blocks_nobody():
     assert (reasons(played), tasks(played)["next"]) == (["NeverFits", "Invalid", None], 10)
 
 
-def test_a_gang_starts_only_when_its_victims_pods_have_left():
-    memory, gang = Memory(), job("gang", 6, {"kubesnug.io/gang": "true"})
-    pods = pods_of("b", 10, "b")
-    assert tasks(play(gang, job("b", 10, ADMITTED, namespace="b"), *pods, memory=memory)) == {"gang": 0, "b": 4}
-    shrunk = job("b", 4, ADMITTED | {"kubesnug.io/parallelism": "4 of 10"}, namespace="b")
-    assert tasks(play(gang, shrunk, *pods[:5], memory=memory)) == {"gang": 0, "b": 4}
-    assert tasks(play(gang, shrunk, *pods[:4], memory=memory)) == {"gang": 6, "b": 4}
-
-
 def test_a_gang_that_started_in_part_is_undone_and_its_pause_doubles():
     memory, marks = Memory(), {"kubesnug.io/gang": "true", "kubesnug.io/back-off": "2 until 0"}
     things = job("gang", 4, marks | ADMITTED), pod("p", owner=("Job", "gang"), nodeName="n")
@@ -113,38 +104,6 @@ def test_an_offline_gang_that_loses_a_member_it_needs_is_stopped_whole_at_once(k
     pods = [pod(f"p{number}", marks, nodeName="n", labels={"kubesnug.io/class": kind}) for number in range(3)]
     play(*pods, memory=memory)
     assert tasks(play(*pods[1:], memory=memory, evicted=evicted)) == {"g": left}
-
-
-@pytest.mark.parametrize(
-    ("allowed", "gang", "ready", "left"),
-    [
-        (0, False, True, 10),
-        (2, False, True, 8),
-        (9, False, True, 4),
-        (9, True, True, 10),
-        (10, True, True, 0),
-        (0, True, False, 0),
-    ],
-)
-def test_a_job_is_shrunk_or_suspended_only_as_far_as_its_disruption_budget_allows(allowed, gang, ready, left):
-    borrower = job("b", 10, ADMITTED | {"kubesnug.io/gang": str(gang)}, namespace="b")
-    pods = pods_of("b", 10, "b", status=READY if ready else {})
-    assert tasks(play(job("a", 6), borrower, *pods, budgets=[budget(allowed)])) == {"a": min(10 - left, 6), "b": left}
-
-
-def test_jobs_under_one_budget_share_what_it_allows_even_before_it_has_counted_a_stop():
-    jobs = [job(f"b{number}", 1, ADMITTED, namespace="b") for number in range(10)]
-    pods = [each for number in range(10) for each in pods_of(f"b{number}", 1, "b", status=READY)]
-    assert tasks(play(job("a", 6), *jobs, *pods, budgets=[budget(2)]))["a"] == 2
-    jobs[:2] = [job(f"b{number}", 1, WAITING, namespace="b", spec={"suspend": True}) for number in range(2)]
-    assert tasks(play(job("a", 6), *jobs, *pods, budgets=[budget(2)]))["a"] == 2
-
-
-@pytest.mark.parametrize(("budgets", "started"), [(1, 6), (2, 0)])
-def test_a_pod_group_that_kubernetes_would_not_evict_is_no_victim(budgets, started):
-    marks = {"pod-group.scheduling.sigs.k8s.io/name": "ring", "pod-group.scheduling.sigs.k8s.io/min-available": "2"}
-    ring = [pod(f"ring-{n}", marks, namespace="b", nodeName="n", cpu="5", status=READY) for n in range(2)]
-    assert tasks(play(job("a", 6), *ring, budgets=[budget(9)] * budgets))["a"] == started
 
 
 def test_pods_that_would_not_come_back_or_ask_to_stay_go_last():

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from kubesnug.decisions.queues.tree import Tree
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.queues.round import Memory, Round
 from kubesnug.drivers.control.queues.trial import Trial
 from kubesnug.model.queues import Queue
@@ -20,7 +21,7 @@ GANG = {"kubesnug.io/gang": "true"}
 async def tried(*jobs, buy_nodes=False):
     tree = Tree([Queue("a", namespaces=("a",), buy_nodes=buy_nodes), Queue("b", namespaces=("b",))])
     snapshot = snapshot_of(*jobs, now=NOW, tree=tree)
-    trial = Trial(make_planner(make_cluster(snapshot.nodes, [])).fork, 180, snapshot)
+    trial = Trial(make_planner(make_cluster(snapshot.nodes, [])).fork, 180, snapshot, Guard("queues"))
     return tasks(await asyncio.to_thread(Round, snapshot, QueueSettings(), Memory(), trial))
 
 

@@ -6,11 +6,14 @@ Tenants can write all of them, so none decides how much a job is charged or give
 import math
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import msgspec
 
 from kubesnug.adapters.kube.queues.objects import JOB_CONTROLLER, KubeJob
 from kubesnug.adapters.kube.schema import Meta
 from kubesnug.model.notation import parse_duration
+from kubesnug.model.queues import LARGEST_AMOUNT, Resources
 
 QUEUE_GATE = "kubesnug.io/queue"
 QUEUE = "kubesnug.io/queue"
@@ -40,8 +43,12 @@ KUEUE = "kueue.x-k8s.io/queue-name"
 SUSPENDING_OWNERS = ("JobSet", "MPIJob")
 
 STATE, WAITING, ADMITTED = "kubesnug.io/queue-state", "waiting", "admitted"
+STOPPING = "stopping"  # the state of one Job or pod of a group while that group is being stopped
+POD_REQUESTS = "kubesnug.io/pod-requests"  # as JSON, where admission adds to the template's; only ever shown
 PARALLELISM = "kubesnug.io/parallelism"  # "GRANTED of DECLARED", while the two differ
 BACK_OFF = "kubesnug.io/back-off"  # "ATTEMPTS until UNIX-TIME"
+
+_Requests = dict[str, Annotated[float, msgspec.Meta(ge=0, le=LARGEST_AMOUNT)]]
 
 
 class BackOff(NamedTuple):
@@ -97,16 +104,18 @@ def job_marks(job: KubeJob) -> Marks:
     return read_marks(job.metadata, job.spec.template.metadata)
 
 
-def asks_for_queue(pod: Meta) -> bool:
-    """A Job's pods are governed through their Job."""
+def asks_for_queue(pod: Meta, kueue: bool) -> bool:
+    """A Job's pods are governed through their Job. Kueue's label counts only where Kueue is installed."""
     marked = any(key in pod.labels or key in pod.annotations for key in (QUEUE, *GROUP_NAMES))
-    return marked and KUEUE not in pod.labels and not (pod.controller and pod.controller.kind == "Job")
+    return marked and not (kueue and KUEUE in pod.labels) and not (pod.controller and pod.controller.kind == "Job")
 
 
-def is_ours_to_suspend(job: KubeJob) -> bool:
+def is_ours_to_suspend(job: KubeJob, kueue: bool) -> bool:
     """Not where another controller sets `suspend`, nor where the owner has. A queue's name asks us to take over."""
     meta, owner = job.metadata, job.metadata.controller
-    if KUEUE in meta.labels or job.spec.managed_by != JOB_CONTROLLER or (owner and owner.kind in SUSPENDING_OWNERS):
+    if job.spec.managed_by != JOB_CONTROLLER or (owner and owner.kind in SUSPENDING_OWNERS):
+        return False
+    if kueue and KUEUE in meta.labels:
         return False
     state = meta.annotations.get(STATE)
     return not job.spec.suspend or state == WAITING or (state is None and bool(job_marks(job).queue))
@@ -123,7 +132,16 @@ def back_off_of(job: Meta) -> BackOff:
     return BackOff(int(record[1]), int(record[2])) if record else BackOff()
 
 
-def granting(job: KubeJob, tasks: int, back_off: BackOff) -> dict[str, object] | None:
+def recorded_requests(job: Meta) -> Resources:
+    try:
+        return msgspec.json.decode(job.annotations.get(POD_REQUESTS, "{}"), type=_Requests)
+    except msgspec.DecodeError:
+        return {}
+
+
+def granting(
+    job: KubeJob, tasks: int, back_off: BackOff, requests: Resources | None = None
+) -> dict[str, object] | None:
     """The merge patch that makes the Job run this many pods, or None if it does."""
     declared = declared_parallelism(job)
     parallelism = declared if tasks in (0, job.pods_at(declared)) else tasks
@@ -131,6 +149,7 @@ def granting(job: KubeJob, tasks: int, back_off: BackOff) -> dict[str, object] |
         STATE: ADMITTED if tasks else WAITING,
         PARALLELISM: None if parallelism == declared else f"{parallelism} of {declared}",
         BACK_OFF: f"{back_off.attempts} until {back_off.until:.0f}" if back_off.attempts else None,
+        POD_REQUESTS: msgspec.json.encode(requests, order="sorted").decode() if requests else None,
     }
     return _patch(job, record, not tasks, parallelism)
 
@@ -141,7 +160,8 @@ def releasing(job: KubeJob) -> dict[str, object] | None:
     if job.finished or not (waits or declared != job.spec.parallelism):
         return None
     suspend = job.spec.suspend and not waits
-    return _patch(job, {STATE: ADMITTED if suspend else None, PARALLELISM: None, BACK_OFF: None}, suspend, declared)
+    record = {STATE: ADMITTED if suspend else None, PARALLELISM: None, BACK_OFF: None, POD_REQUESTS: None}
+    return _patch(job, record, suspend, declared)
 
 
 def _patch(job: KubeJob, record: Mapping[str, str | None], suspend: bool, parallelism: int) -> dict[str, object] | None:

@@ -18,11 +18,10 @@ from kubesnug.adapters.kube.schema import (
     Resources,
 )
 from kubesnug.model.notation import parse_quantity
-from kubesnug.model.queues import Queue
+from kubesnug.model.queues import LARGEST_AMOUNT, Queue
 
 API_VERSION = "kubesnug.io/v1alpha1"
 JOB_CONTROLLER = "kubernetes.io/job-controller"
-LARGEST_AMOUNT = 1e21
 # A Job makes no more pods once it has one of these.
 ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 

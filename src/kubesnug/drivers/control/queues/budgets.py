@@ -1,4 +1,4 @@
-"""Kubernetes asks no disruption budget when a Job is suspended or shrunk, so a round does that beforehand."""
+"""What disruption budgets protect. It goes last in its queue, but a budget never keeps another queue's share."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,8 +9,8 @@ from kubesnug.drivers.control.queues.snapshot import Snapshot
 from kubesnug.drivers.control.queues.work import Work
 
 
-def kept_by_budgets(works: Iterable[Work], snapshot: Snapshot) -> dict[str, int]:
-    """The tasks that must go on, by work. What a shared budget allows goes to the newest work that can use it."""
+def protected_by_budgets(works: Iterable[Work], snapshot: Snapshot) -> dict[str, int]:
+    """The tasks to be kept, by work. What a shared budget allows goes to the newest work that can use it."""
     left = {budget.metadata.uid: budget.disruptions for budget in snapshot.budgets}
     covered = list(_covered(works, snapshot))
     for work, ready, counts, _ in covered:
@@ -30,9 +30,9 @@ def kept_by_budgets(works: Iterable[Work], snapshot: Snapshot) -> dict[str, int]
 
 
 def _covered(works: Iterable[Work], snapshot: Snapshot) -> Iterator[tuple[Work, int, Counter[str], bool]]:
-    """Each with its Ready pods, how many of those each budget covers, and whether they can be stopped at all.
+    """Each with its Ready pods, how many of those each budget covers, and whether they can be evicted at all.
 
-    Other pods can go at no cost. Kubernetes evicts none that has two budgets, so its group would stop only in part.
+    Other pods can go at no cost. Kubernetes evicts none that has two budgets.
     """
     budgets = defaultdict(list)
     for budget in snapshot.budgets:

@@ -23,10 +23,13 @@ def capacity_of(snapshot: Snapshot, queued: Collection[str]) -> dict[str, float]
     open_nodes = {node.name: _room(node) for node in snapshot.nodes if _is_open(node)}
     for room in open_nodes.values():
         add(room, 1)
+    ready = {node.name for node in snapshot.nodes if node.ready}
     for _, pod in snapshot.pods:
         if pod.node in open_nodes and pod.uid not in queued:
             add(requests_of(pod), -1)
-        elif pod.node and pod.node not in open_nodes and pod.uid in queued and not pod.terminating:
+        elif (
+            pod.node and pod.node not in open_nodes and pod.uid in queued and (pod.node in ready or not pod.terminating)
+        ):
             add(requests_of(pod), 1)  # it is charged, so the room that it takes on a closed node counts too
     return {name: amount for name, amount in capacity.items() if amount > 0}
 

@@ -2,13 +2,18 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
+from kubesnug.adapters.kube.queues.objects import KubeJob
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.tasks import together
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.queues.executor import Executor
 from kubesnug.drivers.control.queues.hooks import Hooks
+from kubesnug.drivers.control.queues.members import Earlier
+from kubesnug.drivers.control.queues.pod_sizes import PodSizes
 from kubesnug.drivers.control.queues.reporting import Reporter
 from kubesnug.drivers.control.queues.round import Memory, Round, play_round
 from kubesnug.drivers.control.queues.snapshot import take_snapshot
@@ -40,7 +45,7 @@ async def run(context: Context) -> None:
     try:
         async with together() as parts:
             parts.create_task(sources.follow())
-            await _keep_allocating(context, sources, hooks, evicted)
+            await _keep_allocating(context, sources, hooks, PodSizes(context.kube, parts, sources.changed), evicted)
     finally:
         hooks.hold_for(None)
         context.mirror.listeners.remove(notice)
@@ -61,24 +66,35 @@ def _lacks_members(played: Round) -> bool:
     return any(each.obstacle and each.obstacle.reason is QueueReason.GANG_INCOMPLETE for each in played.works.values())
 
 
-async def _keep_allocating(context: Context, sources: Sources, hooks: Hooks, evicted: set[str]) -> None:
+def _due_to_grow(played: Round) -> Iterator[KubeJob]:
+    growing = (work for work in played.works.values() if played.tasks_now(work) > work.tasks)
+    return (each.source for work in growing for each in work.members if isinstance(each.source, KubeJob))
+
+
+async def _keep_allocating(
+    context: Context, sources: Sources, hooks: Hooks, sizes: PodSizes, evicted: set[str]
+) -> None:
     memory, interval = Memory(), context.settings.queues.interval
     executor, reporter = Executor(context, sources.jobs), Reporter(context)
     while True:
         sources.changed.clear()
         spent, current = 0.0, sources.current and context.mirror.current
-        hooks.hold_for(sources.tree if current and context.changes.allowed else None)
+        hooks.hold_for(sources.tree if current and context.changes.allowed else None, kueue=sources.kueue)
         if current:
             snapshot, queues = take_snapshot(sources, context.mirror, set(evicted)), list(sources.queues.values())
             evicted.clear()
-            paused = context.changes.paused
+            paused, acting = context.changes.paused, context.changes.allowed
+            if acting:
+                snapshot = replace(snapshot, pod_sizes=await sizes.of(snapshot))
+            began = time.time()
             played = await play_round(snapshot, context.settings, memory, context.observer)
-            spent, sources.groups_wanted = time.time() - snapshot.now, _lacks_members(played)
+            spent, sources.groups_wanted = time.time() - began, _lacks_members(played)
             _mark_buyers(context.mirror.cluster.pods, played)
             if paused:  # no notice is given, so no grace period or timeout may run
-                memory = Memory(members=memory.members)
+                memory = Memory(Earlier(memory.earlier.members), guard=memory.guard)
             else:
-                await executor.carry_out(played)
+                doubted = await sizes.doubted(_due_to_grow(played), snapshot) if acting else set()
+                await executor.carry_out(played, doubted)
             await reporter.report(played, queues)
         await asyncio.sleep(max(interval, REST * spent))
         with suppress(TimeoutError):

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 from kubesnug.adapters.kube.queues.marks import BackOff, back_off_of
+from kubesnug.decisions.queues.allocate import Allocation
+from kubesnug.decisions.queues.book import Book
 from kubesnug.drivers.control.queues.snapshot import Snapshot
 from kubesnug.drivers.control.queues.work import Work
 from kubesnug.model.queues import QueueReason
@@ -14,11 +16,11 @@ MOST_DOUBLINGS = 6
 
 
 class Promise(NamedTuple):
-    """A gang's tasks, kept for it while its victims' pods leave."""
+    """A claimant's tasks, kept for it while its victims' pods leave."""
 
     tasks: int
-    victims: list[tuple[set[str], int]]  # each one's pods, and how many of them stay
-    until: float
+    victims: dict[str, tuple[set[str], int]]  # each one's pods, and how many of them stay
+    until: float  # a gang waits this long for those very pods, as it needs their nodes
 
 
 class Gangs:
@@ -35,7 +37,7 @@ class Gangs:
         self._earlier, self._works = self._works, works
         self._now, self._evicted, self._settings = snapshot.now, snapshot.evicted, settings
         self._on_nodes: Set[str] = {pod.uid for _, pod in snapshot.pods if pod.node}
-        self.promises = {key: each for key, each in self.promises.items() if key in works and not works[key].tasks}
+        self.promises = {key: each for key, each in self.promises.items() if self._is_open(key, each)}
         self._partial_since = {key: since for key, since in self._partial_since.items() if key in works}
         # An undone pod group is gone for a moment, until its owner makes it again.
         forgotten = self._now - settings.gang_back_off * 2**MOST_DOUBLINGS
@@ -47,6 +49,8 @@ class Gangs:
     def undo_if_broken(self, work: Work) -> Why | None:
         """Why this running work is stopped whole now, if it is."""
         key = work.job.key
+        if any(member.stopping for member in work.members):
+            return Why(QueueReason.GANG_UNDONE, "the rest of its group was stopped")
         if not (why := self._lost_a_member(work) or self._stuck(work)):
             return None
         self._partial_since.pop(key, None)
@@ -60,15 +64,35 @@ class Gangs:
             return None
         return Why(QueueReason.BACKING_OFF, "some of its pods had no node", {"seconds_left": round(pause)})
 
-    def promise(self, key: str, tasks: int, victims: Iterable[tuple[Work, int]]) -> None:
-        """Each victim comes with the tasks that it keeps."""
-        leaving = [({pod.uid for pod in work.pods}, kept) for work, kept in victims]
-        self.promises[key] = Promise(tasks, leaving, self._now + self._settings.gang_timeout)
+    def book_promises(self, book: Book) -> None:
+        self.promises = {key: each for key, each in self.promises.items() if key in book.entries}
+        for key, promise in self.promises.items():
+            entry = book.entries[key]
+            if (tasks := min(promise.tasks, entry.most)) >= entry.job.least:
+                book.set_tasks(entry, tasks, self._now)
+
+    def note(self, allocation: Allocation, victims: Mapping[str, Iterable[str]]) -> None:
+        """Promise each claimant what it was granted. `victims` are by claimant."""
+        entries, until = allocation.book.entries, self._now + self._settings.gang_timeout
+        for grant in allocation.grants:
+            if grant.tasks < grant.before:
+                self.promises.pop(grant.job, None)
+            elif theirs := victims.get(grant.job):
+                leaving = {key: ({pod.uid for pod in self._works[key].pods}, entries[key].tasks) for key in theirs}
+                self.promises[grant.job] = Promise(grant.tasks, leaving, until)
 
     def awaits_room(self, key: str) -> bool:
-        if (promise := self.promises.get(key)) is None or self._now >= promise.until:
+        promise, work = self.promises.get(key), self._works[key]
+        if promise is None or work.tasks or work.quorum == 1 or self._now >= promise.until:
             return False
-        return any(len(pods & self._on_nodes) > kept for pods, kept in promise.victims)
+        return any(len(pods & self._on_nodes) > kept for pods, kept in promise.victims.values())
+
+    def _is_open(self, key: str, promise: Promise) -> bool:
+        """It ends when it is kept, or when a victim has not stopped after all."""
+        works = self._works
+        if key not in works or works[key].tasks >= min(promise.tasks, works[key].job.most):
+            return False
+        return all(works[victim].tasks <= kept for victim, (_, kept) in promise.victims.items() if victim in works)
 
     def _lost_a_member(self, work: Work) -> Why | None:
         """An offline pod goes because its room is needed, so waiting for another in its place is of no use."""

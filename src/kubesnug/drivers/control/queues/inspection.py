@@ -48,7 +48,7 @@ def position_of(played: Round, kind: str, namespace: str, name: str) -> Position
     work = next((each for each in played.works.values() if any(member.key == key for member in each.members)), None)
     if work is None:
         return Position(kind, namespace, name, None, _outside(played, kind, namespace, name), None)
-    why, tasks = played.why_waiting(work), played.tasks_for(work)
+    why, tasks = played.why_waiting(work), played.tasks_now(work)
     if tasks > work.tasks:
         why = Why(QueueReason.QUEUED, "its turn has come; if it goes on waiting, kubesnug is paused or not running")
     elif notice := played.allocation.notices.get(work.job.key):
@@ -68,7 +68,7 @@ def _outside(played: Round, kind: str, namespace: str, name: str) -> Why:
         cause = "it has finished"
     elif snapshot.unenrolled([namespace]):
         cause = "its namespace is not enrolled"
-    elif job and not is_ours_to_suspend(job):
+    elif job and not is_ours_to_suspend(job, snapshot.kueue):
         cause = "its owner has suspended it, or another controller manages it"
     elif snapshot.tree.default_for(namespace):
         cause = "it wants no pods"

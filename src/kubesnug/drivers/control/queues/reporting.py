@@ -10,6 +10,7 @@ from kubesnug.adapters.kube.writes import Subject
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.queues.release import HEARTBEAT
 from kubesnug.drivers.control.queues.round import Round
+from kubesnug.drivers.control.queues.work import Work
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.queues import QueueReason, Resources, Standing
 from kubesnug.model.reasons import Why
@@ -32,25 +33,32 @@ class Reporter:
         self._written: dict[str, tuple[object, float]] = {}
 
     async def report(self, played: Round, queues: list[KubeQueue]) -> None:
-        self._tell_work(played)
+        guard = played.memory.guard
+        for key, work in played.works.items():
+            guard.call(f"the Events of {key}", self._tell, played, work)
         standings = {each.queue.name: each for each in played.standings}
         self._written = {uid: self._written[uid] for each in queues if (uid := each.metadata.uid) in self._written}
-        await asyncio.gather(*(self._write(played, each, standings.get(each.metadata.name)) for each in queues))
+        named = {each.metadata.name: each for each in queues}
+        await asyncio.gather(
+            *(
+                guard.call_async(f"the status of queue {name}", self._write, played, queue, standings.get(name))
+                for name, queue in named.items()
+            )
+        )
 
-    def _tell_work(self, played: Round) -> None:
+    def _tell(self, played: Round, work: Work) -> None:
         events = self._context.events
-        for key, work in played.works.items():
-            why = None if work.tasks or work.fixed else played.why_waiting(work)
-            if (notice := played.allocation.notices.get(key)) and not self._context.changes.paused:
-                numbers = {"seconds_left": max(round(notice.due - played.snapshot.now), 0)}
-                why = Why(QueueReason.RECLAIM_NOTICE, notice.why.detail, numbers)
-            elif why and why.reason not in TROUBLES:
-                why = None
-            for member in work.members:
-                if why:
-                    events.tell(member.subject, why, warning=True, topic=" queue")
-                elif work.tasks:
-                    events.forget(f"{member.source.metadata.uid} queue")
+        why = None if work.tasks or work.fixed else played.why_waiting(work)
+        if (notice := played.allocation.notices.get(work.job.key)) and not self._context.changes.paused:
+            numbers = {"seconds_left": max(round(notice.due - played.snapshot.now), 0)}
+            why = Why(QueueReason.RECLAIM_NOTICE, notice.why.detail, numbers)
+        elif why and why.reason not in TROUBLES:
+            why = None
+        for member in work.members:
+            if why:
+                events.tell(member.subject, why, warning=True, topic=" queue")
+            elif work.tasks:
+                events.forget(f"{member.uid} queue")
 
     async def _write(self, played: Round, queue: KubeQueue, standing: Standing | None) -> None:
         meta, now = queue.metadata, played.snapshot.now

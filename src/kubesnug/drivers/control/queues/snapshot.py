@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from kubesnug.adapters.kube.budgets import Budget
 from kubesnug.adapters.kube.enrolment import is_enrolled
+from kubesnug.adapters.kube.queues.marks import is_ours_to_suspend, job_marks, recorded_requests
 from kubesnug.adapters.kube.queues.objects import KubeJob
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.kube.surroundings import Surroundings
@@ -14,6 +15,7 @@ from kubesnug.decisions.queues.tree import Tree
 from kubesnug.drivers.control.queues.sources import Sources
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.model.objects import Node, Pod
+from kubesnug.model.queues import Resources
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,9 @@ class Snapshot:
     budgets: Sequence[Budget]
     claiming_since: Mapping[str, float]  # as the queues' statuses have it
     evicted: Set[str]  # the uids of the pods that were evicted or preempted since the last snapshot, and their owners'
+    kueue: bool  # it is installed
+    # By Job's uid, what a pod requests after admission. None or no entry where that is not known.
+    pod_sizes: Mapping[str, Resources | None]
 
     def queue_for(self, namespace: str, named: str) -> str | None:
         """The queue that this work asks for, usable or not. None where queues do not apply."""
@@ -36,11 +41,16 @@ class Snapshot:
             return None
         return named or self.tree.default_for(namespace)
 
+    def may_queue(self, job: KubeJob) -> bool:
+        applies = not job.finished and self.queue_for(job.metadata.namespace, job_marks(job).queue)
+        return bool(applies) and is_ours_to_suspend(job, self.kueue)
+
     def unenrolled(self, namespaces: Sequence[str]) -> list[str]:
         return [each for each in namespaces if not is_enrolled(each, self.around.labels_of(each))]
 
 
 def take_snapshot(sources: Sources, mirror: Mirror, evicted: Set[str] = frozenset()) -> Snapshot:
+    """Its pod sizes are those on record, which tenants can write. A round that changes anything needs its own."""
     claims = ((queue.metadata.name, queue.status.claiming_since) for queue in sources.queues.values())
     classes = sources.classes.values()
     pods = ((mirror.pods[pod.uid], pod) for _, pod in mirror.cluster.pods if pod.uid in mirror.pods)
@@ -56,4 +66,6 @@ def take_snapshot(sources: Sources, mirror: Mirror, evicted: Set[str] = frozense
         budgets=list(sources.budgets.values()),
         claiming_since={name: since.timestamp() for name, since in claims if since},
         evicted=evicted,
+        kueue=sources.kueue,
+        pod_sizes={uid: recorded_requests(job.metadata) for uid, job in sources.jobs.items()},
     )

@@ -31,6 +31,7 @@ from kubesnug.model.reasons import Why
 log = logging.getLogger(__name__)
 
 LOOK_AGAIN_AFTER = 3.0
+KUEUE_API, LOOK_FOR_KUEUE_AFTER = "/apis/kueue.x-k8s.io", 30.0
 
 
 class Sources:
@@ -44,6 +45,7 @@ class Sources:
         self.budgets: dict[str, Budget] = {}
         self.changed = asyncio.Event()
         self.groups_wanted = False  # only then is a kind of PodGroup that the cluster lacked asked for again
+        self.kueue = True  # it is installed
         self._kube = kube
         self._tree: Tree | None = None
         self._queue_watch = self._watch(QUEUES, self.queues)
@@ -73,6 +75,7 @@ class Sources:
                 raise ServiceError("this cluster has no Queue resource; install the CRD queues.kubesnug.io") from None
             raise
         await all_of([*(watch.list() for watch in self._watches), *map(_try_listing, self._group_watches)])
+        await self._look_for_kueue()
 
     async def load_when_possible(self) -> None:
         told = ""
@@ -85,7 +88,20 @@ class Sources:
             await asyncio.sleep(LOOK_AGAIN_AFTER)
 
     async def follow(self) -> None:
-        await all_of([follow_all([self._queue_watch, *self._watches]), *map(self._follow_groups, self._group_watches)])
+        groups = map(self._follow_groups, self._group_watches)
+        await all_of([follow_all([self._queue_watch, *self._watches]), *groups, self._follow_kueue()])
+
+    async def _follow_kueue(self) -> None:
+        while True:
+            await asyncio.sleep(LOOK_FOR_KUEUE_AFTER)
+            await self._look_for_kueue()
+
+    async def _look_for_kueue(self) -> None:
+        try:
+            await self._kube.send("GET", KUEUE_API)
+            self.kueue = True
+        except KubesnugError as error:
+            self.kueue &= not (isinstance(error, ApiError) and error.status == HTTPStatus.NOT_FOUND)
 
     async def _follow_groups(self, watch: Watch[PodGroup]) -> None:
         while not watch.current:

@@ -12,6 +12,7 @@ from kubesnug.decisions.colocation.guests import guests_of, unrequested
 from kubesnug.decisions.decide import Planner
 from kubesnug.decisions.placement.constraints import required
 from kubesnug.decisions.placement.placer import Placer
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.queues.snapshot import Snapshot
 from kubesnug.drivers.control.queues.work import Work
 from kubesnug.model.columns import NOWHERE
@@ -22,20 +23,19 @@ class Trial:
     """The allocator's `Placement`. It is called from a worker thread and does its work on the event loop, in small
     steps, since a copy of the cluster shares the metrics cache with the original."""
 
-    def __init__(self, fork: Callable[[], Planner], patience: float, snapshot: Snapshot) -> None:
-        self.victims: dict[str, list[str]] = {}  # by claimant
+    def __init__(self, fork: Callable[[], Planner], patience: float, snapshot: Snapshot, guard: Guard) -> None:
         self._fork, self._patience, self._loop = fork, patience, asyncio.get_running_loop()
-        self._queues, self._now = snapshot.tree.queues, snapshot.now
-        self._works: Mapping[str, Work] = {}
-        self._planner: Planner | None = None
-        self._tasks: defaultdict[str, int] = defaultdict(int)  # as the allocator has booked them
-        self._stale: dict[str, None] = {}  # the jobs whose rows do not show that yet
-        self._rows: dict[str, list[int]] = {}  # a row for each task, the one that would go first at the end
+        self._queues, self._now, self._guard = snapshot.tree.queues, snapshot.now, guard
         self._names = count()
 
     def begin(self, works: Mapping[str, Work], tasks: Mapping[str, int]) -> None:
-        self._works, self._stale = works, dict.fromkeys(works)
-        self._tasks.update(tasks)
+        """Call it before each pass."""
+        self.victims: dict[str, list[str]] = {}  # by claimant
+        self._works = works
+        self._planner: Planner | None = None
+        self._tasks: defaultdict[str, int] = defaultdict(int, tasks)  # as the allocator has booked them
+        self._stale = dict.fromkeys(works)  # the jobs whose rows do not show that yet
+        self._rows: dict[str, list[int]] = {}  # a row for each task, the one that would go first at the end
 
     def finds_nodes(self, job: str, tasks: int, gone: Mapping[str, int]) -> bool:
         if not gone and (self._tasks[job] or self._works[job].quorum == 1):
@@ -92,7 +92,8 @@ class Trial:
         for pattern, tasks in sorted(more, key=lambda each: each[0].requests, reverse=True):
             for _ in range(tasks):
                 await asyncio.sleep(0)
-                if (row := self._place(planner, pattern, under_line=under_line)) is None:
+                row = self._guard.call(f"placing {key}", self._place, planner, pattern, under_line=under_line)
+                if row is None:
                     all_placed &= bool(pattern.constraints.unjudged)
                     break
                 rows.append(row)

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.queues.members import Member
 from kubesnug.model.objects import Pod
 from kubesnug.model.queues import Job, QueueReason
@@ -27,6 +28,14 @@ class Work:
         return self.members[0].fixed
 
     @property
+    def namespace(self) -> str:
+        return self.members[0].source.metadata.namespace
+
+    @property
+    def sized(self) -> bool:
+        return all(member.sized for member in self.members)
+
+    @property
     def offline(self) -> bool:
         return any(member.pattern.guest for member in self.members)
 
@@ -44,17 +53,18 @@ class Work:
             tasks -= own
 
 
-def as_work(members: Iterable[Member], group_sizes: Mapping[str, int]) -> Iterator[Work]:
+def as_work(members: Iterable[Member], group_sizes: Mapping[str, int], guard: Guard) -> Iterator[Work]:
     groups: defaultdict[tuple[str, str], list[Member]] = defaultdict(list)
     for member in (member for member in members if member.wanted):
         if member.marks.group and not member.fixed:
             groups[f"{member.source.metadata.namespace}/{member.marks.group}", member.queue].append(member)
-        else:
-            yield _alone(member)
+        elif work := guard.call(f"the tasks of {member.key}", _alone, member):
+            yield work
     for (path, queue), group in groups.items():
         group.sort(key=lambda each: (not each.tasks, not each.bound, each.source.metadata.created, each.key))
         size = max(each.marks.size for each in group) or group_sizes.get(path, 0)
-        yield from _group(f"pod group {path} of {queue}", group, size)
+        key = f"pod group {path} of {queue}"
+        yield from guard.call(f"the tasks of {key}", list, _group(key, group, size)) or ()
 
 
 def _alone(member: Member) -> Work:
@@ -68,7 +78,7 @@ def _group(key: str, members: list[Member], size: int) -> Iterator[Work]:
     if any(each.task != members[0].task for each in members):
         # A mean size is true only of all of them together.
         yield from (_alone(each) for each in members if running and not each.tasks)
-        members = running or members
+        members = [replace(each, wanted=each.tasks) for each in running] or members
         least = sum(each.wanted for each in members)
     else:
         least = min(size or sum(each.wanted for each in members), sum(each.wanted for each in members))

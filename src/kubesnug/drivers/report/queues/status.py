@@ -84,7 +84,8 @@ def _table(standings: list[Standing]) -> Table:
     top = min((each.depth for each in standings), default=0)
     for standing in standings:
         figures, name = _figures(standing).values(), "  " * (standing.depth - top) + standing.queue.name
-        for resource in sorted({"cpu", *(key for each in figures for key, value in each.items() if value)}):
+        in_play = (key for each in figures for key, value in each.items() if value)
+        for resource in sorted({"cpu", *standing.queue.limit, *in_play}):
             cells = (amount(resource, each[resource]) if resource in each else "-" for each in figures)
             made.add_row(plain(name), plain(resource), *cells)
             name = ""
