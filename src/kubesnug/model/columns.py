@@ -82,7 +82,7 @@ class Pods(Table[str, Pod]):
     forecast: Mask  # has futures
     futures: Floats  # [pod, resource, future]: possible levels of use in the coming hours
     surprise: Floats  # [pod, resource]: the variance of bursts beyond those futures
-    jumps: Floats  # [pod, size]: the chance that its CPU use rises by more than each of JUMP_SIZES in one step
+    jumps: Floats  # [pod, size]: the chance that its use rises by more than each of JUMP_SIZES; CPU's, then memory's
     stake: Floats  # what its overload counts for: 1, and more once it has had more than its share
 
     def __init__(self, futures: int) -> None:
@@ -105,7 +105,7 @@ class Pods(Table[str, Pod]):
         for name in ("measured_at", "placed_at", "resized_at"):
             self._add_column(name, -np.inf, np.float64)
         self._add_column("futures", 0, np.float32, 2, futures)
-        self._add_column("jumps", 0, np.float32, len(JUMP_SIZES))
+        self._add_column("jumps", 0, np.float32, 2 * len(JUMP_SIZES))
 
 
 class Nodes(Table[str, Node]):
@@ -149,4 +149,4 @@ class Nodes(Table[str, Node]):
         self._add_column("measured_at", -np.inf, np.float64)
         self._add_column("risk", np.nan, np.float64)
         self._add_column("futures", 0, np.float32, 2, futures)
-        self._add_column("jumps", 0, np.float32, len(JUMP_SIZES))
+        self._add_column("jumps", 0, np.float32, 2 * len(JUMP_SIZES))

@@ -1,7 +1,10 @@
-"""The chance that CPU use jumps by more than some amount from one step to the next.
+"""The chance that use jumps by more than some amount from one step to the next.
 
 A node with room to spare is mostly overloaded by one large jump, and not by many small ones. So its chance is about the
 sum of its pods' chances, size by size. A variance cannot tell rare large jumps from frequent small ones.
+
+CPU's jumps are learned. Memory's are too rare for that, and those that overload a node are mostly larger than any in
+the history. So every pod has the same small chance of taking all the memory that it declared, or has ever used.
 """
 
 import numpy as np
@@ -9,7 +12,7 @@ import numpy as np
 from kubesnug.decisions.kernel import lean_kernel
 from kubesnug.model.arrays import Floats, Ints
 from kubesnug.model.columns import JUMP_SIZES, JUMP_SIZES_PER_DOUBLING
-from kubesnug.model.units import CPU, STEPS_PER_HOUR
+from kubesnug.model.units import CPU, GIB, STEPS_PER_HOUR
 from kubesnug.model.usage import Workloads
 
 # The next jump may be larger than those seen. Its chance falls with this power of how much larger.
@@ -18,6 +21,10 @@ FALL = 6
 QUIET_STEPS_ASSUMED = 2 * STEPS_PER_HOUR
 # A jump overloads its node until it ends or is relieved.
 STEPS_OVERLOADED = 1.25
+# Of a jump of memory, for each pod and step. It is fitted, and also stands for pods that jump together.
+MEMORY_JUMP_CHANCE = 1e-4
+# Memory's sizes follow CPU's, and are in this unit: from 256Mi to 181Gi.
+_MEMORY_FROM, _MEMORY_UNIT = len(JUMP_SIZES), 4 * GIB
 
 _MIDDLES = JUMP_SIZES * 2 ** (0.5 / JUMP_SIZES_PER_DOUBLING)
 # [size seen, size]: how much a jump counts towards each size.
@@ -31,7 +38,7 @@ def learn_jumps(history: Workloads, rows: Ints) -> None:
 @lean_kernel
 def draw_jumps(known: Floats, left: float, out: Floats) -> None:
     """For a pod that has `left` between its present level and the top of its range."""
-    for size in range(len(out)):
+    for size in range(len(JUMP_SIZES)):
         out[size] = known[size] / (1 + (JUMP_SIZES[size] / left) ** FALL) if left > 0 else 0.0
 
 
@@ -42,6 +49,21 @@ def chance_of_jump(of_node: Floats, of_pod: Floats, sign: float, gap: float) -> 
     size = min(int(position), len(JUMP_SIZES) - 2)
     below, above = of_node[size] + sign * of_pod[size], of_node[size + 1] + sign * of_pod[size + 1]
     return float(max(below + (above - below) * (position - size), 0.0))
+
+
+@lean_kernel
+def draw_memory_jumps(left: float, out: Floats) -> None:
+    """For a pod that has `left` between its present level and the most that it is taken to need."""
+    per_unit = _MEMORY_UNIT / max(left, 1.0)
+    for size in range(len(JUMP_SIZES)):
+        out[_MEMORY_FROM + size] = MEMORY_JUMP_CHANCE / (1 + (JUMP_SIZES[size] * per_unit) ** 4)
+
+
+@lean_kernel
+def chance_of_memory_jump(of_node: Floats, of_pod: Floats, sign: float, gap: float) -> float:
+    """Two pods' chance at most, or requests that are all far too large would keep every node nearly empty."""
+    chance = chance_of_jump(of_node[_MEMORY_FROM:], of_pod[_MEMORY_FROM:], sign, gap / _MEMORY_UNIT)
+    return min(chance, 2 * MEMORY_JUMP_CHANCE)
 
 
 @lean_kernel

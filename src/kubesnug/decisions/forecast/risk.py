@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubesnug.decisions.forecast.jumps import chance_of_jump
+from kubesnug.decisions.forecast.jumps import chance_of_jump, chance_of_memory_jump
 from kubesnug.decisions.kernel import kernel, lean_kernel
 from kubesnug.model.arrays import Floats, Ints, Mask
 from kubesnug.model.cluster import Cluster
@@ -32,6 +32,7 @@ class RiskModel(NamedTuple):
     overload_price: Floats  # [resource]: the risk of one pod's certain overload
     unserved_price: float  # the risk of one core of demand that is certain to go unserved
     size_per_pod: float  # the capacity that the average pod needs
+    crowd: float  # so many pods on a node that one step of its overload spends weeks of the memory budget
 
 
 class NodeLoads(NamedTuple):
@@ -97,7 +98,10 @@ def resource_risk(
     fewest = size_of(nodes.allocatable[node]) / (WORST_WORKLOAD_PER_RISK * model.size_per_pod)
     price = model.overload_price[resource] * max(nodes.stake[node] + sign * pods.stake[pod], fewest)
     if resource != CPU:
-        return float(price * chance)
+        # The budget is a mean, and one jump on a crowded node would break it for weeks. So crowding counts twice.
+        unused = room - nodes.futures[node, MEMORY, 0] - sign * pods.futures[pod, MEMORY, 0]
+        jump = chance_of_memory_jump(nodes.jumps[node], pods.jumps[pod], sign, unused)
+        return float(price * (chance + jump * (nodes.pod_count[node] + sign) / model.crowd))
     free = room
     for future in range(JUMP_FROM):
         free -= (nodes.futures[node, CPU, future] + sign * pods.futures[pod, CPU, future]) / JUMP_FROM

@@ -44,6 +44,8 @@ SIZE_OF_A_SLOT = 0.4
 # How much more a workload's overload counts once it has had all that it should bear.
 STAKE_WHEN_SPENT = 60.0
 DAYS_REMEMBERED = 14
+# In a small cluster any overload breaks the memory budget, and spreading its few pods further would not change that.
+LEAST_CROWD = 50.0
 
 
 def overload_levels(nodes: Nodes) -> Floats:
@@ -144,6 +146,7 @@ class Steering:
             overload_price=np.array([each.price / each.budget for each in (self.cpu, self.memory)]) * size_per_pod,
             unserved_price=self.unserved.price / self.unserved.budget,
             size_per_pod=size_per_pod,
+            crowd=max(self.memory.budget * cluster.online_count * DAYS_REMEMBERED * DAY / STEP, LEAST_CROWD),
         )
 
     def _weigh_the_unlucky(self, cluster: Cluster, overloaded: Mask, days: float) -> None:
