@@ -3,7 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubesnug.decisions.forecast.jumps import STEPS_OVERLOADED, chance_of_jump
+from kubesnug.decisions.forecast.jumps import (
+    MEMORY_JUMP_CHANCE,
+    STEPS_OVERLOADED,
+    chance_of_jump,
+    chance_of_memory_jump,
+)
 from kubesnug.model.units import GIB, STEPS_PER_DAY
 from tests.support.builders import give_history, make_cluster, make_node, make_pod, measure_nodes
 from tests.support.planning import make_planner
@@ -68,3 +73,26 @@ def test_a_larger_gap_is_never_likelier_to_be_jumped(history):
     assert chances[0] <= STEPS_OVERLOADED
     assert (np.diff(chances) <= 1e-7).all()
     assert chances[-1] >= 0
+
+
+def memory_chance(gap, pods=1, history=0.1 * GIB, **fields):
+    cluster = make_cluster([make_node("a", cpu=16, memory=64 * GIB)])
+    for number in range(pods):
+        cluster.put_pod(make_pod(f"p{number}", node="a", **fields), 0)
+        give_history(cluster, f"p{number}", np.full(WEEK, 0.1), history)
+    measure_nodes(cluster)
+    make_planner(cluster)
+    return chance_of_memory_jump(cluster.nodes.jumps[0], cluster.pods.jumps[0], 0.0, gap * GIB) / MEMORY_JUMP_CHANCE
+
+
+def test_memory_may_jump_to_what_was_declared_or_once_used_but_not_past_a_limit():
+    assert memory_chance(4, memory=16 * GIB) > 0.9
+    assert memory_chance(60, memory=16 * GIB) < 0.01
+    assert memory_chance(4, memory=GIB) < 0.01
+    once = np.where(np.arange(WEEK) == 100, 16 * GIB, 0.1 * GIB)
+    assert memory_chance(4, memory=GIB, history=once) > 0.9
+    assert memory_chance(4, memory=GIB, history=once, limits={"memory": GIB}) < 0.01
+
+
+def test_many_pods_that_declare_far_too_much_count_as_two():
+    assert memory_chance(4, pods=20, memory=16 * GIB) == pytest.approx(2)

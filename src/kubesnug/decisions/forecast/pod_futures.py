@@ -4,7 +4,7 @@ import numpy as np
 
 from kubesnug.decisions.forecast.futures import Moments, draw_running, draw_stopped, moments_of, present_level
 from kubesnug.decisions.forecast.growth import extend_growth
-from kubesnug.decisions.forecast.jumps import draw_jumps
+from kubesnug.decisions.forecast.jumps import draw_jumps, draw_memory_jumps
 from kubesnug.decisions.kernel import lean_kernel
 from kubesnug.model.arrays import Floats, Ints
 from kubesnug.model.cluster import Cluster
@@ -76,5 +76,6 @@ def _draw(
             if resource == MEMORY:
                 unused = max(min(declared[pod, resource], room[resource]) - out[0], 0.0)
                 surprise[pod, resource] += (UNUSED_DEVIATION * unused) ** 2
+                draw_memory_jumps(min(max(unused, highest - out[0]), limit - out[0]), jumps[pod])
             else:
                 draw_jumps(known_jumps[workload], left, jumps[pod])
