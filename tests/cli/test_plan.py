@@ -156,9 +156,10 @@ def test_a_read_only_account_gets_every_kind_of_workload_sized(site):
     assert {name: each["kind"] for name, each in found.items()} == kinds | deployments
     assert len(document["containers"]) == len(found)
     api = found["api"]["recommended"]
-    assert api["requests"] == {"cpu": 0.11, "memory": api["limits"]["memory"]}
-    assert 400 * MIB < api["limits"]["memory"] < 520 * MIB  # the peak was in the release before
-    assert (found["api"]["reason"], api["limits"]["cpu"]) == ("HPAConverted", None)
+    assert 400 * MIB < api["requests"]["memory"] < 520 * MIB  # the peak was in the release before
+    assert (found["api"]["reason"], api["requests"]["cpu"]) == ("HPAConverted", 0.11)
+    assert api["limits"] == {"cpu": None, "memory": None}
+    assert sizes(site, "--limits")[0]["api"]["recommended"]["limits"] == api["requests"] | {"cpu": None}
     worker = found["api-worker"]
     assert worker["recommended"]["requests"]["cpu"] == 0.055
     assert (worker["reason"], worker["qos"]) == ("QoSChanged", {"before": "BestEffort", "after": "Burstable"})
@@ -255,12 +256,12 @@ def test_an_unreachable_or_empty_prometheus_gives_no_plan(site):
         sizes(site, "--prometheus-cluster", "other")
 
 
-def test_sizes_alone_load_no_heavy_library(site):
+def test_sizes_alone_load_no_library_of_other_commands(site):
     command = [sys.executable, "-X", "importtime", "-m", "kubesnug", "plan", "--sizes-only", "-n", BANK]
     done = subprocess.run([*command, "--kubeconfig", site.viewer, "--prometheus", site.url], capture_output=True)
     loaded = {line.rpartition(b"|")[2].strip() for line in done.stderr.splitlines()}
     assert b"plan-bank/ledger" in done.stdout
-    assert loaded & {b"numpy", b"numba", b"polars", b"plotly", b"scipy", b"sqlalchemy", b"jinja2"} == {b"numpy"}
+    assert loaded & {b"numpy", b"polars", b"plotly", b"sqlalchemy", b"jinja2"} == {b"numpy"}
 
 
 def test_patches_build_pass_admission_and_stay_the_same(site, tmp_path):

@@ -12,6 +12,7 @@ from kubesnug.model.objects import Node, Pod, Workload
 from kubesnug.model.plan import Filter, Inventory, LiveWorkload
 from kubesnug.model.prices import NO_CATALOG, PRICE_ANNOTATION
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.sizing import WorkloadSpec
 from kubesnug.model.units import GIB, STEPS_PER_DAY, Amount
 from tests.support.sizing import make_container, make_evidence, make_history
@@ -61,7 +62,7 @@ def make_reading(nodes, services, *, priced=True, partial=()):
     return Reading(inventory, make_evidence(histories, partial=partial))
 
 
-def make_plan(nodes, services, *, chosen=EVERYTHING, prices=NO_CATALOG, spare=0, **options):
+def make_plan(nodes, services, *, chosen=EVERYTHING, prices=NO_CATALOG, spare=0, limits=False, **options):
     reading = make_reading(nodes, services, **options)
-    plan = plan_sizes(reading, chosen, Settings())
+    plan = plan_sizes(reading, chosen, Settings(sizing=SizingSettings(limits=limits)))
     return with_cost(plan, reading.inventory, chosen, prices, "", spare, lambda _: None)

@@ -52,18 +52,22 @@ def make_evidence(histories, **fields):
     return Evidence(start=NOW - span, steps=steps, containers=histories, interval=60, covered=span, **fields)
 
 
-def size(spec, app=None, *, sizing=None, partial=(), tail_share=None, **histories):
+def size(spec, app=None, *, sizing=None, partial=(), **histories):
     """Size one workload from its containers' histories, and check that a second run would change nothing."""
     histories = {(spec.workload, name): each for name, each in {"app": app, **histories}.items() if each}
     evidence, settings = make_evidence(histories, partial=partial), Settings(sizing=SizingSettings(**sizing or {}))
 
     def run(spec):
-        return size_workloads([spec], evidence, settings, tail_share=tail_share).workloads[0]
+        return size_workloads([spec], evidence, settings).workloads[0]
 
     first = run(spec)
     second = run(applied(spec, first.chosen)).chosen
     assert (second.patch, second.hpa_changes) == ({}, ())
     return first
+
+
+def size_with_limits(spec, app=None, *, sizing=None, **options):
+    return size(spec, app, sizing={"limits": True, **(sizing or {})}, **options)
 
 
 def applied(spec, proposal):

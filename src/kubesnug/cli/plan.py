@@ -55,6 +55,12 @@ def plan(
     ] = None,
     window: own.Window = None,
     rule: own.SizingRule = None,
+    limits: Annotated[
+        bool,
+        typer.Option(
+            "--limits", help="Also add and lower limits. Otherwise they only rise, after kills or throttling."
+        ),
+    ] = False,
     allow_qos_change: Annotated[
         bool, typer.Option("--allow-qos-change", help="Let Guaranteed pods become Burstable.")
     ] = False,
@@ -73,7 +79,7 @@ def plan(
     from kubesnug.drivers.report.plan.as_patches import check_folder, write_patches
 
     settings = options.load_settings(settings_file, cpu_risk=cpu_risk, memory_risk=memory_risk)
-    settings = own.with_sizing(settings, window, rule, allow_qos_change)
+    settings = own.with_sizing(settings, window, rule, allow_qos_change=allow_qos_change, limits=limits)
     chosen, prices = own.filter_of(namespace, all_namespaces, kind, selector), own.prices_of(catalog, region)
     check_report(report)
     if demand:
@@ -148,7 +154,7 @@ def export(
     read = read_cluster(access, prometheus, settings.sizing.window, chosen.namespaces, whole_cluster=True)
     reading = asyncio.run(read)
     scenario, guessed = write(folder, reading, chosen, prices, region)
-    remarks = [*notes(*reading, filtered=bool(chosen.namespaces))]
+    remarks = [*notes(reading.inventory, reading.evidence, filtered=bool(chosen.namespaces))]
     _note(remarks + [f"The prices of {guessed:,} nodes are guessed. Give real ones with --catalog."] * bool(guessed))
     typer.echo(f"Wrote {len(scenario.workloads):,} pods' history to {folder}. Next: kubesnug replay {folder}", err=True)
 

@@ -56,7 +56,8 @@ def filter_of(
     return Filter(names, spelled, parse_selector(selector or ""))
 
 
-def with_sizing(settings: Settings, window: str | None, rule: Rule | None = None, any_qos: bool = False) -> Settings:
+def with_sizing(settings: Settings, window: str | None, rule: Rule | None = None, **switches: bool) -> Settings:
+    """A switch that is off leaves its setting as it is."""
     from kubesnug.model.plan import LONGEST_WINDOW
 
     sizing = settings.sizing
@@ -64,7 +65,7 @@ def with_sizing(settings: Settings, window: str | None, rule: Rule | None = None
     if not HOUR <= seconds <= LONGEST_WINDOW:
         source = "sizing.window" if window is None else "--window"
         raise InputError(source, f"must be between 1h and {format_duration(LONGEST_WINDOW)}")
-    changes = {"window": seconds, "rule": rule or sizing.rule, "allow_qos_change": any_qos or sizing.allow_qos_change}
+    changes = {"window": seconds, "rule": rule or sizing.rule} | {name: True for name, on in switches.items() if on}
     return replace(settings, sizing=replace(sizing, **changes))
 
 

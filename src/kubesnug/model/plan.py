@@ -14,8 +14,9 @@ from kubesnug.model.prices import CORE_HOUR, GIB_HOUR
 from kubesnug.model.reasons import Why
 from kubesnug.model.recommendations import WorkloadSizing
 from kubesnug.model.replicas import ReplicaAdvice
+from kubesnug.model.resizing import Wishes
 from kubesnug.model.settings import Settings
-from kubesnug.model.sizing import WorkloadSpec
+from kubesnug.model.sizing import HpaTarget, WorkloadSpec
 from kubesnug.model.units import DAY, GIB, Amount
 
 LONGEST_WINDOW = 100 * DAY
@@ -28,7 +29,9 @@ class LiveWorkload(NamedTuple):
     example: Pod  # what its template makes
     labels: Mapping[str, str]  # its own, over its pods'
     by_hand: str  # why no patch can set its sizes, if so
-    opted_out: bool = False  # of live sizes
+    wishes: Wishes = Wishes()
+    # The HPA targets that read its requests in a running pod. They are `editable` if `run` may make them absolute.
+    percentages: tuple[HpaTarget, ...] = ()
 
 
 class Inventory(Struct, frozen=True, kw_only=True):
@@ -37,6 +40,7 @@ class Inventory(Struct, frozen=True, kw_only=True):
     workloads: tuple[LiveWorkload, ...]
     pods: tuple[Pod, ...]
     nodes: tuple[Node, ...]
+    as_declared: Mapping[str, Pod] = {}  # by uid: those that kubesnug has resized, with their owners' sizes
     node_annotations: Mapping[str, Mapping[str, str]] = {}
     namespace_labels: Mapping[str, Mapping[str, str]] = {}
     parents: Mapping[Workload, Workload] = {}  # of ReplicaSets and Jobs
@@ -122,7 +126,6 @@ class Plan(Struct, frozen=True, kw_only=True):
     entries: tuple[Entry, ...]  # the biggest saving first
     evidence: Evidence
     settings: Settings
-    tail_share: Amount
     cost: Cost | None  # None for sizes only, or where a note says why not
     notes: tuple[str, ...]
     replicas: Mapping[Workload, ReplicaAdvice | Why] = {}  # the advice, or why there is none; empty for sizes only

@@ -6,16 +6,16 @@ from typing import Literal
 from msgspec import Struct
 
 from kubesnug.model.objects import Workload
-from kubesnug.model.reasons import Why
+from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.sizing import HpaTarget
-from kubesnug.model.units import Amount
+from kubesnug.model.units import NOTHING, Amount
 
 Qos = Literal["Guaranteed", "Burstable", "BestEffort"]
 Confidence = Literal["none", "low", "medium", "high"]
 
 POOLED_ASSUMES = (
-    "Pooled requests assume that kubesnug places the pods and watches each node's load. "
-    "Under kube-scheduler alone, use the stand-alone sizes."
+    "Pooled requests are what `kubesnug run` sets while it places the pods and watches each node's load. "
+    "Patches hold stand-alone sizes, which are safe without it."
 )
 
 
@@ -78,6 +78,11 @@ class Proposal(Struct, frozen=True, kw_only=True):
     notes: tuple[Why, ...]  # about the whole pod
 
     @property
+    def holds_room(self) -> bool:
+        """Its pods are headroom, so neither their size nor their number is waste."""
+        return any(note.reason is Reason.HEADROOM for each in self.containers for note in each.notes)
+
+    @property
     def patch(self) -> dict[str, Size]:
         """The sizes to write into the template, by container."""
         return {
@@ -87,25 +92,31 @@ class Proposal(Struct, frozen=True, kw_only=True):
         }
 
 
+class Pooled(Struct, frozen=True, kw_only=True):
+    """What `run` would set. It is safe only while kubesnug runs, so no patch contains it."""
+
+    sizes: Mapping[str, Size] = {}  # by container; empty while too little is known
+    freed: Amount = NOTHING
+    kept: Amount = NOTHING  # a pod's requests that could not follow its use
+
+
 class WorkloadSizing(Struct, frozen=True, kw_only=True):
     workload: Workload
     patch_target: Workload  # the object that holds the template
-    enrolled: bool
     standalone: Proposal  # safe under kube-scheduler alone
-    pooled: Proposal | None  # only the default rule has one
+    pooled: Pooled = Pooled()
 
     @property
     def chosen(self) -> Proposal:
         """The proposal that patches contain."""
-        return self.pooled if self.pooled is not None and self.enrolled else self.standalone
+        return self.standalone
 
 
 class Sizing(Struct, frozen=True, kw_only=True):
     workloads: tuple[WorkloadSizing, ...]  # by namespace, kind and name
-    tail_share: Amount  # for each resource, the share of a container's own tail that its pooled request holds
 
     @property
     def freed(self) -> Amount:
-        """The net change of the chosen proposals."""
-        freed = [each.chosen.freed for each in self.workloads]
+        """The net change by the patches."""
+        freed = [each.standalone.freed for each in self.workloads]
         return Amount(sum(each.cpu for each in freed), sum(each.memory for each in freed))

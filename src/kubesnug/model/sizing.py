@@ -34,7 +34,7 @@ class Process(Struct, frozen=True, kw_only=True):
     # Searched for a JVM and its flags, the last of which wins: JAVA_TOOL_OPTIONS, JDK_JAVA_OPTIONS and JAVA_OPTS, then
     # command and args, then _JAVA_OPTIONS. It may hold secrets, and never reaches a result.
     command_line: str = ""
-    image: str = ""
+    image: str = ""  # its name, without the registry, the path and the tag
     variables: Mapping[str, str | None] = {}  # None for a value that is kept elsewhere; they too may hold secrets
     env_from: bool = False  # it has more variables, of unknown names
     config_files: bool = False  # it mounts a ConfigMap or a Secret
@@ -97,7 +97,6 @@ class WorkloadSpec(Struct, frozen=True, kw_only=True):
     kept_limits: Kept = {}  # these may still rise after a kill or throttling
     priority: int = 0
     left_alone: Why | None = None  # why no patch may change it, whatever its history
-    enrolled: bool = False
     window: float | None = None  # seconds of history, instead of the setting
     allow_qos_change: bool = False
 

@@ -1,45 +1,22 @@
 import json
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubesnug.adapters.kube.sizes.hpa_targets import ORIGINALS, LiveHpa
-from kubesnug.adapters.kube.surroundings import Surroundings
-from kubesnug.adapters.kube.workloads import schema
-from kubesnug.adapters.kube.workloads.inventory import to_inventory
-from kubesnug.adapters.kube.workloads.listing import Listing
+from kubesnug.adapters.kube.sizes.hpa_targets import ORIGINALS
 from kubesnug.adapters.kube.workloads.selector import parse_selector
 from kubesnug.decisions.sizing.containers.jvm import parse_flags
 from kubesnug.model.constraints import selects
 from kubesnug.model.errors import InputError
 from kubesnug.model.units import DAY, GIB
 from tests.support import manifests
-
-STRUCTS = {"Pod": schema.RunPod, "HPA": LiveHpa, "Quota": schema.KubeQuota}
-
-
-def read(*things):
-    def of(kind):
-        own = [
-            each | {"metadata": {"namespace": "shop", **each["metadata"]}} for each in things if each["kind"] == kind
-        ]
-        return msgspec.convert(own, list[STRUCTS.get(kind, schema.Controller)])
-
-    controllers = {kind: of(kind) for kind in {each["kind"] for each in things} - STRUCTS.keys()}
-    return to_inventory(
-        Listing(controllers, of("Pod"), [], of("HPA"), [], of("Quota"), Surroundings(), frozenset()), ()
-    )
+from tests.support.inventories import owner, read
 
 
 def only(*things):
     (workload,) = read(*things).workloads
     return workload
-
-
-def owner(kind, name):
-    return {"ownerReferences": [{"kind": kind, "name": name, "uid": "1", "controller": True}]}
 
 
 @pytest.mark.parametrize(
@@ -77,7 +54,7 @@ def test_a_request_behind_a_target_that_was_made_absolute_is_not_for_a_patch_to_
 def test_wishes_count_on_the_template_and_on_the_workload():
     api = manifests.deployment("api", metadata={"annotations": {"kubesnug.io/resize": "false"}})
     api["spec"]["template"]["metadata"]["annotations"] = {"kubesnug.io/allow-qos-change": "True"}
-    assert (only(api).opted_out, only(api).spec.allow_qos_change) == (True, True)
+    assert (only(api).wishes.resize, only(api).spec.allow_qos_change) == (False, True)
 
 
 def test_a_running_pod_shows_what_was_injected_and_since_when():

@@ -8,16 +8,27 @@ from kubesnug.model.evidence import Jvm, OomKill, StartUp
 from kubesnug.model.reasons import Reason
 from kubesnug.model.settings.sizing import Rule
 from kubesnug.model.sizing import Probe, Process
-from kubesnug.model.units import DAY, GIB, HOUR, MIB, STEPS_PER_DAY, Amount
+from kubesnug.model.units import DAY, GIB, HOUR, MIB, STEPS_PER_DAY
 from tests.support.builders import NOW
-from tests.support.sizing import STEPS, amounts, make_container, make_history, make_spec, reasons, size
+from tests.support.sizing import (
+    STEPS,
+    amounts,
+    make_container,
+    make_history,
+    make_spec,
+    reasons,
+    size,
+    size_with_limits,
+)
 
 SLOT = np.arange(STEPS)
 DAYS_AGO = (STEPS - 1 - SLOT) // STEPS_PER_DAY
 
 
 def advice(container, history, *, sizing=None, partial=(), **fields):
-    return size(make_spec(container, **fields), history, sizing=sizing, partial=partial).chosen.containers[0]
+    return size_with_limits(make_spec(container, **fields), history, sizing=sizing, partial=partial).chosen.containers[
+        0
+    ]
 
 
 def kill(limit, days_ago=1.0, kills=1):
@@ -44,11 +55,10 @@ def test_sizes_round_up_to_the_regular_ones():
     assert advice(make_container(), make_history(0.6), sizing=regular).recommended.requests == amounts(0.66, 277)
 
 
-@pytest.mark.parametrize("enrolled", [False, True])
 @pytest.mark.parametrize("rule", Rule)
-def test_every_rule_keeps_the_limit_above_a_brief_peak(rule, enrolled):
+def test_every_rule_keeps_the_limit_above_a_brief_peak(rule):
     history = make_history(memory=np.where(SLOT == 100, 1126, 450))
-    app = advice(make_container(limits=(None, 4096)), history, sizing={"rule": rule}, enrolled=enrolled)
+    app = advice(make_container(limits=(None, 4096)), history, sizing={"rule": rule})
     assert 1126 * MIB * 1.1 < app.recommended.limits["memory"] < 2 * GIB
 
 
@@ -149,11 +159,11 @@ def test_any_command_line_can_be_read(words):
     assert min(parse_flags("java " + "".join(words))) >= 0
 
 
-@pytest.mark.parametrize("enrolled", [False, True])
+@pytest.mark.parametrize("limits", [False, True])
 @pytest.mark.parametrize("sampled", [True, False])
-def test_a_kill_proves_more_than_its_limit_whatever_the_samples(sampled, enrolled):
+def test_a_kill_proves_more_than_its_limit_whatever_the_samples(sampled, limits):
     history = make_history(memory=40, when=sampled, oom_kills=(kill(256),))
-    app = advice(make_container((0.1, 128), (None, 256)), history, kind="CronJob", enrolled=enrolled)
+    app = advice(make_container((0.1, 128), (None, 256)), history, kind="CronJob", sizing={"limits": limits})
     assert app.recommended.requests["memory"] == app.recommended.limits["memory"] == 356 * MIB
     assert app.why.reason == Reason.OOM_KILLED
 
@@ -194,12 +204,12 @@ def test_an_old_kill_at_a_small_limit_does_not_cap_what_is_used_now():
     assert advice(make_container((0.1, 8192), (None, 8192)), history).recommended.limits["memory"] > 3200 * MIB
 
 
-@pytest.mark.parametrize("enrolled", [False, True])
+@pytest.mark.parametrize("limits", [False, True])
 @pytest.mark.parametrize("used", [0.2, 0.05])
 @pytest.mark.parametrize("memory_limit", [512, 1024])
-def test_throttled_use_is_a_lower_bound(used, memory_limit, enrolled):
+def test_throttled_use_is_a_lower_bound(used, memory_limit, limits):
     container, history = make_container((0.2, 512), (0.2, memory_limit)), make_history(used, throttled=0.6)
-    app = advice(container, history, sized_at=NOW - DAY, enrolled=enrolled)
+    app = advice(container, history, sized_at=NOW - DAY, sizing={"limits": limits})
     assert (app.why.reason, app.grounds.confidence) == (Reason.THROTTLED, "medium")
     assert app.recommended.limits["cpu"] >= 0.3
     assert app.recommended.requests["cpu"] >= 0.2
@@ -212,13 +222,11 @@ def test_hours_of_throttling_count_and_minutes_do_not(steps, starved):
 
 
 @pytest.mark.parametrize(("when", "days"), [(DAYS_AGO < 2, 2), (DAYS_AGO % 7 < 2, 4)])
-def test_only_pooled_requests_are_cut_on_less_than_a_week(when, days):
-    result = size(make_spec(make_container((1, 1024), (2, 2048)), window=30 * DAY), make_history(when=when))
-    alone, pooled = result.standalone.containers[0], result.pooled.containers[0]
+def test_nothing_is_cut_on_less_than_a_week(when, days):
+    result = size_with_limits(make_spec(make_container((1, 1024), (2, 2048)), window=30 * DAY), make_history(when=when))
+    alone = result.standalone.containers[0]
     assert (alone.recommended, alone.why.reason) == (alone.current, Reason.SHORT_HISTORY)
     assert (alone.grounds.window, alone.grounds.covered) == (30 * DAY, days * DAY)
-    assert pooled.recommended.limits == alone.current.limits
-    assert pooled.recommended.requests["cpu"] < 0.2
 
 
 def test_a_short_history_raises_sizes_but_adds_no_limit():
@@ -227,7 +235,7 @@ def test_a_short_history_raises_sizes_but_adds_no_limit():
 
 
 def test_partial_data_cuts_nothing():
-    app = advice(make_container(limits=(2, 2048)), make_history(), partial=("a store is down",), enrolled=True)
+    app = advice(make_container(limits=(2, 2048)), make_history(), partial=("a store is down",))
     assert (app.recommended, app.why.reason, app.grounds.confidence) == (app.current, Reason.PARTIAL_DATA, "low")
 
 
@@ -264,11 +272,3 @@ def test_a_nightly_job_is_sized_by_its_runs_and_changes_at_the_next():
 def test_a_job_that_ends_between_scrapes_has_not_enough_data(history):
     app = advice(make_container(), history, kind="CronJob")
     assert (app.recommended, app.why.reason) == (None, Reason.NOT_ENOUGH_DATA)
-
-
-def test_a_pooled_request_is_typical_use_plus_the_given_share_of_the_tail():
-    history = make_history(np.where(SLOT % 10 == 0, 1, 0.2), cpu_mean=0.1)
-    result = size(make_spec(make_container((4, 1024)), enrolled=True), history, tail_share=Amount(0.25, 0))
-    assert result.standalone.patch["app"].requests == amounts(1.1, 277)
-    assert result.chosen.patch["app"].requests == amounts(0.35, 200)
-    assert result.chosen.patch["app"].limits == result.standalone.patch["app"].limits

@@ -3,13 +3,30 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kubesnug.decisions.sizing.containers.draft import admitted
+from kubesnug.decisions.sizing.containers.workloads import size_workloads
+from kubesnug.decisions.sizing.live.containers import UNBOUNDED, Sizable, fit
+from kubesnug.decisions.sizing.live.terms import Aim, Terms
 from kubesnug.model.evidence import OomKill, StartUp
-from kubesnug.model.reasons import Reason
-from kubesnug.model.settings.sizing import Rule
+from kubesnug.model.reasons import Reason, Why
+from kubesnug.model.resizing import Lesson, Wishes, size_of
+from kubesnug.model.settings import Settings
+from kubesnug.model.settings.sizing import Rule, SizingSettings
 from kubesnug.model.sizing import HpaTarget, LimitRange, Probe, Process, Quota
 from kubesnug.model.units import DAY, GIB, MIB, STEPS_PER_DAY, Amount
 from tests.support.builders import NOW
-from tests.support.sizing import STEPS, amounts, applied, make_container, make_history, make_spec, reasons, size
+from tests.support.sizing import (
+    STEPS,
+    amounts,
+    applied,
+    make_container,
+    make_evidence,
+    make_history,
+    make_spec,
+    reasons,
+    size,
+    size_with_limits,
+)
 
 HPA = HpaTarget(hpa="api", resource="cpu", utilization=70)
 PROXY = make_container((0.1, 64), name="proxy")
@@ -36,7 +53,7 @@ def test_a_request_stays_when_its_hpa_cannot_change(editable, convert):
 def test_a_limit_stays_above_an_hpas_trigger(resource, trigger):
     target = HpaTarget(hpa="api", resource=resource, utilization=70)
     spec = make_spec(make_container((1, 1000), (1, 1000)), hpa_targets=(target,))
-    assert size(spec, make_history()).chosen.patch["app"].limits[resource] == 1.25 * trigger
+    assert size_with_limits(spec, make_history()).chosen.patch["app"].limits[resource] == 1.25 * trigger
 
 
 @pytest.mark.parametrize(("container", "trigger"), [("", 0.7), ("app", 0.63)])
@@ -68,7 +85,7 @@ def test_an_injected_proxy_is_sized_but_not_patched_and_a_large_init_container_l
 
 def test_an_injected_proxy_is_sized_with_no_pod_running_and_a_removed_container_is_not():
     spec, old = make_spec(make_container((1, 1024), (1, 1024))), make_history(when=np.arange(STEPS) < STEPS - 12)
-    proposal = size(spec, make_history(), proxy=make_history(0.01, 20), removed=old).chosen
+    proposal = size_with_limits(spec, make_history(), proxy=make_history(0.01, 20), removed=old).chosen
     _, proxy = proposal.containers
     assert (proxy.why.reason, proxy.recommended.requests) == (Reason.INJECTED, amounts(0.011, 32))
     assert (list(proposal.patch), proposal.qos_after) == (["app"], "Guaranteed")
@@ -161,14 +178,14 @@ def test_a_container_without_requests_gets_them_and_its_new_class_is_shown():
 
 def test_a_guaranteed_pod_changes_class_only_by_opt_in_and_that_is_shown():
     container, qos = make_container((), (1, 1024)), "Guaranteed"
-    kept = size(make_spec(container, enrolled=True), make_history(np.arange(STEPS) % 2 / 10)).chosen
+    kept = size_with_limits(make_spec(container), make_history(np.arange(STEPS) % 2 / 10)).chosen
     assert (kept.qos_before, kept.qos_after, kept.containers[0].why.reason) == (qos, qos, Reason.QOS_KEPT)
     changed = size(make_spec(container, allow_qos_change=True), make_history()).chosen
     assert (changed.qos_after, reasons(changed)) == ("Burstable", {Reason.QOS_CHANGED})
 
 
 def test_a_burstable_pod_does_not_become_guaranteed_by_chance():
-    proposal = size(make_spec(make_container((0.11, 512), (0.11, 1024))), make_history(0.099)).chosen
+    proposal = size_with_limits(make_spec(make_container((0.11, 512), (0.11, 1024))), make_history(0.099)).chosen
     assert (proposal.qos_after, proposal.patch["app"].requests) == ("Burstable", amounts(0.11, 276))
 
 
@@ -211,20 +228,20 @@ def random_workload(random):
     spec = make_spec(
         *containers,
         processes={"app": process},
+        kept_requests=maybe({}, {}, {("app", maybe("cpu", "memory")): Why(Reason.DOWNWARD_API)}),
         sized_at=NOW - DAY,
         limit_ranges=tuple(each for each in bounds if random.random() < 0.3),
         hpa_targets=maybe((), (target,)),
-        enrolled=maybe(True, False),
     )
     regular = {"cpu_sizes": (0.1, 0.25, 0.5, 1), "memory_sizes": (128 * MIB, 512 * MIB, GIB)}
     return spec, histories, maybe({}, {}, regular)
 
 
 @settings(max_examples=300)
-@given(st.integers(0, 10**9))
-def test_any_proposal_is_valid_keeps_the_qos_class_and_is_final(seed):
+@given(st.integers(0, 10**9), st.booleans())
+def test_any_proposal_is_valid_keeps_the_qos_class_and_is_final(seed, limits):
     spec, histories, sizing = random_workload(np.random.default_rng(seed))
-    proposal = size(spec, **histories, sizing=sizing, tail_share=Amount(0.3, 0.3)).chosen
+    proposal = size(spec, **histories, sizing=sizing | {"limits": limits}).chosen
     assert proposal.qos_after == proposal.qos_before or proposal.qos_before == "BestEffort"
     for before, after in zip(proposal.containers, applied(spec, proposal).template, strict=True):
         if before.container in proposal.patch:
@@ -233,3 +250,44 @@ def test_any_proposal_is_valid_keeps_the_qos_class_and_is_final(seed):
             assert all(0 < request <= after.limits.get(name, request) for name, request in after.requests.items())
             # Admission would fill a missing request from its limit.
             assert after.limits.keys() <= after.requests.keys()
+            for _, resource in spec.kept_requests if after.name == "app" and proposal.qos_after != "Guaranteed" else ():
+                assert after.requests.get(resource) == before.current.requests.get(resource)
+
+
+def assert_no_limit_falls(before, after):
+    assert after.limits.keys() == before.limits.keys()
+    assert all(limit >= before.limits[resource] for resource, limit in after.limits.items())
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 10**9), st.sampled_from(Rule), st.booleans())
+def test_by_default_no_patch_adds_or_lowers_a_limit(seed, rule, any_class):
+    spec, histories, sizing = random_workload(np.random.default_rng(seed))
+    evidence = make_evidence({(spec.workload, name): each for name, each in histories.items()})
+    options = Settings(sizing=SizingSettings(rule=rule, allow_qos_change=any_class, **sizing))
+    for each in size_workloads([spec], evidence, options).workloads[0].standalone.containers:
+        assert_no_limit_falls(each.current, each.recommended or each.current)
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 10**9), st.floats(0, 4), st.floats(0, 4 * GIB), *[st.booleans()] * 4)
+def test_no_live_size_adds_or_lowers_a_limit(seed, cpu, memory, exists, any_class, killed, crowded):
+    spec, _, sizing = random_workload(np.random.default_rng(seed))
+    containers = [container for container, _ in admitted(spec)]
+    asked = {each.name: size_of(each) for each in containers}
+    lesson = Lesson(asked=asked["app"], killed_at=NOW, request=memory, limit=memory, throttled_until=NOW + 1)
+    terms = Terms(
+        workload=spec.workload,
+        wishes=Wishes(allow_qos_change=any_class),
+        lessons={"app": lesson} if killed else {},
+        hpa_targets=spec.hpa_targets,
+        limit_ranges=spec.limit_ranges,
+    )
+    pod = Sizable(
+        containers, asked, exists, room=Amount(0, MIB) if exists and crowded else UNBOUNDED, kept=spec.kept_requests
+    )
+    aim = Aim({"cpu": cpu, "memory": memory}, Why(Reason.FOLLOWS_USE), settled=True)
+    # The option is the plan's alone.
+    sizes = fit(pod, aim, terms, Settings(sizing=SizingSettings(limits=True, **sizing)), NOW).sizes
+    for each in containers:
+        assert_no_limit_falls(each, sizes[each.name])

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from kubesnug.decisions.sizing.containers.workloads import size_workloads
@@ -9,36 +8,13 @@ from kubesnug.model.reasons import Reason
 from kubesnug.model.settings import Settings
 from kubesnug.model.settings.sizing import Rule, SizingSettings
 from kubesnug.model.sizing import Quota
-from kubesnug.model.units import GIB, MIB, STEPS_PER_DAY, Amount
-from tests.support.sizing import STEPS, make_container, make_evidence, make_history, make_spec
+from kubesnug.model.units import GIB, MIB, Amount
+from tests.support.sizing import make_container, make_evidence, make_history, make_spec
 
 
 def plan(specs, histories, settings=None, **options):
     evidence = make_evidence({(spec.workload, "app"): each for spec, each in zip(specs, histories, strict=False)})
     return size_workloads(specs, evidence, settings or Settings(), **options)
-
-
-def bursty(together, **fields):
-    hours = np.arange(STEPS) % STEPS_PER_DAY // 24
-    specs = [make_spec(name=f"w{number:02}", **fields) for number in range(12)]
-    return plan(specs, [make_history(np.where(hours == (0 if together else number), 2, 0.1)) for number in range(12)])
-
-
-def test_tails_pool_only_as_far_as_peaks_fall_apart():
-    assert bursty(together=True).tail_share.cpu == 1
-    apart = bursty(together=False, enrolled=True)
-    requested = sum(each.chosen.pod_after.cpu for each in apart.workloads)
-    assert 2 + 11 * 0.1 < requested < 4
-
-
-def test_tails_pool_less_on_small_nodes():
-    assert bursty(False, node_sizes=(Amount(1.5, 64 * GIB),)).tail_share.cpu > 2 * bursty(False).tail_share.cpu
-
-
-@pytest.mark.parametrize("enrolled", [False, True])
-def test_patches_hold_pooled_requests_only_in_enrolled_namespaces(enrolled):
-    workload = bursty(together=False, enrolled=enrolled).workloads[0]
-    assert (workload.chosen.patch["app"].requests["cpu"] < 2) == enrolled
 
 
 def test_a_plan_that_outgrows_the_nodes_is_refused():
@@ -53,7 +29,11 @@ def test_a_plan_that_outgrows_the_nodes_is_refused():
 
 
 def test_a_memory_floor_above_the_limit_takes_the_limit_along():
-    sizing = plan([make_spec()], [make_history(memory=20)], Settings(min_requests=Amount(0.001, 250 * MIB)))
+    sizing = plan(
+        [make_spec()],
+        [make_history(memory=20)],
+        Settings(min_requests=Amount(0.001, 250 * MIB), sizing=SizingSettings(limits=True)),
+    )
     new = sizing.workloads[0].chosen.patch["app"]
     assert new.requests["memory"] == new.limits["memory"] == 250 * MIB
 

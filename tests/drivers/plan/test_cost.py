@@ -9,6 +9,8 @@ from kubesnug.drivers.plan.room import with_node_sizes
 from kubesnug.model.constraints import Constraints, PodTerm, Requirement, Taint, Toleration
 from kubesnug.model.plan import Filter
 from kubesnug.model.prices import Offer, PriceList
+from kubesnug.model.reasons import Reason, Why
+from kubesnug.model.resizing import Wishes
 from kubesnug.model.units import GIB, Amount
 from tests.support.plans import STEPS, make_nodes, make_plan, make_reading, make_service
 from tests.support.sizing import make_container
@@ -126,7 +128,7 @@ def test_only_an_opt_out_or_an_init_container_that_asks_for_more_counts_in_full(
         return service._replace(live=service.live._replace(spec=spec, example=example))
 
     unwilling = make_service("unwilling", NODES[1:2])
-    unwilling = unwilling._replace(live=unwilling.live._replace(opted_out=True))
+    unwilling = unwilling._replace(live=unwilling.live._replace(wishes=Wishes(resize=False)))
     cost = make_plan(NODES[:2], [with_init("copied", 1), with_init("large", 2), unwilling]).cost
     assert [each.name for each in blockers(cost)["RequestsKept"].workloads] == ["large", "unwilling"]
 
@@ -177,3 +179,14 @@ def test_a_release_does_not_double_the_replicas_and_a_gap_is_not_idle():
     history = PodHistory.unknown(len(counts))._replace(pods=counts)
     assert history.steady(2, throughout=False).pods.tolist() == [0, *[2] * 10, 5, 5, 5, 2, 2, 0]
     assert history.steady(2, throughout=True).pods.tolist() == [*[2] * 11, 5, 5, 5, 2, 2, 2]
+
+
+def test_headroom_counts_in_full_in_the_saving():
+    def cost(kept):
+        room = make_service("room", NODES[:3], (3, 1024), cpu=0.001, memory=1)
+        spec = replace(room.live.spec, kept_requests=kept)
+        return make_plan(NODES[:3], [room._replace(live=room.live._replace(spec=spec))]).cost
+
+    held = cost({("app", resource): Why(Reason.HEADROOM) for resource in ("cpu", "memory")})
+    assert (cost({}).saving > 0, held.saving <= 0) == (True, True)
+    assert [each.name for each in blockers(held)["RequestsKept"].workloads] == ["room"]

@@ -34,7 +34,7 @@ def plan():
         make_service(HOSTILE, nodes[:1], (1, 1024), steps=STEPS, pinned="nothing would replace it"),
         *(make_service(f"idle-{at}", [], (0.1, 256), steps=STEPS) for at in range(120)),
     ]
-    return make_plan(nodes, services)
+    return make_plan(nodes, services, limits=True)
 
 
 @pytest.mark.parametrize("width", [80, 120])

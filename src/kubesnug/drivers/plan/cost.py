@@ -7,7 +7,6 @@ from dataclasses import replace
 import msgspec.structs
 import numpy as np
 
-from kubesnug.decisions.sizing.containers.draft import held_up_by_init
 from kubesnug.drivers.plan import blockers, waste
 from kubesnug.drivers.plan.blockers import Block
 from kubesnug.drivers.plan.history import Histories
@@ -21,14 +20,12 @@ from kubesnug.model.objects import Pod, Shape, Workload
 from kubesnug.model.outcome import Outcome
 from kubesnug.model.plan import Bill, Cost, Entry, Filter, Inventory, Plan
 from kubesnug.model.prices import PriceList, is_spot
-from kubesnug.model.reasons import Reason
 from kubesnug.model.scenario import Scenario, Schedule
 from kubesnug.model.units import CPU, HOUR, NOTHING, STEP, STEPS_PER_DAY, STEPS_PER_HOUR, Amount
 
 LEAST_HISTORY = 4 * HOUR
 # A pod that waits this share of its time has no place. Less is the wait for a new node.
 HOMELESS = 0.05
-_HOLDING_NOTES = (Reason.HPA_READS_IT, Reason.HPA_DEAD)
 
 OnStep = Callable[[float], None]  # takes the share of the replay that is done
 
@@ -104,13 +101,9 @@ def _cost(ground: Ground, plan: Plan, spare: int, on_step: OnStep) -> Cost:
 def _kept(entry: Entry) -> Amount:
     """The requests of a pod that may not follow its use. The replay takes it to use them all."""
     live, sizing = entry
-    if live.opted_out:
-        return sizing.standalone.pod_after
-    proposal = sizing.pooled or sizing.chosen
-    notes = (note for each in proposal.containers for note in each.notes)
-    blocked = proposal.blocked and proposal.blocked.reason is not Reason.ROLLOUT_IN_PROGRESS
-    holds = blocked or proposal.qos_after == "Guaranteed" or any(note.reason in _HOLDING_NOTES for note in notes)
-    return proposal.pod_after if holds or held_up_by_init(live.example) else NOTHING
+    patched = sizing.standalone
+    only_by_patch = not live.wishes.resize or patched.qos_after == "Guaranteed"
+    return patched.pod_after if only_by_patch or patched.holds_room else sizing.pooled.kept
 
 
 def _set_aside_waiting(scenario: Scenario, schedule: Schedule, pods: Sequence[Pod]) -> set[Workload]:

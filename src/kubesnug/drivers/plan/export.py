@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from kubesnug.adapters.traces.scenario import write_scenario
 from kubesnug.drivers.plan.history import Histories
 from kubesnug.drivers.plan.pools import machines
@@ -20,8 +22,10 @@ from kubesnug.model.scenario import Scenario
 def export(folder: Path, reading: Reading, chosen: Filter, prices: PriceList, region: str) -> tuple[Scenario, int]:
     """Also returns how many nodes have a guessed price."""
     histories = Histories(reading.evidence)
-    fleet = machines(reading.inventory, histories, prices)
-    scenario = make_scenario(Ground(reading.inventory, histories, fleet, chosen, prices, region), as_today=False)
+    declared = tuple(reading.inventory.as_declared.get(pod.uid, pod) for pod in reading.inventory.pods)
+    inventory = replace(reading.inventory, pods=declared)
+    fleet = machines(inventory, histories, prices)
+    scenario = make_scenario(Ground(inventory, histories, fleet, chosen, prices, region), as_today=False)
     if not scenario.workloads:
         raise KubesnugError("no workload that passes the filters has a history")
     if not scenario.catalog:

@@ -1,7 +1,10 @@
 """From what was read to a plan."""
 
+from msgspec.structs import replace
+
 from kubesnug.decisions.sizing.containers.workloads import size_workloads
 from kubesnug.drivers.plan import gaps
+from kubesnug.drivers.plan.pooled import pooled_sizes
 from kubesnug.drivers.plan.reading import Reading
 from kubesnug.drivers.plan.room import unrequested, with_node_sizes
 from kubesnug.model.errors import KubesnugError
@@ -11,17 +14,21 @@ from kubesnug.model.settings import Settings
 
 def plan_sizes(reading: Reading, chosen: Filter, settings: Settings) -> Plan:
     """All that was read is sized, so that a kind or a selector does not change any size."""
-    inventory, evidence = reading
+    inventory, evidence, _ = reading
     live = {each.spec.workload: each for each in inventory.workloads if chosen.passes(each.spec.workload, each.labels)}
     if not live:
         raise KubesnugError(_nothing_chosen(inventory, chosen))
     sizing = size_workloads(with_node_sizes(inventory), evidence, settings, unrequested=unrequested(inventory))
-    entries = [Entry(live[each.workload], each) for each in sizing.workloads if each.workload in live]
+    pooled = pooled_sizes(reading, settings)
+    entries = [
+        Entry(live[each.workload], replace(each, pooled=pooled.get(each.workload, each.pooled)))
+        for each in sizing.workloads
+        if each.workload in live
+    ]
     return Plan(
         entries=tuple(sorted(entries, key=_saving, reverse=True)),
         evidence=evidence,
         settings=settings,
-        tail_share=sizing.tail_share,
         cost=None,
         notes=tuple(gaps.notes(inventory, evidence, filtered=bool(chosen.namespaces))),
     )
@@ -29,7 +36,7 @@ def plan_sizes(reading: Reading, chosen: Filter, settings: Settings) -> Plan:
 
 def _saving(entry: Entry) -> tuple[float, float]:
     """What has no pods now frees nothing, and is ranked by what one pod would."""
-    proposal = entry.sizing.chosen
+    proposal = entry.sizing.standalone
     return worth(proposal.freed), worth(proposal.pod_before) - worth(proposal.pod_after)
 
 

@@ -1,7 +1,10 @@
 """Reads what a cluster runs, and then its history."""
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kubesnug.adapters.kube.access import Access
 from kubesnug.adapters.kube.client import Kube
@@ -9,17 +12,28 @@ from kubesnug.adapters.kube.workloads.inventory import read_inventory
 from kubesnug.adapters.metrics.access import Access as PrometheusAccess
 from kubesnug.adapters.metrics.endpoint import Endpoint
 from kubesnug.adapters.metrics.owners import Live
-from kubesnug.adapters.metrics.reader import Prometheus
+from kubesnug.adapters.metrics.reader import RECENT, Prometheus
 from kubesnug.adapters.metrics.service_proxy import find_endpoint
 from kubesnug.adapters.metrics.survey import NoDataError
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.evidence import Evidence
 from kubesnug.model.plan import Inventory
+from kubesnug.model.readings import Backfill, Readings
+from kubesnug.model.units import MINUTE
+
+
+class Recent(NamedTuple):
+    """What `run` reads beside the workloads' history."""
+
+    time: float = 0.0
+    readings: Readings = Readings()
+    nodes: Sequence[Backfill[str]] = ()  # of the last day, and of the last minutes
 
 
 class Reading(NamedTuple):
     inventory: Inventory
     evidence: Evidence
+    recent: Recent = Recent()
 
 
 async def read_cluster(
@@ -30,7 +44,23 @@ async def read_cluster(
         if not (inventory.workloads or inventory.problems):
             raise KubesnugError(f"there is no workload in {', '.join(inventory.scope) or 'the cluster'}")
         endpoint = await find_endpoint(prometheus, kube, now)
-        return Reading(inventory, await read_evidence(endpoint, inventory, window, now))
+        evidence = await read_evidence(endpoint, inventory, window, now)
+        return Reading(inventory, evidence, await _read_recent(endpoint, inventory, now))
+
+
+async def _read_recent(endpoint: Endpoint, inventory: Inventory, now: float) -> Recent:
+    nodes = inventory.nodes
+    async with Prometheus(endpoint) as prometheus:
+        try:
+            readings = await prometheus.current(nodes, now)
+        except NoDataError:  # the history has ended, which a note says
+            return Recent(now)
+        readings = replace(readings, containers=await prometheus.current_by_container(now))
+        day, minutes = (
+            await prometheus.node_history(nodes, now),
+            await prometheus.node_history(nodes, now, RECENT, MINUTE),
+        )
+    return Recent(now, readings, (day, minutes))
 
 
 async def read_evidence(endpoint: Endpoint, inventory: Inventory, window: float, now: float) -> Evidence:

@@ -4,11 +4,16 @@ from msgspec.structs import replace
 
 from kubesnug.decisions.replicas.advice import advise_replicas
 from kubesnug.model.plan import Plan
+from kubesnug.model.reasons import Reason, Why
+
+HEADROOM = Why(Reason.HEADROOM, "its pods hold room for others, so their number does not follow their load")
 
 
 def with_replicas(plan: Plan) -> Plan:
     advice = {
-        sizing.workload: advise_replicas(live.spec, sizing, plan.evidence, plan.settings)
+        sizing.workload: HEADROOM
+        if sizing.standalone.holds_room
+        else advise_replicas(live.spec, sizing, plan.evidence, plan.settings)
         for live, sizing in plan.entries
     }
     return replace(plan, replicas=advice)

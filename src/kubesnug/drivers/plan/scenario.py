@@ -49,7 +49,7 @@ def make_scenario(ground: Ground, *, as_today: bool) -> Scenario:
         pods += replicas
         if len(pods) * histories.steps > MOST_POD_STEPS:
             raise KubesnugError(f"a replay holds at most {MOST_POD_STEPS:,} pod-steps; choose a shorter --window")
-        columns.append(history.by_pod(replicas[0].requests))
+        columns.append(history.by_pod(replicas[0].asked or replicas[0].requests))
     return Scenario(
         name="this cluster",
         workloads=tuple(pod.uid for pod in pods),

@@ -23,6 +23,7 @@ class Rule(StrEnum):
 class SizingSettings(Struct, frozen=True, kw_only=True, rename="camel"):
     rule: Annotated[Rule, about("How `plan` turns a container's history into a size.")] = Rule.POOLED
     window: Annotated[Duration, about("How much history counts, unless a workload has its own window.")] = 14 * DAY
+    limits: Annotated[bool, about("Whether `plan` may add and lower limits, as with `--limits`.")] = False
     min_cpu_limit: Annotated[Cores, about("No CPU limit is cut below this.")] = 0.1
     min_memory_limit: Annotated[Bytes, about("No memory limit is set below this.")] = 16 * MIB
     tolerance: Annotated[Percent, about("A cut smaller than this is not proposed.")] = 10.0

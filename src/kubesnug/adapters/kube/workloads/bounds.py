@@ -15,11 +15,17 @@ from kubesnug.model.sizing import HpaTarget, LimitRange, Quota
 class Bounds:
     def __init__(self, listing: Listing) -> None:
         self.hpa_targets: defaultdict[Workload, tuple[HpaTarget, ...]] = defaultdict(tuple)
+        self.percentages: defaultdict[Workload, tuple[HpaTarget, ...]] = defaultdict(tuple)
         self.on_other_metrics: set[Workload] = set()
         self.limit_ranges: defaultdict[str, tuple[LimitRange, ...]] = defaultdict(tuple)  # by namespace
         self._quotas: defaultdict[str, list[KubeQuota]] = defaultdict(list)
         for hpa in listing.hpas:
             self.hpa_targets[hpa.workload] += _targets(hpa)
+            self.percentages[hpa.workload] += tuple(
+                replace(each.original, editable=each.original.editable and not each.reverted)
+                for each in hpa.targets()
+                if each.converted is None
+            )
             if not all(metric.resource or metric.container_resource for metric in hpa.spec.metrics):
                 self.on_other_metrics.add(hpa.workload)
         for bounds in listing.limit_ranges:

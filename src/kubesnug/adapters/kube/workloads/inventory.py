@@ -1,36 +1,47 @@
 """From listed objects to workloads: each controller, and then every other owner of a pod."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from kubesnug.adapters.kube.client import Kube
-from kubesnug.adapters.kube.convert import to_node, to_pod
-from kubesnug.adapters.kube.enrolment import SYSTEM_NAMESPACES, has_default_scheduler, is_enrolled, is_mirror
+from kubesnug.adapters.kube.convert import to_node, to_pod, written_containers
+from kubesnug.adapters.kube.enrolment import SYSTEM_NAMESPACES, has_default_scheduler, is_mirror
 from kubesnug.adapters.kube.schema import Meta, Object, Owner
+from kubesnug.adapters.kube.sizes.originals import claimed_record
 from kubesnug.adapters.kube.sizes.wishes import read_wishes
-from kubesnug.adapters.kube.workloads import releases
+from kubesnug.adapters.kube.workloads import copies, releases
 from kubesnug.adapters.kube.workloads.bounds import Bounds
+from kubesnug.adapters.kube.workloads.kept import kept_limits, kept_requests
 from kubesnug.adapters.kube.workloads.listing import Listing, list_objects
 from kubesnug.adapters.kube.workloads.processes import processes
 from kubesnug.adapters.kube.workloads.schema import Controller, RunPod, RunSpec
 from kubesnug.model.errors import ServiceError
 from kubesnug.model.notation import format_duration, parse_duration, quote
-from kubesnug.model.objects import Pod, Workload
+from kubesnug.model.objects import Container, Pod, Workload
 from kubesnug.model.plan import LONGEST_WINDOW, Inventory, LiveWorkload
-from kubesnug.model.resizing import Wishes
+from kubesnug.model.reasons import Reason, Why
+from kubesnug.model.resizing import Wishes, size_of
 from kubesnug.model.sizing import BATCH_KINDS, WorkloadSpec
-from kubesnug.model.units import HOUR
+from kubesnug.model.units import HOUR, RESOURCES, Amount
 
 WINDOW = "kubesnug.io/window"
 ESSENTIAL = frozenset({"pods", "deployments"})  # with neither, there is nothing to size
+SYSTEM = Why(Reason.SYSTEM_NAMESPACE, "the cluster depends on it, and its provider or its installer sets its sizes")
 
 
 class _Replica(NamedTuple):
     pod: Pod
     run: RunSpec
+    declared: Pod  # with its owner's sizes
+
+    @property
+    def containers(self) -> tuple[Container, ...]:
+        """With their owner's requests, and the limits that they run at."""
+        pairs = zip(self.declared.containers, self.pod.containers, strict=True)
+        return tuple(replace(own, limits=running.limits) for own, running in pairs)
 
 
 async def read_inventory(kube: Kube, namespaces: Sequence[str] = (), *, whole_cluster: bool = False) -> Inventory:
@@ -61,20 +72,23 @@ class _Reader:
             for each in found
         }
         # An object that lends its template is part of the borrower, with all its pods and history.
-        self._borrowers = {lender: own for own, each in self._controllers.items() if (lender := _lender(each))}
+        self._lenders = copies.lenders(self._controllers)
+        self._borrowers = {lender: own for own, lender in self._lenders.items()}
         self._replicas: defaultdict[Workload, list[_Replica]] = defaultdict(list)  # oldest first
         for each in sorted(listing.pods, key=lambda pod: (pod.metadata.created, pod.metadata.name)):
             pod = self._pod(each)
             workload = self._borrowers.get(pod.workload, pod.workload)
-            self._replicas[workload].append(_Replica(replace(pod, workload=workload), each.spec))
+            self._replicas[workload].append(_replica(replace(pod, workload=workload), each))
 
     def inventory(self, scope: tuple[str, ...]) -> Inventory:
         listing = self._listing
-        workloads = tuple(self._workloads())
+        workloads = copies.leave_shared(tuple(self._workloads()))
+        replicas = [each for group in self._replicas.values() for each in group]
         parents = {child: self._borrowers.get(parent, parent) for child, parent in listing.around.parents().items()}
         return Inventory(
             workloads=workloads,
-            pods=tuple(each.pod for replicas in self._replicas.values() for each in replicas),
+            pods=tuple(each.pod for each in replicas),
+            as_declared={each.pod.uid: each.declared for each in replicas if each.declared is not each.pod},
             nodes=tuple(map(to_node, listing.nodes)),
             node_annotations={node.metadata.name: node.metadata.annotations for node in listing.nodes},
             namespace_labels={name: each.metadata.labels for name, each in listing.around.namespaces.items()},
@@ -89,7 +103,7 @@ class _Reader:
             controller = self._controllers.get(workload)
             if controller and workload.kind == "Job" and controller.metadata.controller:
                 continue  # one run of a CronJob or of another owner
-            holder = controller and self._controllers.get(_lender(controller) or workload)
+            holder = controller and self._controllers.get(self._lenders.get(workload, workload))
             try:
                 if controller and holder:
                     yield self._controlled(workload, controller, holder)
@@ -110,35 +124,36 @@ class _Reader:
         untouched = holder.metadata.generation == 1 and _runs_at_written_limits(spec)
         spec = replace(
             spec,
-            template_owner=_lender(controller),
+            template_owner=self._lenders.get(workload),
             sized_at=0.0 if untouched else spec.sized_at,
             replicas=count,
             surge=releases.surge(kind, controller, count),
-            rolling_out=releases.rolling_out(controller),
+            rolling_out=releases.rolling_out(controller) or copies.in_analysis(controller, holder),
             window=self._window(workload, meta.annotations.get(WINDOW)),
             allow_qos_change=wishes.allow_qos_change,
-            enrolled=spec.enrolled and wishes.resize,
         )
         if operator := holder.metadata.controller:
             by_hand = f"{operator.kind} {operator.name} writes its template, so set the sizes there"
         else:
             by_hand = "a Job's template cannot change, so set the sizes where it is made" if kind == "Job" else ""
-        return LiveWorkload(spec, example, template.metadata.labels | meta.labels, by_hand, opted_out=not wishes.resize)
+        labels = template.metadata.labels | meta.labels
+        return LiveWorkload(spec, example, labels, by_hand, wishes, self._bounds.percentages[workload])
 
     def _from_pods(self, workload: Workload) -> LiveWorkload:
-        pod, run = self._replicas[workload][-1]
-        return LiveWorkload(self._spec(pod, run), pod, pod.labels, "set the sizes where its pods are made")
+        _, run, pod = self._replicas[workload][-1]
+        by_hand, percentages = "set the sizes where its pods are made", self._bounds.percentages[workload]
+        return LiveWorkload(self._spec(pod, run), pod, pod.labels, by_hand, percentages=percentages)
 
     def _spec(self, example: Pod, run: RunSpec) -> WorkloadSpec:
         workload, namespace = example.workload, example.namespace
         replicas = [each for each in self._replicas.get(workload, ()) if not each.pod.terminating]
-        newest = replicas[-1] if replicas else _Replica(example, run)
-        sizes = [(each.requests, each.limits) for each in newest.pod.containers]
-        alike = (pod for pod, _ in replicas if [(each.requests, each.limits) for each in pod.containers] == sizes)
+        newest = replicas[-1] if replicas else _Replica(example, run, example)
+        sizes = list(map(size_of, newest.containers))
+        alike = (each.pod for each in replicas if list(map(size_of, each.containers)) == sizes)
         return WorkloadSpec(
             workload=workload,
             template=example.containers,
-            running=newest.pod.containers if replicas else (),
+            running=newest.containers if replicas else (),
             sized_at=min((pod.started for pod in alike if pod.started is not None), default=None),
             processes=processes(run) | processes(newest.run),
             overhead=newest.pod.overhead,
@@ -148,7 +163,10 @@ class _Reader:
             other_metrics=workload in self._bounds.on_other_metrics,
             limit_ranges=self._bounds.limit_ranges[namespace],
             quotas=self._bounds.quotas(namespace, newest.run),
-            enrolled=is_enrolled(namespace, self._listing.around.labels_of(namespace)) and example.managed,
+            kept_requests={**kept_requests(run), **kept_requests(newest.run)},
+            kept_limits={**kept_limits(run), **kept_limits(newest.run)},
+            priority=newest.run.priority,
+            left_alone=SYSTEM if namespace in SYSTEM_NAMESPACES else None,
         )
 
     def _pod(self, pod: RunPod) -> Pod:
@@ -178,9 +196,27 @@ class _Reader:
         return None
 
 
-def _lender(controller: Controller) -> Workload | None:
-    reference = controller.spec.workload_ref
-    return reference.beside(controller.metadata) if reference else None
+def _replica(pod: Pod, source: RunPod) -> _Replica:
+    """A reader may not have the seal's key. A forged record says no more than its author could write as a size."""
+    if (record := claimed_record(source.metadata)) is None:
+        return _Replica(pod, source.spec, pod)
+    written = written_containers(source)
+    originals = record.originals({each.name: size_of(each) for each in written})
+    containers = tuple(
+        replace(
+            each,
+            requests={**_others(each.requests), **originals[each.name].requests},
+            limits={**_others(each.limits), **originals[each.name].limits},
+        )
+        for each in written
+    )
+    declared = replace(pod, containers=containers)
+    sizes = {"asked": declared.requests, "declared": Amount(*map(max, declared.requests, pod.requests))}
+    return _Replica(replace(pod, **sizes), source.spec, declared)
+
+
+def _others(amounts: Mapping[str, float]) -> dict[str, float]:
+    return {name: amount for name, amount in amounts.items() if name not in RESOURCES}
 
 
 def _runs_at_written_limits(spec: WorkloadSpec) -> bool:

@@ -1,5 +1,6 @@
 """A container's size while guards and bounds work on it."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -37,6 +38,11 @@ class Draft:
     @property
     def changed(self) -> bool:
         return self.requests != self.current.requests or self.limits != self.current.limits
+
+    @property
+    def limit_falls(self) -> bool:
+        """A first limit counts too."""
+        return any(limit < self.current.limits.get(resource, math.inf) for resource, limit in self.limits.items())
 
     def note(self, reason: Reason, detail: str, **numbers: float) -> None:
         if (why := Why(reason, detail, numbers)) not in self.notes:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from kubesnug.decisions.sizing.containers import rounding
 from kubesnug.decisions.sizing.containers.draft import Draft
+from kubesnug.model.objects import Container
 from kubesnug.model.reasons import Reason
 from kubesnug.model.recommendations import HpaChange
 from kubesnug.model.settings.sizing import SizingSettings
@@ -45,6 +46,10 @@ def change(target: HpaTarget, drafts: Sequence[Draft]) -> HpaChange | None:
         detail = f"HPA {target.hpa} must get an absolute target with this change"
         draft.note(Reason.HPA_CONVERTED, detail, **{f"target_{resource}": trigger})
     return HpaChange(target, trigger)
+
+
+def trigger_of(target: HpaTarget, containers: Sequence[Container]) -> float | None:
+    return _trigger(target, _read_by(target, [Draft.of(each, injected=False) for each in containers]))
 
 
 def _read_by(target: HpaTarget, drafts: Sequence[Draft]) -> list[Draft]:

@@ -44,6 +44,14 @@ def violation(spec: WorkloadSpec, drafts: Sequence[Draft]) -> Why | None:
     return None
 
 
+def lowered_limit(drafts: Sequence[Draft]) -> Why | None:
+    """For where no limit may fall. A LimitRange that is newer than the pod would have one do so."""
+    for draft in drafts:
+        if draft.limit_falls:
+            return Why(Reason.LIMIT_RANGE_MAX, f"a limit of {draft.current.name} is above a LimitRange's maximum")
+    return None
+
+
 class _Bounder:
     def __init__(self, spec: WorkloadSpec, drafts: Sequence[Draft], resource: str) -> None:
         self._spec, self._drafts, self._resource = spec, drafts, resource

@@ -1,22 +1,24 @@
 """What one container needs, by its own history."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from kubesnug.decisions.sizing.containers import jvm, rounding, start_up
+from kubesnug.decisions.sizing.containers import budgets, rounding, start_up
 from kubesnug.decisions.sizing.containers.draft import Draft
 from kubesnug.decisions.sizing.containers.observed import FULL_WEEK, Observed
 from kubesnug.decisions.sizing.rules import vpa
-from kubesnug.model.reasons import Reason
+from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.settings import Settings
 from kubesnug.model.settings.sizing import Rule
 from kubesnug.model.sizing import Process
-from kubesnug.model.units import DAY, GIB, RESOURCES, Amount
+from kubesnug.model.units import DAY, GIB, RESOURCES
 
 _STARVED_RAISE = 1.5
 _CPU_LIMIT_MARGIN = 1.25
 _PEAK_MARGIN = 1.15
 _BURST_MARGIN = 2  # a step's mean hides the bursts that a CPU limit would cut off
+_LEAST_GROWTH = 0.05  # of the peak; the margins hold less
 
 
 def oom_ceiling(first_killed: float, settings: Settings) -> float:
@@ -29,8 +31,9 @@ class Needs(NamedTuple):
     observed: Observed
     process: Process
     settings: Settings
-    tail_share: Amount | None  # None for stand-alone sizes
     guaranteed: bool  # requests must stay equal to limits
+    kept_requests: Mapping[str, Why]  # by resource
+    kept_limits: Mapping[str, Why]
 
     def apply(self) -> None:
         draft, grounds = self.draft, self.observed.grounds
@@ -44,13 +47,20 @@ class Needs(NamedTuple):
         if grounds.by_rule and grounds.partial:
             draft.note(Reason.PARTIAL_DATA, "part of the history is missing, so nothing is cut")
         elif grounds.by_rule and grounds.covered < FULL_WEEK:
-            detail = "limits and stand-alone requests are not cut on less than a week"
+            detail = "no patch cuts a size on less than a week"
             draft.note(Reason.SHORT_HISTORY, detail, days=grounds.covered / DAY)
         demand, ceiling = self._after_kills()
         if "cpu" in draft.open:
             self._cpu()
         if "memory" in draft.open:
             self._memory(demand, ceiling)
+        for resource, why in self.kept_requests.items():
+            draft.notes.append(why)
+            draft.requests.pop(resource, None)
+            if resource in draft.current.requests:
+                draft.requests[resource] = draft.current.requests[resource]
+        if self.settings.sizing.limits:
+            draft.notes += self.kept_limits.values()
 
     def _cpu(self) -> None:
         signals = self.observed.signals
@@ -59,20 +69,22 @@ class Needs(NamedTuple):
             self.draft.note(Reason.THROTTLED, detail, throttled_share=signals.throttled_share or 0)
         # No CPU limit is added: it would throttle the container while its node has CPU to spare.
         if current := self.draft.limits.get("cpu"):
-            self.draft.set_limit("cpu", self._cpu_limit(current))
-        self._request("cpu", may_cut=not signals.starved)
+            limit, kept = self._cpu_limit(current), self.kept_requests.get("cpu")
+            whole = kept and kept.reason is Reason.WHOLE_CORES
+            self.draft.set_limit("cpu", float(math.ceil(limit)) if whole else limit)
+        self._request("cpu", self.observed.grounds.by_rule["cpu"], may_cut=not signals.starved)
 
     def _cpu_limit(self, current: float) -> float:
-        (grounds, signals, _), sizing = self.observed, self.settings.sizing
+        grounds, signals, sizing = self.observed.grounds, self.observed.signals, self.settings.sizing
         steady = max(grounds.by_rule["cpu"], self.settings.min_requests.cpu)
         start = start_up.cpu_bounds(self.process, signals)
         if self.guaranteed:
             lowest = max(grounds.peak["cpu"] * _BURST_MARGIN, sizing.min_cpu_limit)
-            may_cut = self._trusts(FULL_WEEK) and not signals.starved
+            may_cut = self._sizes_limit("cpu") and self._trusts() and not signals.starved
             keep = max(lowest, start.keep)
             wanted = max(steady, keep) if keep < current else steady
             limit = rounding.settle("cpu", current, wanted, sizing, may_cut=may_cut and keep < current)
-            bounded = start.keep > max(steady, lowest)
+            bounded = self._sizes_limit("cpu") and start.keep > max(steady, lowest)
         else:
             limit = self._at_least("cpu", current, steady * _CPU_LIMIT_MARGIN) if current < steady else current
             bounded = False
@@ -82,26 +94,42 @@ class Needs(NamedTuple):
         return self._at_least("cpu", limit, max(start.raise_to, starved))
 
     def _memory(self, demand: float, ceiling: float) -> None:
-        draft, (grounds, signals, _), sizing = self.draft, self.observed, self.settings.sizing
-        cooling = signals.since_kill < sizing.oom_cool_off
-        current = draft.limits.get("memory")
+        draft, grounds = self.draft, self.observed.grounds
+        cooling = self.observed.signals.since_kill < self.settings.sizing.oom_cool_off
         if "memory" in grounds.by_rule:
-            may_cut = not cooling and self._trusts(FULL_WEEK)
-            wanted = grounds.by_rule["memory"]
-            if sizing.rule is not Rule.POOLED:
-                wanted = max(wanted, grounds.peak["memory"] * _PEAK_MARGIN)
-            limit = jvm.memory_limit(draft, self.process.command_line, signals.jvm, wanted)
-            # A first limit is a cut too.
-            if limit is not None and (current or may_cut):
-                floor = max(sizing.min_memory_limit, self.settings.min_requests.memory)
-                limit = min(max(limit, demand, floor), max(ceiling, current or math.inf))
-                draft.set_limit("memory", rounding.settle("memory", current, limit, sizing, may_cut=may_cut))
-            self._request("memory", may_cut=not cooling, least=demand)
+            growth, by_rule = self._growth(), grounds.by_rule["memory"]
+            if self._sizes_limit("memory"):
+                self._memory_limit(growth, demand, ceiling, may_cut=not cooling and self._trusts())
+            if by_rule + growth > rounding.CLOSE_ABOVE * draft.limits.get("memory", math.inf) and not demand:
+                draft.note(Reason.NEAR_LIMIT, "the memory limit leaves little room", needed_memory=by_rule + growth)
+            self._request("memory", max(by_rule + growth, demand), may_cut=not cooling)
         if demand:
             if "memory" in draft.limits:
                 draft.set_limit("memory", self._at_least("memory", draft.limits["memory"], demand))
             request = self._at_least("memory", draft.requests.get("memory", 0), demand)
             draft.requests["memory"] = min(request, draft.limits.get("memory", request))
+
+    def _growth(self) -> float:
+        growth, peak = self.observed.growth, self.observed.grounds.peak["memory"]
+        if growth <= _LEAST_GROWTH * peak:
+            return 0
+        if growth := max(min(growth, budgets.most_memory(self.process) - self.observed.grounds.by_rule["memory"]), 0):
+            self.draft.note(
+                Reason.GROWING, "its memory grows steadily, and the size allows for that", more_memory=growth
+            )
+        return growth
+
+    def _memory_limit(self, growth: float, demand: float, ceiling: float, *, may_cut: bool) -> None:
+        draft, grounds, sizing = self.draft, self.observed.grounds, self.settings.sizing
+        current, wanted = draft.limits.get("memory"), grounds.by_rule["memory"]
+        if sizing.rule is not Rule.POOLED:
+            wanted = max(wanted, grounds.peak["memory"] * _PEAK_MARGIN)
+        limit = budgets.memory_limit(draft, self.process, self.observed.signals.jvm, wanted + growth)
+        # A first limit is a cut too.
+        if limit is not None and (current or may_cut):
+            floor = max(sizing.min_memory_limit, self.settings.min_requests.memory)
+            limit = min(max(limit, demand, floor), max(ceiling, current or math.inf))
+            draft.set_limit("memory", rounding.settle("memory", current, limit, sizing, may_cut=may_cut))
 
     def _after_kills(self) -> tuple[float, float]:
         """The memory that OOM kills prove to be needed, and the most that it may then be raised to."""
@@ -118,21 +146,21 @@ class Needs(NamedTuple):
             self.draft.note(Reason.OOM_KILLED, "memory goes above the kill", kills=kills, killed_at_memory=max(sizes))
         return min(demand, ceiling), ceiling
 
-    def _request(self, resource: str, *, may_cut: bool, least: float = 0) -> None:
-        draft, grounds, index = self.draft, self.observed.grounds, RESOURCES.index(resource)
-        wanted = grounds.by_rule[resource]
-        if self.tail_share is not None:
-            typical = min(grounds.typical[resource], wanted)
-            wanted = typical + self.tail_share[index] * (wanted - typical)
-        if max(wanted, least) < (floor := self.settings.min_requests[index]):
+    def _request(self, resource: str, wanted: float, *, may_cut: bool) -> None:
+        draft = self.draft
+        if wanted < (floor := self.settings.min_requests[RESOURCES.index(resource)]):
             draft.note(Reason.AT_FLOOR, f"the {resource} request is at its floor")
-        may_cut &= self._trusts(FULL_WEEK if self.tail_share is None else self.settings.probation)
-        current, wanted = draft.current.requests.get(resource), max(wanted, least, floor)
+        may_cut &= self._trusts()
+        current, wanted = draft.current.requests.get(resource), max(wanted, floor)
         request = rounding.settle(resource, current, wanted, self.settings.sizing, may_cut=may_cut)
         draft.requests[resource] = min(request, draft.limits.get(resource, request))
 
-    def _trusts(self, seconds: float) -> bool:
-        return self.observed.grounds.covered >= seconds and not self.observed.grounds.partial
+    def _sizes_limit(self, resource: str) -> bool:
+        """Otherwise only a kill or throttling changes the limit, and only upwards."""
+        return self.settings.sizing.limits and resource not in {*self.kept_requests, *self.kept_limits}
+
+    def _trusts(self) -> bool:
+        return self.observed.grounds.covered >= FULL_WEEK and not self.observed.grounds.partial
 
     def _at_least(self, resource: str, amount: float, least: float) -> float:
         return max(amount, rounding.regular(resource, least, self.settings.sizing)) if least > amount else amount

@@ -3,32 +3,33 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
 from kubesnug.decisions.sizing.containers.draft import admitted
-from kubesnug.decisions.sizing.containers.pooling import Pool
 from kubesnug.decisions.sizing.containers.signals import NO_SIGNALS, Signals, read_signals
 from kubesnug.decisions.sizing.rules import by_name, headroom, series
 from kubesnug.model.arrays import Floats, Ints, Mask
 from kubesnug.model.evidence import ContainerEvidence, Evidence
 from kubesnug.model.objects import Container, Workload
 from kubesnug.model.recommendations import Confidence, Grounds
-from kubesnug.model.settings.sizing import Rule, SizingSettings
+from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.sizing import WorkloadSpec
-from kubesnug.model.units import CPU, DAY, HOUR, MEMORY, RESOURCES, STEP, STEPS_PER_DAY, Amount
+from kubesnug.model.units import CPU, DAY, HOUR, MEMORY, RESOURCES, STEP, STEPS_PER_DAY
 
 FULL_WEEK = 7 * DAY - HOUR  # a window of exactly a week loses a little at its ends
 _LEAST_SAMPLES = 6
 _SLOTS_AT_ONCE = 2**21  # bounds the working memory
+# Growth is steady if it shows in so many days, or quarters of a day. It is expected to go on for twice as long.
+_PERIODS = 7
 
 
 class Observed(NamedTuple):
     grounds: Grounds
     signals: Signals = NO_SIGNALS
     scant: tuple[str, ...] = ()  # resources that it used too briefly to be measured
+    growth: float = 0.0  # how far steady growth will take its memory beyond its peak
 
 
 class _Row(NamedTuple):
@@ -44,8 +45,7 @@ class _Row(NamedTuple):
 
 def observe(
     specs: Sequence[WorkloadSpec], evidence: Evidence, settings: SizingSettings
-) -> tuple[Mapping[Workload, Mapping[str, Observed]], Amount]:
-    """Every container's numbers, and the share of their tails that is left when they pool."""
+) -> Mapping[Workload, Mapping[str, Observed]]:
     found: defaultdict[Workload, dict[str, Observed]] = defaultdict(dict)
     by_length: defaultdict[int, list[_Row]] = defaultdict(list)
     for spec in specs:
@@ -56,23 +56,19 @@ def observe(
             else:
                 scant = RESOURCES if _runs_briefly(spec, container) else ()
                 found[spec.workload][container.name] = Observed(Grounds(window=window), scant=scant)
-    nodes = {size for spec in specs for size in spec.node_sizes}
-    pool = Pool(Amount(*map(median, zip(*nodes, strict=True))) if nodes else None)
     for slots, rows in by_length.items():
         at_once = max(_SLOTS_AT_ONCE // slots, 1)
         for batch in (rows[start : start + at_once] for start in range(0, len(rows), at_once)):
-            for row, observed in zip(batch, _observe(batch, slots, evidence, settings, pool), strict=True):
+            for row, observed in zip(batch, _observe(batch, slots, evidence, settings), strict=True):
                 found[row.spec.workload][row.container.name] = observed
-    return found, pool.share()
+    return found
 
 
 def _runs_briefly(spec: WorkloadSpec, container: Container) -> bool:
     return spec.batch or container.role == "init"
 
 
-def _observe(
-    rows: Sequence[_Row], slots: int, evidence: Evidence, settings: SizingSettings, pool: Pool
-) -> Iterator[Observed]:
+def _observe(rows: Sequence[_Row], slots: int, evidence: Evidence, settings: SizingSettings) -> Iterator[Observed]:
     busiest = np.array([(_cpu(row, slots), row.history.memory[-slots:]) for row in rows], np.float32)
     average = busiest.copy()
     np.minimum(busiest[:, CPU], [row.history.cpu_mean[-slots:] for row in rows], out=average[:, CPU])
@@ -84,8 +80,7 @@ def _observe(
     enough = (samples >= _LEAST_SAMPLES) & ~np.isnan(by_rule)
     # A run too short for a CPU rate was only glimpsed, and its memory peak was missed as well.
     enough[brief & ~enough[:, CPU]] = False
-    pooled = enough.all(axis=1) & ~brief & (settings.rule is Rule.POOLED)
-    pool.add(busiest[pooled], typical[pooled], by_rule[pooled])
+    growth = _growth(busiest[:, MEMORY]).tolist()
 
     covered = np.where(enough, _covered(busiest, brief), np.inf).min(axis=1)
     figures = np.stack([series.mean(average), typical, series.peak(busiest), by_rule], axis=1).tolist()
@@ -110,13 +105,27 @@ def _observe(
             confidence=_confidence(seconds, len(known), partial, signals),
         )
         scant = tuple(name for index, name in enumerate(RESOURCES) if row.brief or samples[number, index])
-        yield Observed(grounds, signals, scant)
+        yield Observed(grounds, signals, scant, growth[number])
 
 
 def _cpu(row: _Row, slots: int) -> Floats:
     """Starts are sized apart from steady work, unless little else runs."""
     steady = row.history.steady_cpu[-slots:]
     return row.history.cpu_max[-slots:] if row.brief or series.count(steady) < _LEAST_SAMPLES else steady
+
+
+def _growth(memory: Floats) -> Floats:
+    """One step up is a release, and growth that has stopped has filled its cache. Neither will go on."""
+    peak = reach = series.peak(memory)
+    for length in (STEPS_PER_DAY, STEPS_PER_DAY // 4):
+        if memory.shape[1] >= _PERIODS * length:
+            periods = series.in_periods(memory[:, -_PERIODS * length :], length)
+            rises = np.diff(series.mean(periods))
+            rate = np.median(rises, axis=1)
+            steady = ((rises > 0).sum(axis=1) >= _PERIODS - 2) & (rises[:, -1] > rate / 4)
+            steady &= rises[:, -4:].sum(axis=1) > 2 * rate  # a daily cycle ends where it began
+            reach = np.fmax(reach, np.where(steady, series.peak(periods[:, -1]) + 2 * _PERIODS * rate, 0))
+    return np.nan_to_num(reach - peak)
 
 
 def _covered(usage: Floats, brief: Mask) -> Ints:

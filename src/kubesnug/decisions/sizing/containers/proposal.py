@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from kubesnug.decisions.sizing.containers import hpa, limit_ranges, qos, room
+from kubesnug.decisions.sizing.containers import budgets, hpa, limit_ranges, qos, room
 from kubesnug.decisions.sizing.containers.draft import Draft, admitted, as_pod, held_up_by_init
 from kubesnug.decisions.sizing.containers.needs import Needs
 from kubesnug.decisions.sizing.containers.observed import Observed
@@ -12,8 +12,8 @@ from kubesnug.model.objects import Pod
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.recommendations import Grounds, HpaChange, Proposal, Qos, Recommendation, Size
 from kubesnug.model.settings import Settings
-from kubesnug.model.sizing import Process, WorkloadSpec
-from kubesnug.model.units import NOTHING, RESOURCES, Amount
+from kubesnug.model.sizing import Kept, Process, WorkloadSpec
+from kubesnug.model.units import MIB, NOTHING, RESOURCES, Amount
 
 # Notes that may stand as a container's main reason, the most telling first.
 _TELLING = (
@@ -22,6 +22,10 @@ _TELLING = (
     Reason.LIMIT_RANGE_MAX,
     Reason.OOM_KILLED,
     Reason.THROTTLED,
+    Reason.HEADROOM,
+    Reason.SIZES_MACHINE,
+    Reason.DOWNWARD_API,
+    Reason.NEAR_LIMIT,
     Reason.LIMIT_RANGE_RATIO,
     Reason.LIMIT_RANGE_MIN,
     Reason.NO_DATA,
@@ -30,39 +34,46 @@ _TELLING = (
     Reason.HPA_CONVERTED,
     Reason.HPA_READS_IT,
     Reason.QOS_KEPT,
+    Reason.WHOLE_CORES,
     Reason.SHORT_HISTORY,
+    Reason.GROWING,
     Reason.START_UP,
     Reason.JVM_HEAP,
+    Reason.MEMORY_BUDGET,
+    Reason.UNSEEN_SETTINGS,
 )
 _POD_LEVEL = Why(Reason.POD_LEVEL_RESOURCES, "the pod is sized as a whole, which its containers' sizes do not change")
 _INJECTED = Why(Reason.INJECTED, "not in the template; set this size where it is injected")
+_IDLE = Why(Reason.HEADROOM, "the pod has a negative priority and does no work, so its requests hold room for others")
+_IDLE_USE = {"cpu": 0.002, "memory": 16 * MIB}
 _PLAIN = Process()
 
 
-def propose(
-    spec: WorkloadSpec, observed: Mapping[str, Observed], settings: Settings, share: Amount | None, quotas: room.Quotas
-) -> Proposal:
-    """Without a share of the pooled tail, the sizes are stand-alone."""
+def propose(spec: WorkloadSpec, observed: Mapping[str, Observed], settings: Settings, quotas: room.Quotas) -> Proposal:
     drafts = [Draft.of(*each) for each in admitted(spec)]
     qos_before = qos.qos_class([draft.current for draft in drafts])
     # BestEffort is the lack of any size, so it has nothing to keep.
     free = spec.allow_qos_change or settings.sizing.allow_qos_change or qos_before == "BestEffort"
     kept = None if free else qos_before
+    requests = qos.still_kept({**_as_headroom(spec, observed), **spec.kept_requests}, may_change_class=free)
     needed = []
     for draft in drafts:
-        name = draft.current.name
-        Needs(draft, observed[name], spec.processes.get(name, _PLAIN), settings, share, kept == "Guaranteed").apply()
+        name, process = draft.current.name, spec.processes.get(draft.current.name, _PLAIN)
+        own = _of(name, requests), _of(name, spec.kept_limits)
+        Needs(draft, observed[name], process, settings, kept == "Guaranteed", *own).apply()
         needed.append(draft.size if draft.open else None)
         if draft.injected:
             draft.undo()
     _bound(spec, drafts, settings, kept)
+    if kept == "Guaranteed":  # its requests can only have risen with a limit that had to
+        requests = {}
 
     changes = tuple(change for target in spec.hpa_targets if (change := hpa.change(target, drafts)))
     changed = any(draft.changed for draft in drafts)
     before = as_pod(spec, spec.running or (draft.current for draft in drafts))
     after = as_pod(spec, (draft.container for draft in drafts)) if changed else before
     qos_after = qos.qos_class([draft.container for draft in drafts])
-    grounds = [observed[draft.current.name].grounds for draft in drafts]
+    grounds = [_grounds(spec, draft, observed[draft.current.name].grounds) for draft in drafts]
     proposal = Proposal(
         containers=tuple(map(_recommendation, drafts, needed, grounds)),
         hpa_changes=changes,
@@ -76,8 +87,8 @@ def propose(
     )
     if not changed:
         return proposal
-    why = _refusal(spec, drafts, changes, settings) or room.misfit(spec, before, after)
-    why = why or quotas.claim(spec, before, after)
+    why = _refusal(spec, drafts, changes, settings) or _unkept(drafts, requests)
+    why = why or room.misfit(spec, before, after) or quotas.claim(spec, before, after)
     return block(proposal, why) if why else proposal
 
 
@@ -88,6 +99,35 @@ def block(proposal: Proposal, why: Why) -> Proposal:
     )
     unchanged = {"qos_after": proposal.qos_before, "pod_after": proposal.pod_before, "freed": NOTHING}
     return replace(proposal, containers=containers, hpa_changes=(), blocked=why, notes=(), **unchanged)
+
+
+def _as_headroom(spec: WorkloadSpec, observed: Mapping[str, Observed]) -> Kept:
+    """Whatever its image is called."""
+    peaks = (observed[each.name].grounds.peak for each in spec.template if each.role == "app")
+    idle = spec.priority < 0 and all(
+        peak and all(amount <= _IDLE_USE[resource] for resource, amount in peak.items()) for peak in peaks
+    )
+    return {(name, resource): _IDLE for name in observed for resource in RESOURCES} if idle else {}
+
+
+def _of(container: str, kept: Kept) -> dict[str, Why]:
+    return {resource: kept[container, resource] for resource in RESOURCES if (container, resource) in kept}
+
+
+def _unkept(drafts: Sequence[Draft], requests: Kept) -> Why | None:
+    """A bound may have moved a request that had to stay."""
+    for draft in drafts:
+        for resource, why in _of(draft.current.name, requests).items():
+            if draft.requests.get(resource) != draft.current.requests.get(resource):
+                return why
+    return None
+
+
+def _grounds(spec: WorkloadSpec, draft: Draft, grounds: Grounds) -> Grounds:
+    if draft.limit_falls and budgets.hides_settings(spec.processes.get(draft.current.name, _PLAIN)):
+        draft.note(Reason.UNSEEN_SETTINGS, "check that no ConfigMap or Secret lets it use more than the lower limit")
+        return replace(grounds, confidence="medium") if grounds.confidence == "high" else grounds
+    return grounds
 
 
 def _bound(spec: WorkloadSpec, drafts: Sequence[Draft], settings: Settings, kept: Qos | None) -> None:
@@ -104,6 +144,8 @@ def _bound(spec: WorkloadSpec, drafts: Sequence[Draft], settings: Settings, kept
 def _refusal(
     spec: WorkloadSpec, drafts: Sequence[Draft], changes: Sequence[HpaChange], settings: Settings
 ) -> Why | None:
+    if spec.left_alone:
+        return spec.left_alone
     if spec.pod_level_resources:
         return _POD_LEVEL
     if spec.rolling_out:
@@ -111,7 +153,8 @@ def _refusal(
     for change in changes:
         if not (change.target.editable and settings.sizing.convert_hpas):
             return Why(Reason.HPA_READS_IT, f"the change needs a request that HPA {change.target.hpa} reads")
-    return limit_ranges.violation(spec, drafts)
+    lowered = None if settings.sizing.limits else limit_ranges.lowered_limit(drafts)
+    return lowered or limit_ranges.violation(spec, drafts)
 
 
 def _pod_notes(spec: WorkloadSpec, after: Pod, qos_before: Qos, qos_after: Qos) -> list[Why]:

@@ -5,7 +5,7 @@ import math
 from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.units import MIB
 
-_RAISE_TOLERANCE = 0.02  # well inside every rule's margin
+CLOSE_ABOVE = 1.02  # well inside every rule's margin
 _NOISE = 1e-6  # samples have single precision
 
 
@@ -43,6 +43,6 @@ def settle(resource: str, current: float | None, wanted: float, settings: Sizing
     wanted = regular(resource, wanted, settings)
     if not current:
         return wanted
-    close = current * (1 - settings.tolerance / 100) < wanted <= current * (1 + _RAISE_TOLERANCE)
+    close = current * (1 - settings.tolerance / 100) < wanted <= current * CLOSE_ABOVE
     irregular = regular(resource, current, settings) != up(resource, current)
     return current if (close and not irregular) or (wanted < current and not may_cut) else wanted

@@ -14,48 +14,32 @@ from kubesnug.model.objects import Container, Workload
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.recommendations import Proposal, Sizing, WorkloadSizing
 from kubesnug.model.settings import Settings
-from kubesnug.model.settings.sizing import Rule
 from kubesnug.model.sizing import WorkloadSpec
 from kubesnug.model.units import RESOURCES, Amount
 
 
 def size_workloads(
-    specs: Iterable[WorkloadSpec],
-    evidence: Evidence,
-    settings: Settings,
-    *,
-    unrequested: Amount | None = None,
-    tail_share: Amount | None = None,
+    specs: Iterable[WorkloadSpec], evidence: Evidence, settings: Settings, *, unrequested: Amount | None = None
 ) -> Sizing:
-    """`unrequested` is the room left on all nodes, beyond which requests may not grow in sum.
+    """Stand-alone sizes. `unrequested` is the room left on all nodes, beyond which requests may not grow in sum."""
+    ordered, quotas = sorted(specs, key=lambda spec: spec.workload), room.Quotas()
+    observed, strays = observe(ordered, evidence, settings.sizing), _strays(ordered, evidence)
+    observed_strays = observe(list(strays.values()), evidence, settings.sizing)
 
-    Without `tail_share`, it is estimated from how the containers' histories add up.
-    """
-    ordered = sorted(specs, key=lambda spec: spec.workload)
-    observed, estimated = observe(ordered, evidence, settings.sizing)
-    share = estimated if tail_share is None else tail_share
-    standalone_quotas, pooled_quotas = room.Quotas(), room.Quotas()
-    strays = _strays(ordered, evidence)
-    observed_strays, _ = observe(list(strays.values()), evidence, settings.sizing)
-
-    def proposal(spec: WorkloadSpec, share: Amount | None, quotas: room.Quotas) -> Proposal:
-        own = propose(spec, observed[spec.workload], settings, share, quotas)
+    def proposal(spec: WorkloadSpec) -> Proposal:
+        own = propose(spec, observed[spec.workload], settings, quotas)
         if spec.workload not in strays:
             return own
-        more = propose(strays[spec.workload], observed_strays[spec.workload], settings, share, quotas)
+        more = propose(strays[spec.workload], observed_strays[spec.workload], settings, quotas)
         return replace(own, containers=own.containers + more.containers)
 
     workloads = tuple(
         WorkloadSizing(
-            workload=spec.workload,
-            patch_target=spec.template_owner or spec.workload,
-            enrolled=spec.enrolled,
-            standalone=proposal(spec, None, standalone_quotas),
-            pooled=proposal(spec, share, pooled_quotas) if settings.sizing.rule is Rule.POOLED else None,
+            workload=spec.workload, patch_target=spec.template_owner or spec.workload, standalone=proposal(spec)
         )
         for spec in ordered
     )
-    sizing = Sizing(workloads=workloads, tail_share=share)
+    sizing = Sizing(workloads=workloads)
     return sizing if unrequested is None else _within(sizing, unrequested)
 
 
@@ -84,13 +68,9 @@ def _within(sizing: Sizing, unrequested: Amount) -> Sizing:
             numbers = {f"net_growth_{resource}": growth, f"unrequested_{resource}": unrequested[index]}
             why = Why(Reason.CLUSTER_FULL, f"the plan's {resource} requests no longer fit the nodes", numbers)
             workloads = tuple(
-                _blocked(each, why) if each.chosen.freed[index] < 0 else each for each in sizing.workloads
+                replace(each, standalone=block(each.standalone, why)) if each.standalone.freed[index] < 0 else each
+                for each in sizing.workloads
             )
             # What is blocked no longer frees the other resource either.
             return _within(replace(sizing, workloads=workloads), unrequested)
     return sizing
-
-
-def _blocked(workload: WorkloadSizing, why: Why) -> WorkloadSizing:
-    kind = "standalone" if workload.chosen is workload.standalone else "pooled"
-    return replace(workload, **{kind: block(workload.chosen, why)})

@@ -194,8 +194,7 @@ def _spec(pod: Sizable, terms: Terms) -> WorkloadSpec:
 def _refusal(spec: WorkloadSpec, pod: Sizable, drafts: Sequence[Draft]) -> Why | None:
     if not any(draft.changed for draft in drafts):
         return None
-    for draft in drafts:  # a LimitRange may be newer than the pod
-        if any(limit < draft.current.limits[resource] for resource, limit in draft.limits.items()):
-            return Why(Reason.LIMIT_RANGE_MAX, f"a limit of {draft.current.name} is above a LimitRange's maximum")
+    if why := limit_ranges.lowered_limit(drafts):
+        return why
     before, after = as_pod(spec, pod.containers), as_pod(spec, (draft.container for draft in drafts))
     return limit_ranges.violation(spec, drafts) or Quotas().claim(spec, before, after)

@@ -33,14 +33,13 @@ def as_document(plan: Plan) -> Document:
     return {
         "version": FORMAT_VERSION,
         "containers": [
-            _container(entry, at) for entry in plan.entries for at in range(len(entry.sizing.chosen.containers))
+            _container(entry, at) for entry in plan.entries for at in range(len(entry.sizing.standalone.containers))
         ],
         "workloads": list(map(_workload, plan.entries)),
         "replicas": list(replicas.documents(plan)),
         "freed_requests": wording.freed(plan)._asdict(),
         "pooled": {
             "freed_requests": wording.freed(plan, pooled=True)._asdict(),
-            "tail_share": plan.tail_share._asdict(),
             "assumes": POOLED_ASSUMES,
         }
         if pooled
@@ -61,7 +60,7 @@ def as_document(plan: Plan) -> Document:
 
 
 def _container(entry: Entry, at: int) -> Document:
-    sizing, proposal = entry.sizing, entry.sizing.chosen
+    sizing, proposal = entry.sizing, entry.sizing.standalone
     container, (namespace, kind, name) = proposal.containers[at], sizing.workload
     why = wording.reason(proposal, container)
     return {
@@ -77,8 +76,8 @@ def _container(entry: Entry, at: int) -> Document:
         "confidence": container.grounds.confidence,
         "patched": container.container in proposal.patch and not entry.live.by_hand,
         "needed": _size(container.needed),
-        "standalone": _size(sizing.standalone.containers[at].recommended),
-        "pooled": sizing.pooled and _size(sizing.pooled.containers[at].recommended),
+        "standalone": _size(container.recommended),
+        "pooled": _size(sizing.pooled.sizes.get(container.container)),
         "qos": _qos(proposal),
         "notes": list(map(_why, (*container.notes, *proposal.notes))),
         "evidence": _grounds(container.grounds),
@@ -86,14 +85,14 @@ def _container(entry: Entry, at: int) -> Document:
 
 
 def _workload(entry: Entry) -> Document:
-    sizing, proposal, (namespace, kind, name) = entry.sizing, entry.sizing.chosen, entry.sizing.workload
+    sizing, proposal, (namespace, kind, name) = entry.sizing, entry.sizing.standalone, entry.sizing.workload
     target = {"kind": sizing.patch_target.kind, "name": sizing.patch_target.name}
     return {
         "namespace": namespace,
         "kind": kind,
         "workload": name,
         "replicas": entry.live.spec.replicas,
-        "sizes": "standalone" if proposal is sizing.standalone else "pooled",
+        "sizes": "standalone",
         "pod_requests": {"before": proposal.pod_before._asdict(), "after": proposal.pod_after._asdict()},
         "freed_requests": proposal.freed._asdict(),
         "qos": _qos(proposal),

@@ -13,7 +13,7 @@ from kubesnug.adapters.output import check_writable, writing
 from kubesnug.model.errors import InputError
 from kubesnug.model.objects import Container, Workload
 from kubesnug.model.plan import Entry, Plan
-from kubesnug.model.recommendations import HpaChange, Size
+from kubesnug.model.recommendations import HpaChange, Recommendation, Size
 
 HEADER = "# Written by kubesnug plan, format 1.\n"
 INDEX = "kustomization.yaml"
@@ -34,7 +34,7 @@ def check_folder(folder: Path) -> None:
 
 def write_patches(folder: Path, plan: Plan) -> int:
     """Returns how many were written."""
-    patches = dict(patch for entry in plan.entries for patch in _patches(entry))
+    patches = dict(patch for entry in plan.entries for patch in _patches(folder, entry))
     with writing(folder):
         for path, patch in patches.items():
             (folder / path).parent.mkdir(exist_ok=True)
@@ -52,17 +52,28 @@ def write_patches(folder: Path, plan: Plan) -> int:
     return len(patches)
 
 
-def _patches(entry: Entry) -> Iterator[tuple[str, object]]:
-    proposal, target = entry.sizing.chosen, entry.sizing.patch_target
+def _patches(folder: Path, entry: Entry) -> Iterator[tuple[str, object]]:
+    proposal, target = entry.sizing.standalone, entry.sizing.patch_target
     if entry.live.by_hand or not proposal.patch:
         return
-    # With those that stay as they are, which an earlier patch in this file may have set.
-    sizes = {each.container: each.recommended or each.current for each in proposal.containers}
-    sized = [(each, sizes[each.name]) for each in entry.live.spec.template]
-    patch = _by_position(sized) if target.kind == "Rollout" else _by_name(target, sized)
-    yield f"{target.namespace}/{target.kind}_{target.name}.yaml", patch
+    path, advice = (
+        f"{target.namespace}/{target.kind}_{target.name}.yaml",
+        {each.container: each for each in proposal.containers},
+    )
+    # A patch that names a limit would hold it down after its owner has raised it. But an earlier one may have set it.
+    with_limits = any(size.limits != advice[name].current.limits for name, size in proposal.patch.items())
+    with_limits |= (folder / path).is_file() and b"limits:" in (folder / path).read_bytes()
+    sized = [(each, _written(each, advice[each.name], with_limits)) for each in entry.live.spec.template]
+    yield path, _by_position(sized) if target.kind == "Rollout" else _by_name(target, sized)
     for change in proposal.hpa_changes:
         yield f"{target.namespace}/{HPA}_{change.target.hpa}_{change.target.position}.yaml", _absolute(change)
+
+
+def _written(template: Container, advice: Recommendation, with_limits: bool) -> Size:
+    """With the sizes that stay as they are, but not a limit that only a LimitRange gives it."""
+    new, old = advice.recommended or advice.current, advice.current.limits
+    limits = {name: limit for name, limit in new.limits.items() if name in template.limits or limit != old.get(name)}
+    return Size(new.requests, limits if with_limits else {})
 
 
 def _by_name(target: Workload, sized: list[tuple[Container, Size]]) -> object:

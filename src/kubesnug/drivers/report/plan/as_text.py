@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from kubesnug.drivers.report.plan import replicas, wording
 from kubesnug.model.plan import Cost, Entry, Plan
 from kubesnug.model.reasons import Reason
-from kubesnug.model.recommendations import Recommendation
+from kubesnug.model.recommendations import Proposal, Recommendation
 from kubesnug.model.text import printable
 from kubesnug.model.units import CPU, MEMORY, RESOURCES, format_amount
 
@@ -39,13 +39,17 @@ def as_text(plan: Plan, width: int, top: int | None = None) -> str:
 def _row(entry: Entry, container: Recommendation) -> Row:
     sizing, (namespace, _, name) = entry.sizing, entry.sizing.workload
     old, new = container.current, container.recommended or container.current
-    row = {"WORKLOAD": f"{namespace}/{name}" + f" ({container.container})" * (len(sizing.chosen.containers) > 1)}
+    row = {"WORKLOAD": f"{namespace}/{name}" + f" ({container.container})" * (len(sizing.standalone.containers) > 1)}
     for resource in RESOURCES:
         row[resource.upper()] = _change(resource, old.requests.get(resource), new.requests.get(resource))
         row[f"{resource.upper()} LIMIT"] = _change(resource, old.limits.get(resource), new.limits.get(resource))
-    pooled = sizing.pooled and sizing.pooled.containers[sizing.chosen.containers.index(container)].recommended
-    row["POOLED"] = " ".join(wording.amount(each, pooled.requests.get(each)) for each in RESOURCES) if pooled else "-"
-    reason = wording.reason(sizing.chosen, container).reason
+    pooled = sizing.pooled.sizes.get(container.container)
+    row["POOLED"] = (
+        " ".join(wording.amount(each, pooled.requests.get(each)) for each in RESOURCES)
+        if pooled and pooled.requests
+        else "-"
+    )
+    reason = wording.reason(sizing.standalone, container).reason
     return row | {"CONFIDENCE": container.grounds.confidence, "REASON": reason}
 
 
@@ -82,9 +86,12 @@ def _table(rows: Sequence[Row], width: int) -> Iterator[str]:
 
 def _attention(plan: Plan) -> Iterator[str]:
     """What a row cannot show, and must be known before its sizes are applied."""
+    system = []
     for live, sizing in plan.entries:
-        proposal, name = sizing.chosen, f"{sizing.workload.namespace}/{sizing.workload.name}"
-        if proposal.blocked:
+        proposal, name = sizing.standalone, f"{sizing.workload.namespace}/{sizing.workload.name}"
+        if proposal.blocked and proposal.blocked.reason is Reason.SYSTEM_NAMESPACE:
+            system.append(f"{name} ({_needed(proposal)})")
+        elif proposal.blocked:
             yield f"{name} is blocked by {proposal.blocked}."
         for change in proposal.hpa_changes:
             target, value = change.target, wording.amount(change.target.resource, change.average_value)
@@ -96,6 +103,17 @@ def _attention(plan: Plan) -> Iterator[str]:
             yield f"{name} frees less than its rows suggest, as an init container's request is the pod's."
         if live.by_hand and proposal.patch:
             yield f"{name} gets no patch: {live.by_hand}."
+        for each in proposal.containers:
+            yield from (
+                f"{name} ({each.container}): {why.message}." for why in each.notes if why.reason is Reason.NEAR_LIMIT
+            )
+    if system:
+        yield f"The system's workloads get no patch. By their use, they need: {', '.join(system)}."
+
+
+def _needed(proposal: Proposal) -> str:
+    sizes = [each.needed or each.current for each in proposal.containers if each.role != "init"]
+    return " ".join(wording.amount(name, sum(each.requests.get(name, 0) for each in sizes)) for name in RESOURCES)
 
 
 def _cost(plan: Plan, cost: Cost, width: int) -> Iterator[str]:

@@ -26,7 +26,7 @@ _PLAIN = (Reason.FOLLOWS_USE, Reason.RIGHT_SIZED)
 
 
 def containers(plan: Plan) -> Iterator[tuple[Entry, Recommendation]]:
-    return ((entry, each) for entry in plan.entries for each in entry.sizing.chosen.containers)
+    return ((entry, each) for entry in plan.entries for each in entry.sizing.standalone.containers)
 
 
 def scope(plan: Plan) -> str:
@@ -38,22 +38,21 @@ def scope(plan: Plan) -> str:
 
 def freed(plan: Plan, *, pooled: bool = False) -> Amount:
     """By the patches, or if all namespaces were enrolled."""
-    amounts = [((pooled and sizing.pooled) or sizing.chosen).freed for _, sizing in plan.entries]
+    amounts = [(sizing.pooled if pooled else sizing.standalone).freed for _, sizing in plan.entries]
     return Amount(sum(each.cpu for each in amounts), sum(each.memory for each in amounts))
 
 
 def has_pooled(plan: Plan) -> bool:
-    return any(sizing.pooled for _, sizing in plan.entries)
+    return any(sizing.pooled.sizes for _, sizing in plan.entries)
 
 
 def requests(plan: Plan) -> list[str]:
-    changed = sum(bool(sizing.chosen.patch) for _, sizing in plan.entries)
+    changed = sum(bool(sizing.standalone.patch) for _, sizing in plan.entries)
     sentences = [f"New sizes for {counted(changed, 'workload')} {_change(freed(plan))}."]
+    if not plan.settings.sizing.limits:
+        sentences.append("No limit is added or lowered; --limits advises on those.")
     if has_pooled(plan):
-        if not all(sizing.enrolled for _, sizing in plan.entries):
-            sentences.append("They are stand-alone sizes, except in enrolled namespaces.")
-            sentences.append(f"Pooled requests everywhere would {_change(freed(plan, pooled=True))}.")
-        sentences.append(POOLED_ASSUMES)
+        sentences += [f"Pooled requests everywhere would {_change(freed(plan, pooled=True))}.", POOLED_ASSUMES]
     return [*sentences, NOT_MONEY]
 
 
@@ -65,7 +64,7 @@ def reason(proposal: Proposal, container: Recommendation) -> Why:
 
 def remarks(entry: Entry, container: Recommendation) -> list[str]:
     """The main reason first."""
-    proposal = entry.sizing.chosen
+    proposal = entry.sizing.standalone
     whys = dict.fromkeys(map(str, (reason(proposal, container), *container.notes, *proposal.notes)))
     return [*whys, *([f"No patch: {entry.live.by_hand}"] if entry.live.by_hand and proposal.patch else [])]
 

@@ -1,0 +1,109 @@
+"""The requests that `run` would set on today's nodes, by its own planner and its own sharing among containers."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from kubesnug.decisions.decide import Planner
+from kubesnug.decisions.sizing.containers import hpa
+from kubesnug.decisions.sizing.containers.draft import admitted, as_pod
+from kubesnug.decisions.sizing.live.aims import by_name
+from kubesnug.decisions.sizing.live.containers import Sizable, fit
+from kubesnug.decisions.sizing.live.terms import Aim, Terms
+from kubesnug.drivers.control.state.recording import record
+from kubesnug.drivers.plan.history import Histories
+from kubesnug.drivers.plan.reading import Reading
+from kubesnug.model.cluster import Cluster
+from kubesnug.model.objects import Container, Workload
+from kubesnug.model.plan import LiveWorkload
+from kubesnug.model.reasons import Reason, Why
+from kubesnug.model.recommendations import Pooled
+from kubesnug.model.resizing import size_of
+from kubesnug.model.settings import Settings
+from kubesnug.model.sizing import HpaTarget
+from kubesnug.model.units import MEMORY, Amount
+
+# Rounding and each container's floor add less than this to what a pod is aimed at.
+ROUNDING_SHARE, ROUNDING_FLOORS = 1.05, 5
+
+
+def pooled_sizes(reading: Reading, settings: Settings) -> dict[Workload, Pooled]:
+    """For each workload that `run` could size, once its namespace is enrolled."""
+    now = reading.recent.time or reading.evidence.end
+    workloads = [each for each in reading.inventory.workloads if each.example.managed]
+    cluster = _snapshot(reading, settings, now)
+    rows: defaultdict[Workload, list[int]] = defaultdict(list)
+    for row, pod in cluster.pods:
+        rows[pod.workload].append(row)
+    planner = Planner(cluster, settings)
+    for live in (each for each in workloads if each.spec.workload not in rows):
+        stand_in = replace(live.example, uid="/".join(live.spec.workload), managed=False)
+        rows[live.spec.workload] = [cluster.put_pod(stand_in, now)]
+    planner.observe(now)
+    wanted, history, use = planner.sizes(now).wanted, cluster.usage.workloads, _use_by_container(reading)
+    known = history.proven & ~np.isnan(history.ceiling).any(axis=1)
+    pooled = {}
+    for live in workloads:
+        workload = live.spec.workload
+        aim = Amount(*wanted[rows[workload]].max(axis=0).tolist())
+        sized = _fitted(live, aim, use[workload], settings, now, may_cut=not reading.evidence.partial)
+        pooled[workload] = sized if known[history.rows[workload]] else Pooled(kept=sized.kept)
+    return pooled
+
+
+def _snapshot(reading: Reading, settings: Settings, now: float) -> Cluster:
+    inventory, evidence, recent = reading
+    cluster, histories = Cluster(), Histories(evidence)
+    for node in inventory.nodes:
+        cluster.put_node(node)
+    for pod in inventory.pods:
+        cluster.put_pod(pod, now)
+    usage = cluster.usage
+    for workload in sorted(histories.workloads):
+        past = histories.of(workload)
+        rows = np.array([usage.workloads.row(workload)])
+        usage.workloads.record_series(histories.start, rows, np.array([[past.mean_cpu, past.top[:, MEMORY]]]))
+    for backfill, history in zip(recent.nodes, (usage.node_day, usage.node_minutes), strict=False):
+        backfill.record_in(history, add_keys=False)
+    record(cluster, recent.readings, now, settings.metrics_max_age)
+    return cluster
+
+
+def _use_by_container(reading: Reading) -> defaultdict[Workload, dict[str, Amount]]:
+    """The most that each uses now, in any replica."""
+    use: defaultdict[Workload, dict[str, Amount]] = defaultdict(dict)
+    for pod in reading.inventory.pods:
+        for name, amount in reading.recent.readings.containers.get((pod.namespace, pod.name), {}).items():
+            use[pod.workload][name] = Amount(*map(max, amount, use[pod.workload].get(name, amount)))
+    return use
+
+
+def _made_absolute(target: HpaTarget, containers: Sequence[Container], settings: Settings) -> bool:
+    return target.editable and settings.sizing.convert_hpas and hpa.trigger_of(target, containers) is not None
+
+
+def _fitted(
+    live: LiveWorkload, aim: Amount, use: dict[str, Amount], settings: Settings, now: float, *, may_cut: bool
+) -> Pooled:
+    spec, containers = live.spec, [container for container, _ in admitted(live.spec)]
+    terms = Terms(
+        workload=spec.workload,
+        wishes=replace(live.wishes, resize=live.wishes.resize and not spec.pod_level_resources),
+        hpa_targets=tuple(each for each in live.percentages if not _made_absolute(each, containers, settings)),
+        limit_ranges=spec.limit_ranges,
+        quotas=spec.quotas,
+        replicas=max(spec.replicas, 1),
+        use=use,
+    )
+    pod = Sizable(containers, {each.name: size_of(each) for each in containers}, kept=spec.kept_requests)
+    sizes = fit(pod, Aim(by_name(aim), Why(Reason.FOLLOWS_USE), True, may_cut), terms, settings, now).sizes
+    before = as_pod(spec, containers).requests
+    after = as_pod(spec, (replace(each, requests=sizes[each.name].requests) for each in containers)).requests
+    follows = ROUNDING_SHARE * np.array(aim) + ROUNDING_FLOORS * np.array(settings.min_requests)
+    return Pooled(
+        sizes=sizes,
+        freed=Amount(*(spec.replicas * np.subtract(before, after)).tolist()),
+        kept=Amount(*np.where(after > follows, after, 0).tolist()),
+    )

@@ -1,0 +1,29 @@
+"""A plan's inventory from manifests, with no API server."""
+
+import msgspec
+
+from kubesnug.adapters.kube.sizes.hpa_targets import LiveHpa
+from kubesnug.adapters.kube.surroundings import Surroundings
+from kubesnug.adapters.kube.workloads import schema
+from kubesnug.adapters.kube.workloads.inventory import to_inventory
+from kubesnug.adapters.kube.workloads.listing import Listing
+
+STRUCTS = {"Pod": schema.RunPod, "HPA": LiveHpa, "Quota": schema.KubeQuota, "LimitRange": schema.KubeLimitRange}
+
+
+def read(*things):
+    """Their namespace is shop, unless they name another."""
+
+    def of(kind):
+        own = [
+            each | {"metadata": {"namespace": "shop", **each["metadata"]}} for each in things if each["kind"] == kind
+        ]
+        return msgspec.convert(own, list[STRUCTS.get(kind, schema.Controller)])
+
+    controllers = {kind: of(kind) for kind in {each["kind"] for each in things} - STRUCTS.keys()}
+    bounds = of("HPA"), of("LimitRange"), of("Quota")
+    return to_inventory(Listing(controllers, of("Pod"), [], *bounds, Surroundings(), frozenset()), ())
+
+
+def owner(kind, name):
+    return {"ownerReferences": [{"kind": kind, "name": name, "uid": "1", "controller": True}]}
