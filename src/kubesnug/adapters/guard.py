@@ -45,10 +45,13 @@ class Guard:
     The key names the object in the log. After an exception, work under that key is skipped for a delay that doubles
     from 1 s to 60 s, and a success forgets it; so give two steps over one object two keys, or two guards. Nothing here
     calls again: a loop that sleeps until an event should wake after `next_retry()`. Worker threads may share a guard.
+    The errors in `unless` are the caller's to handle, and pass through.
     """
 
-    def __init__(self, part: str, *, clock: Callable[[], float] = time.monotonic) -> None:
-        self._part, self._clock = part, clock
+    def __init__(
+        self, part: str, *, unless: tuple[type[Exception], ...] = (), clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._part, self._unless, self._clock = part, unless, clock
         self._errors = FEATURE_ERRORS.labels(part)
         self._failed: dict[Hashable, _BackOff] = {}
         self._logged: dict[Hashable, float] = {}
@@ -81,6 +84,8 @@ class Guard:
         """For a block in place of a call. A block cannot be skipped: ask `backing_off` first, or let it always run."""
         try:
             yield
+        except self._unless:
+            raise
         except Exception as error:  # noqa: BLE001
             self.failed(key, error)
         else:

@@ -5,11 +5,17 @@ import pytest
 from kubesnug.adapters.kube import writes
 from kubesnug.adapters.kube.access import Access
 from kubesnug.adapters.kube.client import ApiError, Kube
+from kubesnug.adapters.kube.kinds import NODES
+from kubesnug.adapters.kube.schema import Meta
+from kubesnug.adapters.kube.sizes.originals import ensure_seal
+from kubesnug.adapters.kube.watch import Watch
 from kubesnug.drivers.control.gate.executor import Executor
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.model.actions import Place, Release
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.reasons import Reason, Why
+from kubesnug.model.recommendations import Size
+from kubesnug.model.resizing import Entry, Record
 from kubesnug.model.units import GIB, Amount
 from tests.support import manifests
 from tests.support.processes import wait_for
@@ -52,6 +58,62 @@ async def test_a_booking_outlives_older_events_and_yields_to_where_the_pod_lands
     assert await work
     await until(lambda: counted_on(mirror, uid) == "b")
     assert mirror.cluster.nodes.pod_count.sum() == 1
+
+
+async def test_a_listener_that_fails_stops_no_other_and_is_told_again(api, mirror):
+    broken, first, second = [True], set(), set()
+    mirror.listeners += [lambda uid: 1 / 0 if broken else first.add(uid), second.add]
+    _, uid = await gated_pod(api, mirror)
+    assert (uid in first, uid in second, mirror.current) == (False, True, True)
+    broken.clear()
+    await until(lambda: uid in first)
+
+
+async def test_a_watch_goes_past_an_object_that_fails_and_comes_back_to_it(api, kube):
+    broken, seen = {"a"}, set()
+    watch = Watch(kube, NODES, lambda node: 1 / 0 if node.metadata.name in broken else seen.add(node.metadata.name), id)
+    api.node("a")
+    following = asyncio.create_task(watch.follow())
+    api.node("b")
+    await until(lambda: "b" in seen)
+    assert (seen, watch.current) == ({"b"}, True)
+    broken.clear()
+    await until(lambda: "a" in seen)
+    following.cancel()
+    await asyncio.wait([following])
+
+
+async def test_only_who_may_read_the_seal_believes_a_record_and_only_a_sealed_one(control_plane, api, kube, shop):
+    given = Size({"cpu": 0.1, "memory": GIB / 8}, {})
+    record = Record(version=1, containers={"app": Entry(Size({"cpu": 2, "memory": GIB}, {}), given, given)}, at=0)
+    sealed = (await ensure_seal(kube, "kube-system")).annotations(Meta("genuine", namespace=shop), record)
+    for name in ("genuine", "copy"):
+        api.pod(shop, name, metadata={"annotations": sealed})
+    kinds = [("", "namespaces nodes pods persistentvolumes persistentvolumeclaims"), ("apps", "*"), ("batch", "*")]
+    api.grant("reader", *((group, names, "list") for group, names in kinds))
+
+    async def asked(client):
+        await (mirror := Mirror(client)).load()
+        return {pod.name: pod.asked for _, pod in mirror.cluster.pods}
+
+    assert await asked(kube) == {"genuine": (2, GIB), "copy": None}
+    await until(lambda: api.session.get(f"{api.url}/api/v1/pods", headers={"Impersonate-User": "reader"}).ok)
+    async with Kube(Access(kubeconfig=control_plane.kubeconfig, as_user="reader")) as reader:
+        assert await asked(reader) == {"genuine": None, "copy": None}
+
+
+@pytest.mark.parametrize(
+    "owner", [manifests.job("web"), manifests.controller("ReplicaSet", "web"), manifests.pod("web")]
+)
+async def test_a_pod_cannot_name_an_owner_in_another_namespace(api, mirror, shop, elsewhere, owner):
+    # The garbage collector leaves a pod alone whose owner is of an API that it does not know.
+    claim = manifests.owned_by(api.create(owner, shop) | {"apiVersion": "example.com/v1"})
+    claim["ownerReferences"][0]["controller"] = False  # or the owner's controller would disown it
+    around = mirror.around
+    await until(lambda: {"Job": around.jobs, "ReplicaSet": around.replica_sets, "Pod": mirror.pods}[owner["kind"]])
+    uids = [api.pod(namespace, "claimant", metadata=claim)["metadata"]["uid"] for namespace in (shop, elsewhere)]
+    await until(lambda: all(uid in mirror.pods for uid in uids))
+    assert [bool(mirror.pods[uid].metadata.owner_references) for uid in uids] == [True, False]
 
 
 async def test_a_failed_placement_frees_its_room(control_plane, api, mirror):

@@ -6,7 +6,7 @@ import ssl
 import aiohttp
 import pytest
 
-from kubesnug.drivers.control.webhook.admission import Admission
+from kubesnug.drivers.control.webhook.admission import Admission, Mutation
 from kubesnug.drivers.control.webhook.certificate import self_signed
 from kubesnug.drivers.control.webhook.endpoint import webhook_endpoint
 from kubesnug.drivers.control.webhook.server import LARGEST_BODY, answer, serving
@@ -22,8 +22,8 @@ def review(pod, **request):
     return json.dumps({"request": {"uid": "7", "namespace": "shop", "operation": "CREATE", "object": pod, **request}})
 
 
-def patch_for(pod, gating=True, **request):
-    response = json.loads(answer(review(pod, **request).encode(), Admission(), gating=gating))["response"]
+def patch_for(pod, gating=True, admission=None, **request):
+    response = json.loads(answer(review(pod, **request).encode(), admission or Admission(), gating=gating))["response"]
     assert (response["uid"], response["allowed"]) == ("7", True)
     return json.loads(base64.b64decode(response["patch"])) if "patch" in response else None
 
@@ -34,6 +34,18 @@ def test_only_the_gate_is_added_and_only_once():
     queued = manifests.pod("web", schedulingGates=[OTHER])
     assert patch_for(queued) == [{"op": "add", "path": "/spec/schedulingGates/-", "value": GATE}]
     assert patch_for(manifests.pod("web", gated=True)) is None
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [lambda _: 1 / 0, lambda _: None, lambda _: Mutation([{"value": object()}]), lambda _: Mutation(gates=[7])],
+)
+def test_a_hook_that_fails_loses_neither_the_others_patches_nor_the_gate(broken):
+    admission, label = Admission(), {"op": "add", "path": "/metadata/labels/a", "value": "b"}
+    admission.pods |= {"first": lambda _: Mutation([label]), "broken": broken}
+    admission.pods["last"] = lambda _: Mutation(gates=[OTHER["name"]])
+    gates = {"op": "add", "path": "/spec/schedulingGates", "value": [OTHER, GATE]}
+    assert patch_for(manifests.pod("web"), admission=admission) == [label, gates]
 
 
 def test_the_gate_is_taken_back_when_a_later_webhook_has_named_a_node():

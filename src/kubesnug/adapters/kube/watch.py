@@ -97,7 +97,10 @@ class Watch(Generic[Item]):
 
     async def follow(self, seconds: int = WATCH_SECONDS) -> None:
         """Run until cancelled: resume where a watch ended, and list again when the server has forgotten that point."""
-        await all_of([self._follow(seconds), self._reports.keep_retrying()])
+        try:
+            await all_of([self._follow(seconds), self._reports.keep_retrying()])
+        finally:
+            self.current = False
 
     async def _follow(self, seconds: int) -> None:
         pause = FIRST_PAUSE

@@ -7,6 +7,7 @@ import signal
 import sys
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from kubesnug.adapters.kube.access import Access
@@ -18,6 +19,7 @@ from kubesnug.adapters.metrics.endpoint import Endpoint as PrometheusEndpoint
 from kubesnug.adapters.tasks import together
 from kubesnug.drivers.control.changes import Changes
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import Guard, keep_going
 from kubesnug.drivers.control.gate.executor import Executor
 from kubesnug.drivers.control.gate.gatekeeper import Gatekeeper
 from kubesnug.drivers.control.leadership.election import Election
@@ -81,12 +83,13 @@ async def _control(options: Options) -> None:
         async with together() as parts:
             roles = await _take_part(options, context, doorway, stack, parts)
             _follow_the_cluster(options, context, parts)
-            await asyncio.to_thread(warm_up, options.settings)
+            with Guard("placement").over("its warm-up"):
+                await asyncio.to_thread(warm_up, options.settings)
             gc.collect()
             gc.freeze()  # the libraries' objects stay for good, and need no looking at
             with suppress(TimeoutError):
                 await asyncio.wait_for(context.observer.informed(), LONGEST_WAIT_FOR_METRICS)
-            parts.create_task(telemetry.run(context))
+            parts.create_task(keep_going("telemetry", partial(telemetry.run, context), unless=(InputError,)))
             await roles.run()
 
 
@@ -130,11 +133,12 @@ def _follow_the_cluster(options: Options, context: Context, parts: asyncio.TaskG
     if not options.prometheus:
         folder = options.state_dir / "history" / context.cluster_id
         stored = StoredHistory(folder, context.mirror.cluster.usage.workloads)
-        stored.load()
-        parts.create_task(stored.keep_saving())
-    parts.create_task(context.mirror.follow())
-    parts.create_task(context.observer.keep_trying_history())
-    parts.create_task(context.observer.poll_every(options.metrics_interval))
+        with Guard("history").over(folder):
+            stored.load()
+        parts.create_task(keep_going("history", stored.keep_saving))
+    parts.create_task(keep_going("watches", context.mirror.follow))
+    parts.create_task(keep_going("history", context.observer.keep_trying_history))
+    parts.create_task(keep_going("readings", partial(context.observer.poll_every, options.metrics_interval)))
 
 
 async def _take_part(
@@ -151,7 +155,7 @@ async def _take_part(
     if election:
         await read_lease(own, context.home)  # without the right to, it could never lead
         await doorway.check(register=False)
-        parts.create_task(doorway.follow_certificate(lease / 3))
+        parts.create_task(keep_going("webhook", partial(doorway.follow_certificate, lease / 3)))
     if doorway.endpoint:
         host, port, _ = doorway.endpoint
         tls = doorway.server_context()
@@ -164,8 +168,9 @@ async def _take_part(
         await protect_oversold_nodes(context)
     if not options.dry_run:
         await switch.load()
-        parts.create_task(switch.follow())
-        parts.create_task(lift_overdue_gates(own, context.mirror, settings.release_after, roles.gating))
+        parts.create_task(keep_going("pause", switch.follow))
+        backstop = partial(lift_overdue_gates, own, context.mirror, settings.release_after, roles.gating)
+        parts.create_task(keep_going("deadline", backstop))
     return roles
 
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from kubesnug.adapters.kube.client import Kube
 from kubesnug.adapters.kube.writes import Subject, post_event
+from kubesnug.adapters.tasks import all_of
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.reasons import Why
 
@@ -33,6 +35,7 @@ class Events:
         self._queue: asyncio.Queue[tuple[Subject, Why, bool]] = asyncio.Queue(BACKLOG)
         self._last_reason: dict[str, str] = {}
         self._failing = False
+        self._guard = Guard("events", unless=(KubesnugError,))
 
     def announce(self, subject: Subject, why: Why, *, warning: bool = False) -> None:
         """Report something that happened. A dry run only logs it."""
@@ -57,13 +60,14 @@ class Events:
         self._last_reason.pop(uid, None)
 
     async def post(self) -> None:
-        await asyncio.gather(*(self._post_each() for _ in range(POSTERS)))
+        await all_of(self._post_each() for _ in range(POSTERS))
 
     async def _post_each(self) -> None:
         while True:
             subject, why, warning = await self._queue.get()
             try:
-                await post_event(self._kube, subject, why.reason, why.message or why.reason, warning=warning)
+                with self._guard.over(subject.meta.path):
+                    await post_event(self._kube, subject, why.reason, why.message or why.reason, warning=warning)
                 self._failing = False
             except KubesnugError as error:
                 if not self._failing:

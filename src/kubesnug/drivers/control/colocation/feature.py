@@ -9,6 +9,7 @@ from kubesnug.drivers.control.colocation.heartbeat import keep_beating
 from kubesnug.drivers.control.colocation.hook import prepare_job
 from kubesnug.drivers.control.colocation.host import Host
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import keep_going
 from kubesnug.drivers.control.gate.waiting import rest_after
 
 NAME = "colocation"
@@ -24,7 +25,7 @@ async def run(context: Context) -> None:
     try:
         async with together() as parts:
             parts.create_task(host.follow())
-            parts.create_task(keep_beating(context))
+            parts.create_task(keep_going(NAME, partial(keep_beating, context)))
             while True:
                 began = time.monotonic()
                 await asyncio.gather(*host.look())

@@ -3,8 +3,10 @@
 import logging
 import math
 import time
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 from kubesnug.adapters.kube.client import ApiError
 from kubesnug.adapters.kube.index import Index, by_path, whole
@@ -18,6 +20,7 @@ from kubesnug.decisions.placement.placer import Placer
 from kubesnug.drivers.control.colocation.squeeze import change_for, is_squeezable
 from kubesnug.drivers.control.colocation.unschedulable import Unschedulable
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.gate.executor import is_refusal
 from kubesnug.drivers.control.sizes.replica import Change, Replica
 from kubesnug.drivers.control.sizes.resizer import is_overtaken, send_resize
@@ -27,6 +30,8 @@ from kubesnug.model.reasons import Why
 from kubesnug.model.units import CPU, HOUR, MINUTE
 
 log = logging.getLogger(__name__)
+
+Detail = TypeVar("Detail")
 
 # Until then, other guests go in place of one whose eviction was refused.
 ASK_AGAIN_AFTER = 30.0
@@ -54,6 +59,7 @@ class Host:
         self._support = Support()
         self._guests: dict[str, Guest] = {}  # by uid
         self._unschedulable = Unschedulable(context.mirror)
+        self._guard = Guard("colocation")
 
     async def load(self) -> None:
         self._support = await read_support(self._context.kube)
@@ -69,12 +75,22 @@ class Host:
         if not self._mirror.current:
             return []
         rows = cluster.placed_guests()
-        self._guests = {cluster.pods[row].uid: self._mark(row, now) for row in rows.tolist()}
+        marked = {row: self._try_marking(row, now) for row in rows.tolist()}
+        self._guests = {cluster.pods[row].uid: guest for row, guest in marked.items() if guest}
         if not self._guests:
             return []
         placer = self._context.observer.planner().placer(now)
         self._unschedulable.make_way(placer)
-        return list(self._tend(placer, rows[[each.leaving_since == math.inf for each in self._guests.values()]]))
+        staying = [not each or each.leaving_since == math.inf for each in marked.values()]
+        return list(self._tend(placer, rows[staying]))
+
+    def _try_marking(self, row: int, now: float) -> Guest | None:
+        """One that cannot be read still counts as load, and others give way in its place."""
+        pods = self._mirror.cluster.pods
+        guest = self._guard.call(f"{pods[row].namespace}/{pods[row].name}", self._mark, row, now)
+        if guest is None:
+            pods.squeezable[row] = pods.yields[row] = pods.ousted[row] = False
+        return guest
 
     def _mark(self, row: int, now: float) -> Guest:
         """Tell the decisions what can be done with this guest."""
@@ -96,22 +112,31 @@ class Host:
     def _tend(self, placer: Placer, rows: Ints) -> Iterator[Awaitable[None]]:
         pods, settings, now = placer.cluster.pods, placer.settings, placer.now
         for row in rows[pods.ousted[rows]].tolist():
-            yield self._evict(self._guests[pods[row].uid], MAKES_WAY)
+            if guest := self._guests.get(pods[row].uid):
+                yield self._attempt("eviction", guest, self._evict, MAKES_WAY)
         rows = rows[~pods.ousted[rows]]
         columns = guests_of(placer.cluster, rows, settings, now)
         if self._context.changes.dry_run:
             columns.yields[:] = True
         cpu, evictions = give_way(placer.room, columns)
         for at, row in enumerate(rows.tolist()):
-            guest, why = self._guests[pods[row].uid], evictions.get(at)
+            guest, why = self._guests.get(pods[row].uid), evictions.get(at)
+            if guest is None:
+                continue
             guest.unwanted_since = min(guest.unwanted_since, now) if why else math.inf
             if why and (why.reason not in PATIENT or now - guest.unwanted_since >= settings.colocation.evict_after):
                 pods.ousted[row] = True  # or a pod at the gate would oust another before this one is seen to go
-                yield self._evict(guest, why)
+                yield self._attempt("eviction", guest, self._evict, why)
             elif columns.squeezable[at] and pods[row].started is not None:
                 share, room = cpu[at] / columns.wanted[at, CPU], placer.room.now[columns.node[at], CPU]
-                if change := change_for(guest.replica, float(share), room, keeps_request=columns.may_buy[at]):
-                    yield self._resize(guest, change)
+                sizing = partial(change_for, guest.replica, float(share), room, keeps_request=columns.may_buy[at])
+                if change := self._guard.call(f"the size of {guest.replica.source.metadata.path}", sizing):
+                    yield self._attempt("resize", guest, self._resize, change)
+
+    def _attempt(
+        self, step: str, guest: Guest, work: Callable[[Guest, Detail], Awaitable[None]], detail: Detail
+    ) -> Awaitable[None]:
+        return self._guard.call_async(f"the {step} of {guest.replica.source.metadata.path}", work, guest, detail)
 
     async def _resize(self, guest: Guest, change: Change) -> None:
         meta = guest.replica.source.metadata

@@ -6,6 +6,7 @@ import numpy as np
 
 from kubesnug.decisions.placement.making_way import make_way_somewhere
 from kubesnug.decisions.placement.placer import Placer
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.units import MINUTE
@@ -20,7 +21,7 @@ class Unschedulable:
     """What it remembers is by uid."""
 
     def __init__(self, mirror: Mirror) -> None:
-        self._mirror = mirror
+        self._mirror, self._guard = mirror, Guard("colocation")
         self._helped_at: dict[str, float] = {}  # infinite once its booking has lapsed
         self._tried_at: dict[str, float] = {}
 
@@ -37,7 +38,7 @@ class Unschedulable:
         tried_at = self._tried_at = {uid: self._tried_at.get(uid, 0.0) for uid in waiting if self._needs_help(uid)}
         for uid in heapq.nsmallest(TRIED_AT_ONCE, tried_at, key=tried_at.__getitem__):
             tried_at[uid] = placer.now
-            if make_way_somewhere(placer, pods.rows[uid]):
+            if self._guard.call(self._mirror.pods[uid].metadata.path, make_way_somewhere, placer, pods.rows[uid]):
                 self._helped_at[uid] = placer.now
 
     def _needs_help(self, uid: str) -> bool:

@@ -3,19 +3,25 @@
 import asyncio
 import logging
 import math
+import time
 from contextlib import suppress
+from functools import partial
 
+from kubesnug.adapters.guard import LONGEST_DELAY
 from kubesnug.adapters.tasks import together
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import keep_going
 from kubesnug.drivers.control.features import FEATURES, keep_running
 from kubesnug.drivers.control.gate.waiting import until
 from kubesnug.drivers.control.leadership.election import Election
+from kubesnug.drivers.control.leadership.overdue import lift_waiting_gates
 from kubesnug.drivers.control.leadership.standby import stand_by
 from kubesnug.drivers.control.leadership.terms import run_until
 from kubesnug.drivers.control.oversell.feature import protect_oversold_nodes
 from kubesnug.drivers.control.pause.switch import Switch
 from kubesnug.drivers.control.webhook.doorway import Doorway
 from kubesnug.drivers.control.webhook.misses import report_misses
+from kubesnug.model.errors import KubesnugError
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +34,7 @@ class Roles:
         self._context, self._doorway, self._election, self._switch = context, doorway, election, switch
         # Oversold nodes need the webhook from the first moment, and an unready replica is sent nothing.
         self._started = context.settings.overcommit.oversell.enabled
+        self._placement_failed_at = -math.inf
 
     def acting(self) -> bool:
         return not self._switch.dismissed and (self._election is None or self._election.leading)
@@ -45,13 +52,12 @@ class Roles:
         context, self._started = self._context, True
         async with together() as parts:
             if self._election:
-                parts.create_task(
-                    self._election.run(lambda: not self._switch.dismissed, lambda: context.gatekeeper.healthy)
-                )
+                conditions = (lambda: not self._switch.dismissed), (lambda: context.gatekeeper.healthy)
+                parts.create_task(keep_going("leadership", partial(self._election.run, *conditions)))
             while True:
                 if not self.acting():
                     log.info("standing by")
-                    await run_until(stand_by(context, self.gating), self.acting)
+                    await run_until(keep_going("leadership", partial(stand_by, context, self.gating)), self.acting)
                 await run_until(self._lead(), lambda: not self.acting())
                 log.warning("no longer leading")
 
@@ -65,18 +71,33 @@ class Roles:
         if not context.settings.overcommit.enabled:
             context.admission.sizing_tried.set()
         async with together() as parts:
-            parts.create_task(context.events.post())
-            parts.create_task(context.gatekeeper.run())
+            parts.create_task(keep_going("events", context.events.post))
+            parts.create_task(keep_going("placement", self._place))
             for name, feature in FEATURES.items():
                 parts.create_task(keep_running(name, feature, context))
             with suppress(TimeoutError):
                 await asyncio.wait_for(context.admission.sizing_tried.wait(), LONGEST_WAIT_FOR_SIZES)
-            # A lone controller that cannot register says so and ends. A replica tries again.
-            await (self._doorway.check() if self._election else self._doorway.register())
-            parts.create_task(self._doorway.stay_registered())
+            # A lone controller that is refused says so and ends. A replica tries again.
+            register = self._doorway.check if self._election else self._doorway.register
+            await keep_going("webhook", register, unless=(KubesnugError,))
+            parts.create_task(keep_going("webhook", self._doorway.stay_registered))
             if self._doorway.target:
-                parts.create_task(report_misses(context.mirror, context.home, self.gating))
-            await self._report_health()
+                parts.create_task(
+                    keep_going("webhook", partial(report_misses, context.mirror, context.home, self.gating))
+                )
+            await keep_going("leadership", self._report_health)
+
+    async def _place(self) -> None:
+        """The pods at the gate wait for one restart. If that does not help, kube-scheduler places them."""
+        context = self._context
+        try:
+            await context.gatekeeper.run()
+        except Exception:
+            again = time.monotonic() - self._placement_failed_at < 2 * LONGEST_DELAY
+            self._placement_failed_at = time.monotonic()
+            if again and not context.changes.dry_run:
+                await lift_waiting_gates(context.kube, context.mirror, "placement keeps failing")
+            raise
 
     async def _report_health(self) -> None:
         context = self._context
@@ -94,7 +115,7 @@ class Roles:
         if not self._context.mirror.current:
             return "the API server cannot be watched"
         executor = self._context.executor
-        return "gates cannot be lifted" if executor and not executor.working else "the controller was stalled"
+        return "gates cannot be lifted" if executor and not executor.working else "placement has stalled or failed"
 
     def _mode(self) -> str:
         if self._context.changes.dry_run:

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import math
+import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from itertools import filterfalse
 
@@ -18,11 +20,14 @@ from kubesnug.adapters.kube.kinds import NODES, UNBOUND_PODS
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.kube.watch import list_items
 from kubesnug.adapters.kube.writes import Write
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.gate.executor import IN_FLIGHT, is_gone, release
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.settings import Settings
 
 log = logging.getLogger(__name__)
+
+LABEL_VALUE = re.compile("([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?")
 
 
 class Swept(Struct):
@@ -39,6 +44,19 @@ class Sweeper:
         self.swept = Swept()
         self._kube, self._dry_run = kube, dry_run
         self._slots = asyncio.Semaphore(IN_FLIGHT)
+        self._guard = Guard("tidy")
+
+    @contextmanager
+    def attempt(self, name: str) -> Iterator[None]:
+        """Whatever the block raises is noted under this name."""
+        try:
+            yield
+        except KubesnugError as error:
+            if not is_gone(error):
+                self.swept.failed[name] = str(error)
+        except Exception as error:  # noqa: BLE001
+            self._guard.failed(name, error)
+            self.swept.failed[name] = repr(error)
 
     async def lift_all_gates(self) -> None:
         pods, _ = await list_items(self._kube, UNBOUND_PODS)
@@ -58,6 +76,8 @@ class Sweeper:
         writes = {}
         for pod in await moves.pods_in_moves(self._kube):
             record, write = moves.record_of(pod), moves.undo(pod)
+            if record and not LABEL_VALUE.fullmatch(record.template_hash):
+                continue  # made up by a tenant; the write would be refused, and an uninstall would fail
             renewed = record.renewed if record else pod.metadata.created
             if write is None or pod.metadata.deletion_timestamp:
                 continue
@@ -95,14 +115,11 @@ class Sweeper:
 
     async def _make(self, changes: Mapping[str, Callable[[], Awaitable[object]]], done: list[str]) -> None:
         async def make(name: str) -> None:
-            try:
+            with self.attempt(name):
                 if not self._dry_run:
                     async with self._slots:
                         await changes[name]()
                 done.append(name)
-            except KubesnugError as error:
-                if not is_gone(error):
-                    self.swept.failed[name] = str(error)
 
         await asyncio.gather(*map(make, changes))
         done.sort()

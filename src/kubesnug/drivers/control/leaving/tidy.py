@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Collection
+from functools import partial
 
 from kubesnug.adapters.kube import kinds
 from kubesnug.adapters.kube.client import Kube
@@ -12,9 +13,11 @@ from kubesnug.adapters.kube.replicas.held_hpa import hpas_in
 from kubesnug.adapters.kube.replicas.policy import FINALIZER, POLICIES
 from kubesnug.adapters.kube.schema import Object, Part
 from kubesnug.adapters.kube.watch import list_items
+from kubesnug.adapters.tasks import all_of
 from kubesnug.drivers.control.changes import Changes
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.events import Events
+from kubesnug.drivers.control.faults import keep_going
 from kubesnug.drivers.control.gate.executor import is_gone
 from kubesnug.drivers.control.leaving.sweep import Sweeper
 from kubesnug.drivers.control.pause import restore as sizes
@@ -46,7 +49,12 @@ async def tidy(kube: Kube, settings: Settings, home: str) -> None:
 async def run(context: Context) -> None:
     """A leader that has the rights does the urgent part itself. Under the Helm chart, a hook has them."""
     off = () if context.changes.dry_run else STUCK.keys() & context.settings.switched_off
-    report("tidy", await undo(context.kube, [name for name in off if await may(context.kube, STUCK[name])]))
+    await all_of(keep_going("tidy", partial(_let_go, context.kube, name)) for name in off)
+
+
+async def _let_go(kube: Kube, feature: str) -> None:
+    if await may(kube, STUCK[feature]):
+        report("tidy", await undo(kube, [feature]))
 
 
 async def undo(kube: Kube, features: Collection[str]) -> dict[str, str]:
@@ -67,19 +75,17 @@ async def undo(kube: Kube, features: Collection[str]) -> dict[str, str]:
 
 
 async def hand_back_hpas(kube: Kube) -> dict[str, str]:
-    changes, failed = Changes(kube, Events(kube, dry_run=False), dry_run=False), {}
+    changes, sweeper = Changes(kube, Events(kube, dry_run=False), dry_run=False), Sweeper(kube)
     try:
         policies, _ = await list_items(kube, POLICIES)
     except KubesnugError as error:
         return {} if is_gone(error) else {"ReplicaPolicies": str(error)}
     for policy in policies:
-        try:
+        with sweeper.attempt(f"ReplicaPolicy {policy.metadata.path}"):
             if FINALIZER in policy.metadata.finalizers:
                 await holding.release(changes, policy, (await list_items(kube, hpas_in(policy.metadata.namespace)))[0])
                 await holding.let_go(changes, policy)
-        except KubesnugError as error:
-            failed[f"ReplicaPolicy {policy.metadata.path}"] = str(error)
-    return failed
+    return sweeper.swept.failed
 
 
 async def restore_sizes(kube: Kube, home: str, only: Collection[str] = ()) -> None:

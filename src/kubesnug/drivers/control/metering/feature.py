@@ -19,6 +19,7 @@ from kubesnug.adapters.metrics.metering.reader import Known
 from kubesnug.adapters.metrics.owners import Live
 from kubesnug.adapters.tasks import together
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.metering.backfill import Backfill
 from kubesnug.drivers.control.metering.journal import Journal
 from kubesnug.drivers.control.metering.sampler import Sampler
@@ -47,6 +48,7 @@ class _Metering:
         self._opened = asyncio.Event()
         self._one_writer = threading.Lock()  # a cancelled write goes on in its thread
         self._troubles: dict[str, str] = {}
+        self._guard = Guard("metering", unless=(KubesnugError,))
 
     async def run(self) -> None:
         await self._look_around()
@@ -66,7 +68,8 @@ class _Metering:
             span = Span(reached, int(time.time()))
             reached = max(span)  # the clock may be set back
             if self._context.mirror.current:
-                self._parts += filter(None, map(self._sampler.measure, span.cut(HOUR)))
+                with self._surviving("sampling"):
+                    self._parts += filter(None, map(self._sampler.measure, span.cut(HOUR)))
 
     async def _keep_writing(self) -> None:
         while True:
@@ -127,11 +130,11 @@ class _Metering:
     def _surviving(self, job: str) -> Iterator[None]:
         """Logs a trouble once, and again when it is over."""
         try:
-            yield
+            with self._guard.over(job):
+                yield
+                if self._troubles.pop(job, None):
+                    log.info("%s works again", job)
         except KubesnugError as error:
             if self._troubles.get(job) != str(error):
                 log.warning("%s failed, and will be tried again: %s", job, error)
             self._troubles[job] = str(error)
-        else:
-            if self._troubles.pop(job, None):
-                log.info("%s works again", job)

@@ -7,7 +7,10 @@ from kubesnug.adapters.ledger.book import Ledger
 from kubesnug.decisions.billing.merge import extended
 from kubesnug.decisions.billing.meter import meter
 from kubesnug.drivers.billing.recording import record_part
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.model.billing.metering import Measured, Metered
+from kubesnug.model.billing.periods import iso
+from kubesnug.model.errors import KubesnugError
 from kubesnug.model.units import HOUR, Amount
 
 MOST_HOURS = 72  # older ones become gaps
@@ -16,19 +19,21 @@ MOST_HOURS = 72  # older ones become gaps
 class Journal:
     def __init__(self, minimum: Amount) -> None:
         self.waiting: dict[int, Metered] = {}
-        self._minimum = minimum
+        self._minimum, self._guard = minimum, Guard("metering", unless=(KubesnugError,))
 
     def add(self, parts: Iterable[Measured]) -> None:
         by_hour = defaultdict(list)
         for part in parts:
             by_hour[part.span.start // HOUR * HOUR].append(part)
         for hour, of_hour in by_hour.items():
-            more, held = meter(of_hour, "readings", self._minimum), self.waiting.get(hour)
-            self.waiting[hour] = (extended(held, more) or held) if held else more
+            with self._guard.over(f"the readings from {iso(hour)}"):
+                more, held = meter(of_hour, "readings", self._minimum), self.waiting.get(hour)
+                self.waiting[hour] = (extended(held, more) or held) if held else more
         for hour in sorted(self.waiting)[:-MOST_HOURS]:
             del self.waiting[hour]
 
     def write(self, ledger: Ledger) -> None:
         for hour in sorted(self.waiting):
-            record_part(ledger, self.waiting[hour])
-            del self.waiting[hour]
+            with self._guard.over(f"the hour from {iso(hour)}"):
+                record_part(ledger, self.waiting[hour])
+                del self.waiting[hour]

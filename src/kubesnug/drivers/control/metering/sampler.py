@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import polars as pl
 
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.model.arrays import Ints, Mask
 from kubesnug.model.billing.metering import CONSUMER, Machine, Measured, claims_as_consumers, unmeasured_node
 from kubesnug.model.billing.periods import Span
@@ -14,6 +15,8 @@ from kubesnug.model.objects import Node
 from kubesnug.model.units import CPU, MEMORY, MINUTE, Amount
 
 FIRST_READING = 5 * MINUTE  # how long a new pod may go without one
+# A claim may ask for any size. Far beyond this, the sums of an hour would overflow for every tenant.
+LARGEST_VOLUME = 2.0**50
 _NAMES = dict.fromkeys(CONSUMER, pl.String)
 
 
@@ -23,6 +26,7 @@ class Sampler:
         self.annotations: Mapping[str, Mapping[str, str]] = {}  # by node
         self._cluster, self._max_age = cluster, max_age
         self._machines: dict[str, tuple[Node, Mapping[str, str], Machine]] = {}
+        self._guard = Guard("metering")
 
     def measure(self, span: Span) -> Measured | None:
         """The present state, taken to have held throughout. None when nothing is known of use: that is a gap."""
@@ -32,7 +36,9 @@ class Sampler:
             return None
         bound = np.flatnonzero(pods.live & pods.derived("is bound", lambda pod: pod.started is not None, np.bool_))
         fresh = pods.measured_at[bound] >= oldest
-        claims = claims_as_consumers((claim, size * span.seconds) for claim, size in self.claims.items())
+        claims = claims_as_consumers(
+            (claim, min(size, LARGEST_VOLUME) * span.seconds) for claim, size in self.claims.items()
+        )
         return Measured(
             span=span,
             consumers=pl.concat([claims, self._pods(bound, fresh, span.seconds)], how="diagonal").fill_null(0.0),
@@ -49,7 +55,9 @@ class Sampler:
                 capacity = Amount(
                     node.allocatable.cpu + node.reserved.cpu, node.allocatable.memory + node.reserved.memory
                 )
-                entry = node, annotations, Machine.of(capacity, node.labels, annotations)
+                if not (machine := self._guard.call(node.name, Machine.of, capacity, node.labels, annotations)):
+                    continue
+                entry = node, annotations, machine
             self._machines[node.name] = entry
         return {name: entry[2] for name, entry in self._machines.items()}
 
@@ -60,12 +68,15 @@ class Sampler:
         # Not the column of requests, which also holds sizes that are only planned.
         cores = pods.derived("reserved cores", lambda pod: pod.request("cpu"), np.float64)
         memory = pods.derived("reserved bytes", lambda pod: pod.request("memory"), np.float64)
+        # Anyone can bind a pod of any size to a node, but no kubelet accepts one that is larger than every node.
+        nodes = self._cluster.nodes
+        largest = np.maximum(nodes.advertised, nodes.allocatable + nodes.reserved).max(axis=0)
         return pl.DataFrame(names, _NAMES, orient="row").with_columns(
             seconds=np.full(len(rows), float(seconds)),
             cpu=used[:, CPU],
             memory=used[:, MEMORY],
-            cpu_reserved=cores[rows] * seconds,
-            memory_reserved=memory[rows] * seconds,
+            cpu_reserved=cores[rows].clip(max=largest[CPU]) * seconds,
+            memory_reserved=memory[rows].clip(max=largest[MEMORY]) * seconds,
         )
 
     def _unmeasured(self, rows: Ints, fresh: Mask, now: float) -> Iterator[str]:

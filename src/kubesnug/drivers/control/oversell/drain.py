@@ -10,10 +10,12 @@ from kubesnug.adapters.kube.moves import part_in_move
 from kubesnug.adapters.tasks import all_of
 from kubesnug.decisions.proposals.look import named
 from kubesnug.decisions.rebalance.oversold import Leave, Progress, plan_round
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.moves.evictor import Evictor
 from kubesnug.drivers.control.moves.permits import Permits
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.drivers.control.state.observer import Observer
+from kubesnug.model.errors import KubesnugError
 from kubesnug.model.oversell import OversellReason
 from kubesnug.model.reasons import Why
 
@@ -23,6 +25,7 @@ class Drain:
         self.obstacles: dict[str, dict[str, Why]] = {}  # of the last round, by node and by namespace/name
         self._mirror, self._observer, self._evictor, self._leave = mirror, observer, evictor, leave
         self._evicted: set[str] = set()  # the watch may not show it yet
+        self._guard = Guard("oversell", unless=(KubesnugError,))
 
     def leaving(self, nodes: Set[str] | None = None) -> set[str]:
         pods = self._mirror.pods
@@ -46,7 +49,9 @@ class Drain:
         before = fork.cluster.pods
         shaken = {before[before.rows[uid]].workload for uid in (ready - self._ready()) & before.rows.keys()}
         due = {uid: why for uid, why in planned.evictions.items() if before[before.rows[uid]].workload not in shaken}
-        return any(await all_of(self._evict(uid, why) for uid, why in due.items()))
+        return any(
+            await all_of(self._guard.call_async(f"pod {uid}", self._evict, uid, why) for uid, why in due.items())
+        )
 
     def _ready(self) -> set[str]:
         return {uid for uid, pod in self._mirror.pods.items() if pod.ready and not part_in_move(pod)}

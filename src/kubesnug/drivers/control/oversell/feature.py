@@ -20,6 +20,7 @@ from kubesnug.adapters.kube.writes import Subject
 from kubesnug.decisions.rebalance.oversold import Leave
 from kubesnug.drivers.control.changes import Changes
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.gate.waiting import rest_after, until
 from kubesnug.drivers.control.moves.evictor import Evictor
 from kubesnug.drivers.control.oversell.drain import Drain, is_stuck, summary
@@ -44,7 +45,8 @@ async def run(context: Context) -> None:
 async def protect_oversold_nodes(context: Context) -> None:
     """Cover the pods that an earlier run admitted. It needs no metrics, so it comes before the slow part of a start."""
     try:
-        await _Oversell(context).protect()
+        with Guard("oversell", unless=(KubesnugError,)).over(None):
+            await _Oversell(context).protect()
     except KubesnugError as error:
         log.warning("cannot check for oversold nodes yet: %s", error)
 

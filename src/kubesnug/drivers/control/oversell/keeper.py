@@ -17,9 +17,11 @@ from kubesnug.adapters.tasks import all_of
 from kubesnug.decisions.sizing.oversell import admitted, excess, next_advertised, offers
 from kubesnug.drivers.control.changes import Changes
 from kubesnug.drivers.control.events import Events
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.gate.waiting import until
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.model.arrays import Floats, Mask
+from kubesnug.model.errors import KubesnugError
 from kubesnug.model.oversell import OversellReason
 from kubesnug.model.reasons import Why
 from kubesnug.model.resizing import size_of
@@ -35,6 +37,7 @@ class Keeper:
         self.outrun = False  # in the last adjustment, a node had changed before it could be written
         self._mirror, self._changes, self._events, self._settings = mirror, changes, events, settings
         self._written: list[KubeNode] = []
+        self._guard = Guard("oversell", unless=(KubesnugError,))
 
     @property
     def oversold(self) -> set[str]:
@@ -57,11 +60,11 @@ class Keeper:
         staying[[cluster.pods.rows[uid] for uid in leaving & cluster.pods.rows.keys()]] = False
         bound, kept = admitted(cluster), admitted(cluster, staying)
         offered = offers(cluster, oversell, settings.metrics_max_age, time.time())
-        writes = []
-        for name in (selling | self.oversold) & nodes.keys():
+
+        def change_for(name: str) -> tuple[KubeNode, Record, OversellReason] | None:
             node, row = nodes[name], cluster.nodes.rows[name]
             if not real[row].all():
-                continue  # it has not reported its size
+                return None  # it has not reported its size
             record = current_record(node)
             present = np.array(cluster.nodes[row].advertised or real[row])
             offer, reason = real[row], OversellReason.DRAINING
@@ -74,10 +77,15 @@ class Keeper:
             # The record stays for one more pass, in case the kubelet admitted a pod just as the figure fell.
             settled = not (after.inflated or record.inflated or excess(bound[row], real[row]).any())
             if settled and ANNOTATION in node.metadata.annotations:
-                writes.append((node, after, OversellReason.ENDED))
-            elif not settled and _needs_writing(node, after):
-                writes.append((node, after, reason))
-        await all_of(self._write(*each) for each in writes)
+                return node, after, OversellReason.ENDED
+            return (node, after, reason) if not settled and _needs_writing(node, after) else None
+
+        changes = {name: self._guard.call(name, change_for, name) for name in (selling | self.oversold) & nodes.keys()}
+        await all_of(
+            self._guard.call_async(f"the status of {name}", self._write, *each)
+            for name, each in changes.items()
+            if each
+        )
 
     def _floor(self, row: int, record: Record, requests: Floats, staying: Mask) -> Floats:
         """Anyone can bind a pod of any size to a node. Only what its kubelet has accepted may push the figure up."""

@@ -6,6 +6,7 @@ from kubesnug.adapters.kube.client import Kube
 from kubesnug.adapters.kube.pause import UNINSTALL_MARK, ConfigMap, announce_home, control, says_paused
 from kubesnug.adapters.kube.watch import Watch
 from kubesnug.drivers.control.changes import Changes
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.model.errors import KubesnugError
 
 log = logging.getLogger(__name__)
@@ -16,16 +17,19 @@ class Switch:
         self.dismissed = False  # by an uninstall since this process started
         self._kube, self._home, self._changes = kube, home, changes
         self._watch = Watch(kube, control(home), self._note, lambda _: self._pause(False))
-        self._first_mark: str | None = None
+        self._first_mark: str | None = None  # None until the ConfigMap has been read
+        self._guard = Guard("pause", unless=(KubesnugError,))
 
     async def load(self) -> None:
         """Call it before any feature starts."""
         try:
-            await announce_home(self._kube, self._home)
-            await self._watch.list()
+            with self._guard.over(None):
+                await announce_home(self._kube, self._home)
+                await self._watch.list()
         except KubesnugError as error:
             if not self._changes.paused:
                 log.warning("only placing pods, as it cannot be told whether kubesnug is paused: %s", error)
+        if not self._watch.current or self._first_mark is None:
             self._changes.paused = True
 
     async def follow(self) -> None:

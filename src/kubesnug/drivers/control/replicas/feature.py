@@ -14,6 +14,7 @@ from kubesnug.adapters.kube.replicas.policy import FINALIZER, POLICIES, ReplicaP
 from kubesnug.adapters.kube.watch import Watch, follow_all, list_items
 from kubesnug.adapters.tasks import together
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import Guard, keep_going
 from kubesnug.drivers.control.replicas import holding
 from kubesnug.drivers.control.replicas.loads import Loads
 from kubesnug.drivers.control.replicas.pilot import Pilot
@@ -33,6 +34,7 @@ class _Steering:
         self._hpas: Index[Hpa, Hpa] = Index(context.kube, HPAS, lambda hpa: hpa.workload, whole)
         self._pilots: dict[str, Pilot] = {}
         self._edited = asyncio.Event()
+        self._guard = Guard("replicas", unless=(KubesnugError,))
 
     async def run(self) -> None:
         context = self._context
@@ -42,8 +44,8 @@ class _Steering:
         try:
             async with together() as parts:
                 parts.create_task(follow_all([policies, self._hpas.watch]))
-                parts.create_task(self._loads.keep_saving())
-                parts.create_task(self._loads.keep_backfilling())
+                parts.create_task(keep_going("replicas", self._loads.keep_saving))
+                parts.create_task(keep_going("replicas", self._loads.keep_backfilling))
                 while True:
                     self._edited.clear()
                     await self._update_all()
@@ -68,7 +70,7 @@ class _Steering:
             try:
                 # An earlier one may have taken a while.
                 if policy := self._policies[each.metadata.namespace].get(each.metadata.name):
-                    await self._update(policy)
+                    await self._guard.call_async(policy.metadata.path, self._update, policy)
             except KubesnugError as error:
                 log.warning("ReplicaPolicy %s is not up to date: %s", each.metadata.path, error)
         self._pilots = {uid: self._pilots[uid] for each in policies if (uid := each.metadata.uid) in self._pilots}
@@ -97,6 +99,7 @@ class _Steering:
         known = self._policies[meta.namespace].get(meta.name)
         self._policies[meta.namespace][meta.name] = policy
         if known is None or known.metadata.generation != meta.generation:
+            self._guard.forget(meta.path)
             self._edited.set()
 
     def _drop_policy(self, policy: ReplicaPolicy) -> None:

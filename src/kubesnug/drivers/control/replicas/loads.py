@@ -14,6 +14,7 @@ from kubesnug.adapters.store.loads import drop_loads, save_load, saved_load
 from kubesnug.adapters.tasks import keep_saving
 from kubesnug.decisions.replicas.totals import total_cpu
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.model.arrays import Ints
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.errors import KubesnugError
@@ -61,6 +62,7 @@ class Loads:
         self._folder = context.state_dir / "loads" / context.cluster_id
         self._tracks: dict[Workload, Track] = {}
         self._newcomer = asyncio.Event()
+        self._guard = Guard("replicas", unless=(KubesnugError,))
 
     async def observe(self, workload: Workload, rows: Ints, now: float) -> Track:
         """`rows` are the workload's pods."""
@@ -71,8 +73,9 @@ class Loads:
         cores = float(pods.usage[fresh, CPU].sum()) if measured else np.nan
         if (track := self._tracks.get(workload)) is None:
             track = self._tracks[workload] = Track(now)
-            if saved := await asyncio.to_thread(saved_load, self._folder, workload):
-                track.fill(saved)
+            with self._guard.over(f"the saved load of {'/'.join(workload)}"):
+                if saved := await asyncio.to_thread(saved_load, self._folder, workload):
+                    track.fill(saved)
             track.awaited = self._context.prometheus is not None
             self._newcomer.set()
         track.record(now, cores)
@@ -89,18 +92,17 @@ class Loads:
             return
         async with Prometheus(self._context.prometheus) as prometheus:
             while True:
-                await self._newcomer.wait()
                 self._newcomer.clear()
-                failed = False
                 for namespace in {each.namespace for each, track in self._tracks.items() if not track.backfilled}:
                     try:
-                        await self._backfill(prometheus, namespace)
+                        with self._guard.over(f"the past load in {namespace}"):
+                            await self._backfill(prometheus, namespace)
                     except KubesnugError as error:
                         log.warning("no past load for the replica policies in %s: %s", namespace, error)
-                        failed = True
-                if failed:
+                if self._newcomer.is_set() or all(track.backfilled for track in self._tracks.values()):
+                    await self._newcomer.wait()
+                else:
                     await asyncio.sleep(RETRY_AFTER)
-                    self._newcomer.set()
 
     async def _backfill(self, prometheus: Prometheus, namespace: str) -> None:
         mirror = self._context.mirror
@@ -122,7 +124,8 @@ class Loads:
 
     async def _save(self) -> None:
         for workload, track in list(self._tracks.items()):
-            await asyncio.to_thread(save_load, self._folder, workload, track.before(time.time()))
+            with self._guard.over(f"the saved load of {'/'.join(workload)}"):
+                await asyncio.to_thread(save_load, self._folder, workload, track.before(time.time()))
         await asyncio.to_thread(drop_loads, self._folder, time.time() - HISTORY)
 
 

@@ -46,6 +46,7 @@ class Mirror:
         self._bookings: dict[str, str] = {}
         # When the last gate of others was lifted. The wait for kubesnug starts only then.
         self._ours_since: dict[str, float] = {}
+        self._namespace_of: dict[str, str] = {}  # by the uid of each pod and each object that a pod consults
         self._consulted: dict[str, set[str]] = {}
         self._readers: defaultdict[str, set[str]] = defaultdict(set)  # the same, from object to pods
         self._watches: list[Watch[Any]] = [
@@ -96,12 +97,22 @@ class Mirror:
             self._ours_since[uid] = time.time()
         if GATE not in names:
             self._bookings.pop(uid, None)
-        self.pods[uid] = as_attached(pod)
+        self._namespace_of[uid] = pod.metadata.namespace
+        self.pods[uid] = as_attached(self._without_foreign_owners(pod))
         self._refresh(uid)
+
+    def _without_foreign_owners(self, pod: KubePod) -> KubePod:
+        """With the uid of another tenant's object, a pod could pass for its replica."""
+        meta = pod.metadata
+        owners = tuple(
+            each for each in meta.owner_references if self._namespace_of.get(each.uid, "") in ("", meta.namespace)
+        )
+        return pod if owners == meta.owner_references else replace(pod, metadata=replace(meta, owner_references=owners))
 
     def _drop_pod(self, pod: KubePod) -> None:
         uid = pod.metadata.uid
         self.pods.pop(uid, None)
+        self._namespace_of.pop(uid, None)
         self._bookings.pop(uid, None)
         self._ours_since.pop(uid, None)
         self._refresh(uid)
@@ -185,12 +196,14 @@ class Mirror:
         def put(item: Item) -> None:
             before = store.get(item.metadata.path)
             store[item.metadata.path] = item
+            self._namespace_of[item.metadata.uid] = item.metadata.namespace
             # An owner changes whenever one of its pods does. Converting them all each time would be quadratic.
             if before is None or kind.item is not Object or before.metadata.controller != item.metadata.controller:
                 self._refresh_readers(item.metadata.path)
 
         def drop(item: Item) -> None:
             store.pop(item.metadata.path, None)
+            self._namespace_of.pop(item.metadata.uid, None)
 
         return Watch(self._kube, kind, put, drop)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from kubesnug.adapters.store.history import drop_hours, load_hours, save_hour
 from kubesnug.adapters.tasks import keep_saving
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.model.objects import Workload
 from kubesnug.model.readings import Backfill
 from kubesnug.model.units import HOUR, STEP, STEPS_PER_HOUR
@@ -24,14 +25,15 @@ class StoredHistory:
         self._saved_at = time.time()
 
     def load(self) -> None:
-        now, history, room = time.time(), self._history, MOST_PAST_RUNS
+        now, history, room, guard = time.time(), self._history, MOST_PAST_RUNS, Guard("history")
         for hour in load_hours(self._folder, now - self._span, now):
-            for workload in (each for each in hour.keys if each not in history.rows):
-                if workload.kind in LASTING_KINDS or (room := room - 1) >= 0:
-                    history.row(workload)
-            # The rest of the present hour has not happened yet.
-            so_far = hour.usage[:, :, : int((now - hour.start) // STEP) + 1]
-            Backfill(hour.keys, hour.start, so_far).record_in(history, add_keys=False)
+            with guard.over(f"the hour from {hour.start}"):
+                for workload in (each for each in hour.keys if each not in history.rows):
+                    if workload.kind in LASTING_KINDS or (room := room - 1) >= 0:
+                        history.row(workload)
+                # The rest of the present hour has not happened yet.
+                so_far = hour.usage[:, :, : int((now - hour.start) // STEP) + 1]
+                Backfill(hour.keys, hour.start, so_far).record_in(history, add_keys=False)
 
     async def keep_saving(self) -> None:
         await keep_saving(self.save, STEP)

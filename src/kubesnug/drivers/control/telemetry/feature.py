@@ -4,13 +4,16 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
 import numpy as np
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from prometheus_client import generate_latest
 
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.features import FEATURES
 from kubesnug.drivers.control.telemetry import instruments
 from kubesnug.drivers.control.telemetry.gate_waits import GateWaits
@@ -25,6 +28,9 @@ from kubesnug.model.units import RESOURCES
 
 log = logging.getLogger(__name__)
 
+# These are a client's doing. A malformed request may hold a token, which must stay out of the log.
+_pages = Guard("dashboard", unless=(web.HTTPException, HttpProcessingError, ConnectionError))
+
 
 async def run(context: Context) -> None:
     logbook, waits, counter = Logbook(context.settings), GateWaits(context.mirror), instruments.LogCounter()
@@ -36,11 +42,12 @@ async def run(context: Context) -> None:
         for name in FEATURES:  # a counter that starts at 1 shows no increase
             instruments.WARNINGS.labels(name)
         await _listen(context, logbook, stack)
+        guard = Guard("telemetry")
         while True:
-            waits.publish()
-            _publish_state(context)
-            _publish_risk(context, logbook)
-            await _publish_loads(context)
+            guard.call("the waits at the gate", waits.publish)
+            guard.call("the controller's state", _publish_state, context)
+            guard.call("the risk budgets", _publish_risk, context, logbook)
+            await guard.call_async("the nodes' loads", _publish_loads, context)
             instruments.REFRESHED.set_to_current_time()
             await asyncio.sleep(context.settings.dashboard.refresh)
 
@@ -55,9 +62,19 @@ async def _listen(context: Context, logbook: Logbook, stack: AsyncExitStack) -> 
         unless, tls = "" if settings.sign_in else "dashboard.signIn is on", tls_for(settings)
         listener = listening(settings.listen, DASHBOARD_PORT, "dashboard.listen", loopback_unless=unless)
         sign_in = SignIn(context.kube, context.mirror.around.namespaces.keys) if settings.sign_in else None
-        dashboard = Dashboard(LiveSource(context, logbook), sign_in)
-        await stack.enter_async_context(serving(listener, dashboard.application(), tls))
+        dashboard = Dashboard(LiveSource(context, logbook), sign_in).application()
+        dashboard.middlewares.insert(0, _contain)
+        await stack.enter_async_context(serving(listener, dashboard, tls))
         log.info("the dashboard is at %s", url_of(listener, secure=bool(tls)))
+
+
+@web.middleware
+async def _contain(
+    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+) -> web.StreamResponse:
+    with _pages.over(None):
+        return await handler(request)
+    return web.Response(status=500, text="This page has failed. kubesnug's log says why.\n")
 
 
 async def _scrape(_: web.Request) -> web.Response:

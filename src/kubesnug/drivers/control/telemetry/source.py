@@ -13,6 +13,7 @@ from kubesnug.adapters.kube.metering import read_price_annotations
 from kubesnug.drivers.billing.statements import Pricing, this_month
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.events import Record
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.telemetry.queues import read_standings
 from kubesnug.drivers.report.bill.notes import omissions
 from kubesnug.drivers.web.logbook import Logbook
@@ -40,6 +41,7 @@ class _Kept(Generic[Value]):
         self.trouble = ""
         self._what, self._read, self._lasts = what, read, lasts
         self._due = -math.inf
+        self._guard = Guard("dashboard", unless=(KubesnugError,))
         self._reading: asyncio.Task[None] | None = None
 
     async def refresh(self) -> None:
@@ -51,7 +53,10 @@ class _Kept(Generic[Value]):
 
     async def _take(self) -> None:
         try:
-            self.value, self.trouble, self._due = await self._read(), "", time.monotonic() + self._lasts
+            with self._guard.over(self._what):
+                self.value, self.trouble, self._due = await self._read(), "", time.monotonic() + self._lasts
+                return
+            self.trouble = f"{self._what} cannot be read. kubesnug's log says why."
         except KubesnugError as error:
             self.trouble = f"{self._what} cannot be read: {error}"
         finally:

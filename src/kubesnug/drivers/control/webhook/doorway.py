@@ -6,6 +6,7 @@ import ssl
 
 from kubesnug.adapters.kube.client import Kube
 from kubesnug.adapters.kube.registration import Target, Webhook, placement_webhook, register, unregister
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.leadership.shared_certificate import SharedCertificate
 from kubesnug.drivers.control.leaving.cleanup import clean_up
 from kubesnug.drivers.control.webhook.certificate import self_signed
@@ -32,6 +33,7 @@ class Doorway:
         self._tls = self.certificate.server_context()
         self._checking = asyncio.Lock()
         self._receipts: dict[str, str] = {}
+        self._guard = Guard("webhook", unless=(KubesnugError, OSError))
 
     def server_context(self) -> ssl.SSLContext:
         """Each new connection gets the certificate of that moment."""
@@ -63,8 +65,9 @@ class Doorway:
         """Take up the shared certificate. A leader registers a new one in any case."""
         try:
             async with self._checking:
-                if (await self._reload() or register) and self._kube.may_write():
-                    await self.register()
+                with self._guard.over("its certificate and registration"):
+                    if (await self._reload() or register) and self._kube.may_write():
+                        await self.register()
         except (KubesnugError, OSError) as error:
             log.warning("cannot check the webhook's certificate and registration: %s", error)
 

@@ -12,15 +12,18 @@ from aiohttp import web
 
 from kubesnug.adapters.kube.enrolment import GATE, SYSTEM_NAMESPACES, gates, may_gate
 from kubesnug.adapters.kube.schema import KubePod, Object, Part
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.oversell.hook import hold_allocatable
 from kubesnug.drivers.control.telemetry.instruments import WEBHOOK
-from kubesnug.drivers.control.webhook.admission import Admission, Review
+from kubesnug.drivers.control.webhook.admission import Admission, Hook, Mutation, Review
 from kubesnug.model.errors import InputError
 
 # The API server takes no request above 3 MiB, and a review adds little to it.
 LARGEST_BODY = 4 * 2**20
 
 _NULL = msgspec.Raw(b"null")
+# Nothing backs off here: a hook that fails over one object still serves the next.
+_guard = Guard("webhook")
 
 
 class _Resource(Part, frozen=True):
@@ -46,7 +49,7 @@ def answer(review: bytes, admission: Admission, *, gating: bool) -> bytes:
     """The reply to an AdmissionReview. Raises msgspec.DecodeError for anything else."""
     request = msgspec.json.decode(review, type=_Review).request
     response: dict[str, object] = {"uid": request.uid, "allowed": True}
-    with suppress(msgspec.ValidationError):
+    with _guard.over(request.namespace or None), suppress(msgspec.ValidationError):
         if patch := _patch(request, admission, gating):
             response |= {"patchType": "JSONPatch", "patch": msgspec.json.encode(patch)}
     return msgspec.json.encode({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
@@ -59,8 +62,9 @@ def _patch(request: _Request, admission: Admission, gating: bool) -> list[Mappin
     if request.operation != "CREATE" or request.sub_resource or resource not in ("pods", "jobs"):
         return []
     ours = request.namespace not in SYSTEM_NAMESPACES
-    hooks = list((admission.pods if resource == "pods" else admission.jobs).values()) if ours and gating else []
-    mutations = [hook(Review(request.namespace, bytes(request.object), request.dry_run)) for hook in hooks]
+    hooks = dict(admission.pods if resource == "pods" else admission.jobs) if ours and gating else {}
+    review = Review(request.namespace, bytes(request.object), request.dry_run)
+    mutations = [_ask(name, hook, review) for name, hook in hooks.items()]
     patch = [operation for each in mutations for operation in each.patch]
     if added := {key: value for each in mutations for key, value in each.annotations.items()}:
         present = msgspec.json.decode(request.object, type=Object).metadata.annotations
@@ -70,6 +74,13 @@ def _patch(request: _Request, admission: Admission, gating: bool) -> list[Mappin
         wanted = [*(gate for each in mutations for gate in each.gates), *([GATE] if gating else [])]
         patch += _gate_patch(pod, wanted, ours)
     return patch
+
+
+def _ask(name: str, hook: Hook, review: Review) -> Mutation:
+    """A hook that fails, or gives what cannot be sent, changes nothing."""
+    with _guard.over(f"the hook of {name} in {review.namespace}"), suppress(msgspec.ValidationError):
+        return msgspec.json.decode(msgspec.json.encode(hook(review)), type=Mutation)
+    return Mutation()
 
 
 def _gate_patch(pod: KubePod, wanted: list[str], ours: bool) -> list[Mapping[str, object]]:
