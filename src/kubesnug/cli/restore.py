@@ -1,5 +1,7 @@
 """`kubesnug pause`, `resume` and `restore`."""
 
+import shlex
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -43,7 +45,15 @@ def restore(
     access: Access,
     home: Home = None,
     pace: Annotated[str, typer.Option(metavar="DURATION", help="The time between two changes.")] = "200ms",
-    timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long to wait for kubelets.")] = "30s",
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Replace the pods that cannot get their size back in place.")
+    ] = False,
+    timeout: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION", help="How long to wait without progress.", show_default="30s; 10m with --restart"
+        ),
+    ] = None,
     trust_unsealed: Annotated[
         bool,
         typer.Option("--trust-unsealed", help="Also follow records that cannot be verified, as when the key is lost."),
@@ -54,30 +64,49 @@ def restore(
     """Pause, and put back every original size and HPA target. It needs no running controller."""
     import asyncio
 
-    import msgspec
-
     from kubesnug.adapters.kube.client import Kube
     from kubesnug.adapters.kube.pause import find_home
     from kubesnug.drivers.control.pause.restore import Options, Restorer
     from kubesnug.drivers.report.documents import json_text
 
-    times = duration(pace, "--pace"), duration(timeout, "--timeout")
+    times = duration(pace, "--pace"), duration(timeout or ("10m" if restart else "30s"), "--timeout")
 
     async def connected() -> "Restored":
         async with Kube(access) as kube:
-            chosen = Options(await find_home(kube, home), *times, dry_run, trust_unsealed)
+            chosen = Options(await find_home(kube, home), *times, dry_run, trust_unsealed, restart=restart)
             return await Restorer(kube, chosen, lambda line: typer.echo(line, err=output is Format.JSON)).restore()
 
     result = asyncio.run(connected())
+    finish = finishing_command(access, home, trust_unsealed=trust_unsealed) if result.restart_helps else None
     if output is Format.JSON:
-        typer.echo(json_text({"dry_run": dry_run, **msgspec.structs.asdict(result)}))
+        found = {"restored": result.restored, "left": result.left, "nodes_needed": result.nodes_needed}
+        typer.echo(json_text({"dry_run": dry_run, **found, "finish": finish}))
     elif not dry_run:
         typer.echo(f"Restored: {len(result.restored)}. kubesnug is paused until `kubesnug resume`.")
     elif not result.restored:
         typer.echo("Nothing would be restored.")
     if result.left:
         lines = (printable(f"  {name}: {cause}") for name, cause in result.left.items())
-        raise ServiceError("\n".join(["not restored in place:", *lines]))
+        raise ServiceError("\n".join(["not restored in place:", *lines, *next_step(result, finish)]))
+
+
+def finishing_command(access: Access, home: str | None, *, trust_unsealed: bool = False) -> str:
+    """For the same cluster, as the same user."""
+    named = {"home": home, "kubeconfig": access.kubeconfig, "context": access.context, "cluster": access.cluster}
+    pairs = [
+        *named.items(),
+        ("user", access.user),
+        ("as", access.as_user),
+        *(("as-group", each) for each in access.as_groups),
+    ]
+    flags = [f"--{name}={value}" for name, value in pairs if value] + ["--trust-unsealed"] * trust_unsealed
+    return shlex.join(["kubesnug", "restore", "--restart", *flags])
+
+
+def next_step(result: "Restored", finish: str | None) -> list[str]:
+    nodes = ", ".join(f"{count} x {name}" for name, count in Counter(result.nodes_needed).items())
+    needs = [printable(f"They need more nodes: {nodes}. Without a node autoscaler, add those yourself.")] * bool(nodes)
+    return [*needs, "To finish, replace pods one at a time for each workload:", f"  {finish}"] if finish else []
 
 
 def _switch(access: Access, home: str | None, output: Format, *, paused: bool) -> None:

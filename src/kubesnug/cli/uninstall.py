@@ -8,7 +8,7 @@ from kubesnug.adapters.kube.access import Access
 from kubesnug.cli import options
 from kubesnug.cli.cluster_options import duration, with_cluster
 from kubesnug.cli.prometheus_options import with_prometheus
-from kubesnug.cli.restore import Home
+from kubesnug.cli.restore import Home, finishing_command, next_step
 from kubesnug.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,6 +40,22 @@ def uninstall(
     start_logging(as_json=False)
     asyncio.run(uninstall(access, settings, endpoint, home, longest, restore=restore))
     typer.echo("kubesnug can now be removed. A controller that starts from now on acts again.")
+    if restore:
+        for line in asyncio.run(_rest_of_restore(access, home)):
+            typer.echo(line)
+
+
+async def _rest_of_restore(access: Access, home: str | None) -> list[str]:
+    from kubesnug.adapters.kube.client import Kube
+    from kubesnug.adapters.kube.pause import find_home
+    from kubesnug.drivers.control.pause.restore import Options, Restorer
+
+    async with Kube(access) as kube:
+        home = await find_home(kube, home)
+        rest = await Restorer(kube, Options(home, 0, 0, dry_run=True), lambda _: None).restore()
+    if not rest.restart_helps:
+        return []
+    return ["Some pods do not have their original sizes yet.", *next_step(rest, finishing_command(access, home))]
 
 
 @with_cluster

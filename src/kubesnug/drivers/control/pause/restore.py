@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -14,34 +14,44 @@ from msgspec import Struct
 from kubesnug.adapters.kube import kinds
 from kubesnug.adapters.kube.client import JSON_PATCH, STRATEGIC_MERGE, ApiError, Kube, decode
 from kubesnug.adapters.kube.convert import amounts, to_pod
+from kubesnug.adapters.kube.enrolment import is_daemon
 from kubesnug.adapters.kube.kinds import pod_path
+from kubesnug.adapters.kube.metrics_api import read_metrics_api
 from kubesnug.adapters.kube.pause import set_paused
 from kubesnug.adapters.kube.schema import KubePod, Object
 from kubesnug.adapters.kube.sizes.hpa_targets import LIVE_HPAS, ORIGINALS, LiveHpa
 from kubesnug.adapters.kube.sizes.originals import RECORD, SEAL, claimed_record, new_seal, read_seal
 from kubesnug.adapters.kube.sizes.resize import HOSTS, has_taken_effect, obstacles, read_support, resize_body
-from kubesnug.adapters.kube.surroundings import Surroundings
+from kubesnug.adapters.kube.surroundings import Surroundings, claim_paths
 from kubesnug.adapters.kube.watch import list_items
-from kubesnug.decisions.sizing.live.restoring import restorable
+from kubesnug.adapters.kube.workloads.inventory import read_inventory
+from kubesnug.decisions.sizing.live.containers import UNBOUNDED
+from kubesnug.decisions.sizing.live.restoring import Shortfall, restorable, to_replace, was_killed
+from kubesnug.drivers.control.pause.restarts import Restarts, why_it_stays
+from kubesnug.drivers.control.pause.room import Room, ask_for_nodes, find_room, withdraw_spare
 from kubesnug.drivers.control.sizes.replica import Replica, describe
 from kubesnug.drivers.control.sizes.rules import policy_sets_targets
 from kubesnug.model.arrays import Floats
+from kubesnug.model.errors import ServiceError
+from kubesnug.model.objects import Workload
+from kubesnug.model.readings import Readings
 from kubesnug.model.recommendations import Size
-from kubesnug.model.units import RESOURCES, Amount
+from kubesnug.model.units import NOTHING, RESOURCES, Amount
 
 # For controllers to hear of the pause, and to finish the writes that they have begun.
 SETTLE = 1.0
 LOOK_AGAIN = 1.0
-NEXT_POD = "; its successor will have the original size"
+ASK_AGAIN = 30.0
 
 
 class Options(NamedTuple):
     home: str
     pace: float  # seconds between two changes
-    patience: float  # how long kubelets may take after the last
+    patience: float  # how long kubelets, new pods and new nodes may take after the last
     dry_run: bool = False
     trust_unsealed: bool = False
     only: Collection[str] = ()  # the work of "sizes" or "colocation", once that is switched off; it takes no pause
+    restart: bool = False  # replace the pods that cannot be restored in place
 
     def covers(self, feature: str) -> bool:
         return not self.only or feature in self.only
@@ -52,6 +62,8 @@ class Restored(Struct):
 
     restored: dict[str, str] = {}  # with what was put back
     left: dict[str, str] = {}  # with the cause
+    nodes_needed: list[str] = []  # the machine types that the pods that are left need
+    restart_helps: bool = False
 
 
 class Restorer:
@@ -59,6 +71,9 @@ class Restorer:
         self._kube, self._options, self._report = kube, options, report
         self._result = Restored()
         self._sent: dict[str, str] = {}
+        self._steps = 0  # resizes and restarts so far
+        self._restarts = Restarts(kube)
+        self._asked_at = -math.inf
 
     async def restore(self) -> Restored:
         kube, options = self._kube, self._options
@@ -66,14 +81,20 @@ class Restorer:
             await set_paused(kube, options.home, True)
             await asyncio.sleep(SETTLE)
         self._seal, self._support = await read_seal(kube, options.home), await read_support(kube)
+        try:
+            self._use = (await read_metrics_api(kube)).pods
+        except ServiceError:  # it only refines the order
+            self._use = Readings().pods
         deadline = time.monotonic() + options.patience
         while True:
-            sent, self._result.left = len(self._sent), {}
+            steps, self._result.left, self._result.restart_helps = self._steps, {}, False
             replicas = await self._look()
             busy = [await self._restore_pod(each) for each in replicas]
-            if len(self._sent) > sent:
+            if (options.dry_run or self._steps == steps) and not options.only:
+                busy.append(await self._finish_elsewhere(replicas))
+            if self._steps > steps:
                 deadline = time.monotonic() + options.patience
-            if options.dry_run or not any(busy) or (len(self._sent) == sent and time.monotonic() >= deadline):
+            if options.dry_run or (self._steps == steps and (not any(busy) or time.monotonic() >= deadline)):
                 break
             await asyncio.sleep(LOOK_AGAIN)
         unfinished = [each for each in (*replicas, *self._doubted) if _name(each.source) in self._result.left]
@@ -83,7 +104,7 @@ class Restorer:
         return self._result
 
     async def _look(self) -> list[Replica]:
-        """The pods with a record. Those that shrink come first, as they make room."""
+        """The pods with a record, in the order in which they get room."""
         pods, _ = await list_items(self._kube, kinds.PODS)
         self._hosts = {each.metadata.name: each for each in (await list_items(self._kube, HOSTS))[0]}
         around = Surroundings(
@@ -91,8 +112,9 @@ class Restorer:
         )
         self._requested: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(2))
         self._doubted: list[Replica] = []  # as their unsealed records have them
-        replicas = []
+        replicas, by_workload = [], defaultdict[Workload, list[KubePod]](list)
         for pod in pods:
+            by_workload[around.workload_of(pod.metadata)].append(pod)
             try:
                 self._requested[pod.spec.node_name] += to_pod(pod, around).requests
             except ValueError:  # kubesnug has never sized a pod that it cannot read
@@ -110,7 +132,102 @@ class Restorer:
                     self._result.left[_name(pod)] = (
                         "its record is unreadable or lacks kubesnug's seal; see --trust-unsealed"
                     )
-        return sorted(replicas, key=lambda each: any(each.growth(each.asked)))
+        for pod in self._restarts.follow(by_workload):
+            self._steps += 1
+            self._done(_name(pod), "replaced by a pod of the original size")
+        return sorted(replicas, key=lambda each: self._shortfall(each).rank())
+
+    def _shortfall(self, replica: Replica) -> Shortfall:
+        pod = replica.source
+        reading = self._use.get((pod.metadata.namespace, pod.metadata.name))
+        return Shortfall(
+            node=pod.spec.node_name,
+            asked=replica.running_requests(replica.asked),
+            requests=replica.running_requests(replica.sizes),
+            use=reading.usage if reading else NOTHING,
+            priority=pod.spec.priority,
+            daemon=is_daemon(pod),
+            stateful=replica.workload.kind == "StatefulSet" or any(claim_paths(pod)),
+        )
+
+    def _free(self, node: str) -> Amount:
+        allocatable = amounts(self._hosts[node].status.allocatable) if node in self._hosts else {}
+        return Amount(
+            *(np.array([allocatable.get(each, np.inf) for each in RESOURCES]) - self._requested[node]).tolist()
+        )
+
+    def _restorable(self, replica: Replica, room: Amount) -> tuple[dict[str, Size], list[str]]:
+        pod = replica.source
+        in_the_way = obstacles(pod, self._hosts.get(pod.spec.node_name), self._support)
+        return restorable(replica.containers, replica.asked, in_the_way, room)
+
+    async def _finish_elsewhere(self, replicas: Sequence[Replica]) -> bool:
+        """Asks for the nodes that the pods that are left need, and replaces them if it may. Whether to look again."""
+        options, result, restarts = self._options, self._result, self._restarts
+        leaving = self._leaving([each for each in replicas if _name(each.source) in result.left])
+        for restart in restarts.under_way.values():
+            result.left[_name(restart.pod)] = "its successor is not Ready"
+        result.restart_helps, result.nodes_needed = bool(leaving or restarts.under_way), []
+        if not leaving:
+            await self._ask(Room())
+            return result.restart_helps
+        # Successors that have no node yet get the room first.
+        coming = [each.pod for workload, each in restarts.under_way.items() if not restarts.has_successor(workload)]
+        going = {each.pod.metadata.uid for each in restarts.under_way.values()}
+        waiting = [each for each in leaving if each.source.metadata.uid not in going]
+        uids = [pod.metadata.uid for pod in (*coming, *(each.source for each in waiting))]
+        room = find_room(await read_inventory(self._kube), uids)
+        result.nodes_needed = [shape.name for shape in room.nodes]
+        await self._ask(room)
+        for replica in waiting:
+            if replica.source.metadata.uid not in room.ready:
+                result.left[_name(replica.source)] += "; no node has room for its successor yet"
+            elif options.restart and restarts.may_begin(replica):
+                await self._restart(replica)
+        return options.restart
+
+    def _leaving(self, left: Sequence[Replica]) -> list[Replica]:
+        going = {each.pod.metadata.uid for each in self._restarts.under_way.values()}
+        pods = []
+        for replica in left:
+            pod = replica.source
+            killed = any(was_killed(replica.sizes[name], replica.asked[name]) for name in replica.lasting)
+            if (
+                stays := "raise that limit in its template, or its successor is killed too"
+                if killed
+                else why_it_stays(pod)
+            ):
+                self._result.left[_name(pod)] += f"; {stays}"
+            stuck = self._restorable(replica, UNBOUNDED)[1] or pod.status.pending_resize.reason == "Infeasible"
+            in_place = not stuck and pod.metadata.uid not in going
+            pods.append(self._shortfall(replica)._replace(in_place=in_place, replaceable=not stays))
+        return [left[at] for at in to_replace(pods, {each.node: self._free(each.node) for each in pods})]
+
+    async def _ask(self, room: Room) -> None:
+        if self._options.dry_run:
+            return
+        try:
+            missing = await withdraw_spare(self._kube, room.nodes)
+            if missing and time.monotonic() >= self._asked_at + ASK_AGAIN:
+                self._asked_at = time.monotonic()
+                await ask_for_nodes(self._kube, self._options.home, missing, room.habits)
+                self._report(f"asked the node autoscaler for {', '.join(each.name for each in missing)}")
+        except ApiError as error:
+            self._report(f"the node autoscaler could not be told what is needed: {error}")
+
+    async def _restart(self, replica: Replica) -> None:
+        name = _name(replica.source)
+        if self._options.dry_run:
+            self._report(f"would replace {name}")
+            return
+        await asyncio.sleep(self._options.pace)
+        try:
+            await self._restarts.begin(replica)
+        except ApiError as error:
+            self._result.left[name] = f"it could not be replaced: {error}"
+        else:
+            self._steps += 1
+            self._report(f"replacing {name}")
 
     async def _restore_pod(self, replica: Replica) -> bool:
         """Whether to look at it again."""
@@ -123,14 +240,9 @@ class Restorer:
 
     async def _resize(self, replica: Replica) -> bool:
         pod, name = replica.source, _name(replica.source)
-        host = self._hosts.get(pod.spec.node_name)
-        allocatable = amounts(host.status.allocatable) if host else {}
-        room = np.array([allocatable.get(each, np.inf) for each in RESOURCES]) - self._requested[pod.spec.node_name]
-        sizes, causes = restorable(
-            replica.containers, replica.asked, obstacles(pod, host, self._support), Amount(*room.tolist())
-        )
+        sizes, causes = self._restorable(replica, self._free(pod.spec.node_name))
         if causes:
-            self._result.left[name] = "; ".join(causes) + NEXT_POD
+            self._result.left[name] = "; ".join(causes)
         if sizes == replica.sizes:
             return False
         self._requested[pod.spec.node_name] += replica.growth(sizes)
@@ -144,6 +256,7 @@ class Restorer:
         body = resize_body(pod, version, replica.sizes, sizes)
         await self._kube.send("PATCH", f"{pod_path(pod.metadata)}/resize", body, content_type=STRATEGIC_MERGE)
         self._sent[name] = describe(replica.sizes, sizes)
+        self._steps += 1
         return True
 
     async def _record(self, replica: Replica, sizes: Mapping[str, Size]) -> str:
