@@ -1,14 +1,20 @@
 """A new user's first commands, on the typical cluster with a real control plane and a real Prometheus."""
 
 import json
+import time
 from types import SimpleNamespace
 
 import pytest
 import yaml
 from typer.testing import CliRunner
 
+from kubesnug.adapters.kube.sizes.originals import RECORD
+from kubesnug.adapters.traces.scenario import read_scenario
 from kubesnug.cli.main import app
-from kubesnug.model.units import GIB
+from kubesnug.model.units import GIB, RESOURCES, STEP
+from tests.support.chart import chart_account
+from tests.support.control_plane import needs_resize
+from tests.support.controller import Controller
 from tests.support.prometheus import running_prometheus
 from tests.support.sizes import size
 from tests.support.typical_cluster import TypicalCluster
@@ -61,3 +67,62 @@ def test_advised_limits_hold_the_heaps_and_leave_the_databases(site):
     limits = {name: row["recommended"] for (_, name, _), row in plan(site, "--limits").items()}
     memory = [limits[name]["limits"]["memory"] / GIB for name in ("search", "orders", "postgres", "redis")]
     assert (memory, limits["t-coredns"]) == ([5, 4, 8, 2], None)
+
+
+def next_requests(site):
+    """What admission gives the next pod of each Deployment, by namespace, name, container and resource."""
+    found = {}
+    for (namespace, name), each in site.cluster.apps.items():
+        if namespace in site.cluster.namespaces and each.kind == "Deployment":
+            pod = site.api.list("Pod", namespace, labelSelector=f"app={name}")[0]
+            owner = site.api.get({"kind": each.kind, "metadata": {"namespace": namespace, "name": name}})
+            meta = {key: pod["metadata"][key] for key in ("generateName", "labels", "ownerReferences")}
+            twin = {"kind": "Pod", "metadata": meta, "spec": owner["spec"]["template"]["spec"]}
+            made = site.api.create(twin, namespace, dryRun="All")
+            for container in each.use:
+                for resource, request in zip(RESOURCES, size(made, container), strict=True):
+                    found[namespace, name, container, resource] = request
+    return found
+
+
+def declared(site, folder):
+    command(site, "export", folder, "--window", "6h")
+    scenario = read_scenario(folder)
+    sizes = zip(scenario.workloads, scenario.declared.tolist(), strict=True)
+    return {name: each for name, each in sizes if "CronJob" not in name}, scenario.catalog
+
+
+@needs_resize
+def test_run_sets_the_pooled_requests_that_the_plan_shows_and_the_export_keeps_the_owners(site, tmp_path):
+    """It changes the cluster, so it comes last. Both commands take the history's last samples for current use."""
+    settings = {"metricsMaxAge": "15m", "moves": {"enabled": False}}
+    (tmp_path / "settings.yaml").write_text(json.dumps(settings))
+    before = declared(site, tmp_path / "before")
+
+    def are_cut():
+        uncut = (each for each in site.cluster.pods() if RECORD not in each["metadata"].get("annotations", {}))
+        return {"catalog", "cart", "fluent-bit", "app-0"}.isdisjoint(site.cluster.app_of(each).name for each in uncut)
+
+    def differences():
+        """Beyond rounding, and beyond the plan's adding up of each container's largest replica."""
+        rows, live = plan(site, "--settings", tmp_path / "settings.yaml"), next_requests(site)
+        shown = {key: rows[key[:3]]["pooled"]["requests"][key[3]] for key in live}
+        assert len(live) > 100
+        return {
+            key: (shown[key], each) for key, each in live.items() if shown[key] != pytest.approx(each, 0.02, 0.0011)
+        }
+
+    def compare():
+        """None if a step of the history ended meanwhile, since the two have then read different ones."""
+        step, account = time.time() // STEP, chart_account(site.plane, "kube-system")
+        with Controller(account, tmp_path, "--prometheus", site.url, settings=settings) as run:
+            run.wait_until_ready(site.api)
+            run.wait_for(are_cut, "the first cuts", timeout=120)
+            run.wait_for(lambda: next_requests(site)["t-shop", "catalog", "app", "cpu"] < 0.9, "sizes from history")
+            found = differences()
+            run.stop()
+        return None if found and time.time() // STEP > step else found
+
+    found = compare()
+    assert (compare() if found is None else found) == {}
+    assert declared(site, tmp_path / "after") == before

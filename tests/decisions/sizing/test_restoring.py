@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,7 +23,7 @@ def test_cuts_come_first_and_then_the_most_important():
         IDLE,
         IDLE._replace(priority=-1, stateful=True),
     ]
-    assert sorted(ordered[::-1], key=Shortfall.rank) == ordered
+    assert all(first.rank() < second.rank() for first, second in pairwise(ordered))
 
 
 def test_a_pod_takes_what_room_there_is_so_that_none_goes_to_a_less_important_one():
