@@ -86,3 +86,9 @@ def test_runs_are_written_by_start_and_stay_text(tmp_path):
         "a,2026-01-01T00:00:00Z,2026-01-01T00:00:09Z",
         "'=1+1,2026-01-01T00:00:05Z,2026-01-01T00:00:06Z",
     ]
+
+
+def test_a_user_has_one_queue_however_an_accent_is_encoded(tmp_path):
+    rows = "job,user,submit,duration_s,cpu\n1,zo\u00eb,2026-01-31,60,1\n2,zoe\u0308,2026-01-31,60,1\n"
+    (path := tmp_path / "jobs.csv").write_text(rows, "utf-8")
+    assert {each.job.queue for each in read_log(path).jobs} == {"zo\u00eb"}

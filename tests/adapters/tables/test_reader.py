@@ -55,6 +55,8 @@ def cells(read):
         "sep=;\nname;cpu_request;;\n007;0,5;;\nb;2;;\n",
         "name,cpu_request\n007,0.5,\nb,2,\n",
         'name,cpu_request,note\n007,0.5,a 5" disk\nb,2\n',
+        "name,cpu_request\n007,0.5,,,,,,,,,\nb,2, ,\n",
+        '"a, b",name,cpu_request\n,007,0.5\n5" or 7",b,2\n',
         ",name,cpu_request\n0,007,0.5\n1,b,2\n",
     ],
 )
@@ -72,14 +74,16 @@ def test_a_file_reads_the_same_however_it_was_saved(read, text):
         ('Title\n\nname,cpu_request\n"a\nb",1\n\nc,lots\n', "line 7, column cpu_request: 'lots' is not a number of"),
         ("name,cpu_request\na,1\nb\n", "line 3, column cpu_request: is empty"),
         ("name,cpu_request\n,1\n", "line 2, column name: is empty"),
-        ("name,cpu_request\na,1\nb,0,5\n", "line 3: 3 values under 2 headers"),
+        ("name,cpu_request\na,1\nb,0,5\n", "line 3: more values than the 2 headers"),
+        ('name,cpu_request\n"a\nb",1\n5" disk,0,,5\n', "line 4: more values than the 2 headers"),
+        ('name,cpu_request\n5" né,1\n'.encode("cp1252"), "is not UTF-8"),
         ('name,cpu_request\na,1\n"b,2\nc,3\n', "line 3: a quote is misplaced or open"),
         ("name,cpu_request\na,-1\n", "line 2, column cpu_request: '-1' is negative"),
         ("name,cpu_request\na,NaN\n", "'NaN' is not a number"),
         ("name,cpu_request\na,inf\n", "'inf' is not a number"),
         ("name,cpu_request\na,1e300\n", "'1e300' is too large"),
         ("name,cpu_request\na,\x1b[2J\n", r"'\x1b[2J' is not a number"),
-        ("name,cpu_request\na,1\nné,1\n".encode("cp1252"), "line 3: is not UTF-8"),
+        ("name,cpu_request\na,1\nné,1\n".encode("cp1252"), "is not UTF-8"),
         ("name,cpu_request\na,1\n".encode("utf-16"), "is not UTF-8"),
         (b"PAR1 cut short", "is not valid Parquet"),
         (pl.DataFrame({"name": ["a", "b"], "cpu_request": [1, None]}), "row 2, column cpu_request: is empty"),
@@ -202,6 +206,13 @@ def test_numbers_survive_any_locale(cells, hundredths, marks):
 def test_times_survive_any_offset(cells, minutes, quarters, spelling):
     when = (WHEN + timedelta(minutes=minutes)).astimezone(timezone(timedelta(minutes=15 * quarters)))
     assert cells(Kind.TIME, when.strftime(spelling)) == [when]
+
+
+@given(st.lists(st.text('ab,;"\n ', max_size=6).map("x{}x".format), min_size=1, max_size=4), st.sampled_from(",;\t|"))
+def test_any_name_survives_with_the_least_quoting(read, names, separator):
+    cells = ['"' + name.replace('"', '""') + '"' if {separator, "\n"} & set(name) else name for name in names]
+    text = f"name{separator}cpu_request\n" + "".join(f"{cell}{separator}1\n" for cell in cells)
+    assert read(text) == [(name, 1) for name in names]
 
 
 @given(st.text('ab01,;."\n\r\t -m', max_size=30))

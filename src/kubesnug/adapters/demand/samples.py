@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 
 from kubesnug.adapters.demand.limits import MOST_NODES, check_extent
-from kubesnug.adapters.tables.columns import columns_in
-from kubesnug.adapters.tables.reader import Column, Kind, read_table
+from kubesnug.adapters.tables.reader import Column, Kind, columns_in, read_table
 from kubesnug.adapters.tables.sheet import Sheet
 from kubesnug.adapters.tables.times import parse_time, read_times
 from kubesnug.model.arrays import Floats

@@ -5,8 +5,7 @@ from zoneinfo import ZoneInfo
 
 from kubesnug.adapters.demand.leases import COLUMNS, demand_of, read_leases, types_by_use
 from kubesnug.adapters.demand.samples import read_samples
-from kubesnug.adapters.tables.columns import columns_in
-from kubesnug.adapters.tables.reader import find_table
+from kubesnug.adapters.tables.reader import columns_in, find_table
 from kubesnug.model.commitments import Demand
 from kubesnug.model.errors import InputError
 from kubesnug.model.notation import quote

@@ -6,8 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from kubesnug.adapters.jobs.swf import is_swf, read_swf
-from kubesnug.adapters.tables.columns import columns_in
-from kubesnug.adapters.tables.reader import Column, Kind, read_table
+from kubesnug.adapters.tables.reader import Column, Kind, columns_in, read_table
 from kubesnug.adapters.tables.sheet import Sheet
 from kubesnug.model.errors import InputError
 from kubesnug.model.queues import Job, JobLog, LoggedJob
@@ -38,7 +37,7 @@ def read_log(path: Path, *, memory: bool | None = False) -> JobLog:
     sized = memory is not False and "memory" in frame.columns
     frame = frame.sort("submit", maintain_order=True).select(
         "job",
-        "user",
+        pl.col("user").str.normalize("NFC"),  # an accent has two encodings, and a user has one queue
         pl.col("submit").dt.epoch("us") / 1e6,
         "duration_s",
         pl.col(LIMIT) if LIMIT in frame.columns else pl.lit(None),

@@ -8,8 +8,7 @@ from typing import Any
 import polars as pl
 
 from kubesnug.adapters.prices.reserve import allocatable_of
-from kubesnug.adapters.tables.columns import columns_in
-from kubesnug.adapters.tables.reader import Column, Kind, read_table
+from kubesnug.adapters.tables.reader import Column, Kind, columns_in, read_table
 from kubesnug.adapters.tables.sheet import Sheet
 from kubesnug.model.errors import InputError
 from kubesnug.model.objects import TYPICAL_RESERVE

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from kubesnug.adapters.tables.csv_file import read_cells
-from kubesnug.adapters.tables.headers import find_columns
+from kubesnug.adapters.tables.csv_file import NOT_UTF8, find_header, read_cells
+from kubesnug.adapters.tables.headers import find_columns, plain
 from kubesnug.adapters.tables.numbers import parse_bytes, parse_cores, with_decimal_points
 from kubesnug.adapters.tables.sheet import ROW, Sheet
 from kubesnug.adapters.tables.times import read_times
@@ -66,11 +66,27 @@ def read_table(path: Path, columns: Mapping[str, Column]) -> Sheet:
     return replace(sheet, frame=sheet.frame.with_columns(typed))
 
 
+def columns_in(path: Path, possible: Collection[str]) -> dict[str, pl.DataType]:
+    """With the type that each is stored as. An unreadable file has none, and `read_table` then says why."""
+    try:
+        if _is_parquet(path):
+            stored = dict(pl.scan_parquet(path, glob=False, hive_partitioning=False).collect_schema())
+        else:
+            stored = dict.fromkeys(find_header(path, possible).names, pl.String())
+    except (OSError, InputError, pl.exceptions.PolarsError):
+        return {}
+    types = {plain(header): dtype for header, dtype in stored.items()}
+    return {name: types[plain(name)] for name in possible if plain(name) in types}
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
+
+
 def _read_raw(path: Path, wanted: Collection[str]) -> Sheet:
     try:
-        with path.open("rb") as file:
-            is_parquet = file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
-        if is_parquet:
+        if is_parquet := _is_parquet(path):
             return _read_parquet(path, wanted)
         if path.stat().st_size > MOST_CSV_BYTES:
             raise InputError(path, f"is larger than {MOST_CSV_BYTES >> 30} GiB; save it as Parquet")
@@ -78,6 +94,8 @@ def _read_raw(path: Path, wanted: Collection[str]) -> Sheet:
     except OSError as error:
         raise InputError(path, f"cannot be read: {error.strerror or error}") from None
     except pl.exceptions.PolarsError as error:
+        if not is_parquet and "invalid utf" in str(error).lower():
+            raise InputError(path, NOT_UTF8) from None
         cause = quote(str(error).partition("\n")[0])
         raise InputError(path, f"is not valid {'Parquet' if is_parquet else 'CSV'}: {cause}") from None
 
@@ -120,9 +138,10 @@ def _refuse_summaries(sheet: Sheet, columns: Mapping[str, Column]) -> None:
         return
     labels = [name for name, column in columns.items() if column.kind in (Kind.TEXT, Kind.TIME)]
     for name in labels:
-        others = (pl.col(other).is_null() for other in labels if other != name and not columns[other].may_be_empty)
-        summary = pl.all_horizontal(pl.col(name).str.contains(SUMMARY), *others)
-        sheet.refuse(name, summary, "{} is a spreadsheet's summary; delete the row")
+        others = [sheet.frame[each].is_null() for each in labels if each != name and not columns[each].may_be_empty]
+        if all(empty.any() for empty in others):
+            summary = pl.all_horizontal(pl.col(name).str.contains(SUMMARY), *others)
+            sheet.refuse(name, summary, "{} is a spreadsheet's summary; delete the row")
 
 
 def _typed(sheet: Sheet, name: str, column: Column) -> pl.Series:
