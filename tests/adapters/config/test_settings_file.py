@@ -44,7 +44,7 @@ def load(tmp_path, monkeypatch):
 
 
 def parsed(text):
-    return embedded_documents(Value("text", text, block=True))
+    return embedded_documents(Value("text", text))
 
 
 def test_the_manual_is_current():
@@ -81,6 +81,7 @@ def test_an_empty_file_gives_the_defaults(load, content):
         '{"cpuRisk": 1.0, "probation": "1.5h"}',
         "\ufeffcpu-risk: 1 %\nprobation: 5400s",
         "cpuRisk: 1\nprobation: 90m".encode("utf-16"),
+        "cpuRisk: 1\n# one\n\nprobation: # two\n  # three\n  |\n  90m\n# four\n",
         "<<: {cpuRisk: 2, probation: 90m}\ncpuRisk: 1",
     ],
 )
@@ -104,7 +105,7 @@ def test_nested_arguments_keep_the_defaults_that_they_leave_out(load):
         ("probation: 30", "line 1, probation: '30' is not a duration"),
         ("assumedSize:\n  memory: 512m", "line 2, assumedSize.memory: '512m' means thousandths of a byte"),
         ("assumedSize:\n  cpu: -1", "line 2, assumedSize.cpu: must be at least 0"),
-        ("cpuRisk: 1\ncpuRisk: 2", "line 2: 'cpuRisk' is given twice, first on line 1"),
+        ("cpuRisk: 1\ncpuRisk: 2", 'line 2: not valid YAML: found duplicate key "cpuRisk"'),
         ("cpuRisk: 1\ncpu_risk: 2", "line 2, cpu_risk: cpuRisk is given twice"),
         ("cpuRisk:1", "line 1: expected keys with values, written as 'key: value', found 'cpuRisk:1'"),
         ("scoring:\n- poold", "line 2, scoring[0]: unknown policy 'poold'; did you mean pooled?"),
@@ -119,9 +120,9 @@ def test_nested_arguments_keep_the_defaults_that_they_leave_out(load):
         ("cpuRisk: 1\n---\ncpuRisk: 2", "line 3: a second YAML document"),
         ("%YAML 1.7\n---\ncpuRisk: 1", "not valid YAML"),
         ('cpuRisk: "\\UFFFFFFFF"', "not valid YAML"),
-        (b"cpuRisk: \xe9", "not UTF-8 text"),
+        (b"cpuRisk: \xe9", "not valid YAML in UTF-8"),
         ('"\\e[31m": 1', r"unknown key '\x1b[31m'"),
-        ("cpuRisk: &a [*a]", "has no finished anchor"),
+        ("cpuRisk: &a [*a]", "more than 50,000 values"),
         pytest.param("[" * 100_000, "nested more than 50 levels", id="deep"),
         pytest.param("#" * 2**20 + "\n", "larger than 1 MiB", id="large"),
         pytest.param(
@@ -136,6 +137,24 @@ def test_a_bad_file_is_named_with_the_place_and_the_cause(load, content, message
         load(content)
     assert str(caught.value).startswith("s.yaml")
     assert str(caught.value).isprintable()
+
+
+def test_a_repeated_key_is_refused_without_showing_its_values(load):
+    with pytest.raises(InputError, match=r"line 3.*duplicate key") as caught:
+        load("<<: {probation: 1h}\ncpuRisk: hunter2\ncpuRisk: hunter3")
+    assert "hunter" not in str(caught.value)
+
+
+def test_values_stay_as_they_were_written_whatever_their_tags():
+    [document] = parsed("a: 0.10\non: 007\nb: !!float 1\nc: !!python/name:os.system x\nd: 2026-01-31\ne: '~'")
+    assert convert(document, dict[str, str]) == {
+        "a": "0.10",
+        "on": "007",
+        "b": "1",
+        "c": "x",
+        "d": "2026-01-31",
+        "e": "~",
+    }
 
 
 def test_salvaging_keeps_all_but_the_mistakes(load, tmp_path):

@@ -1,23 +1,25 @@
-"""Turn YAML values into any settings struct, following its annotations."""
+"""Turn YAML text into any struct: read the notations and spellings that people use, and let msgspec check the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from msgspec import NODEFAULT, inspect
+import msgspec
+from msgspec import NODEFAULT, Meta, inspect
 
 from kubesnug.adapters.config.document import Value
-from kubesnug.adapters.config.schema import NOTATIONS, Group, Kind, Number, describe_range, in_range, members
+from kubesnug.adapters.config.schema import NOTATIONS, Group, Kind, Number, describe_range, members
 from kubesnug.model.notation import quote
 
 T = TypeVar("T")
+Hook = Callable[[str, Value], Any]  # reads a struct's field, by its name, in place of its annotation
 
 _BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
 
 
-def convert(value: Value, annotation: Any, defaults: Any = NODEFAULT) -> Any:
+def convert(value: Value, annotation: Any, defaults: Any = NODEFAULT, hook: Hook | None = None) -> Any:
     """Read a value of this type. What a group leaves out comes from `defaults`, or else from its own defaults."""
-    return _convert(value, Kind.of(inspect.type_info(annotation)), defaults)
+    return _convert(value, Kind.of(inspect.type_info(annotation)), defaults, hook)
 
 
 def choose(name: str, choices: Mapping[str, T], noun: str, value: Value) -> T:
@@ -34,7 +36,7 @@ def _plain(name: str) -> str:
     return name.strip().lower().replace("-", "").replace("_", "")
 
 
-def _convert(value: Value, kind: Kind, default: Any = NODEFAULT) -> Any:
+def _convert(value: Value, kind: Kind, default: Any = NODEFAULT, hook: Hook | None = None) -> Any:
     if value.data is None and default is not NODEFAULT:
         return default
     match info := kind.type:
@@ -54,34 +56,33 @@ def _convert(value: Value, kind: Kind, default: Any = NODEFAULT) -> Any:
         case inspect.DictType():
             return {key: _convert(each, Kind.of(info.value_type)) for key, each in value.entries().items()}
         case inspect.StructType() | inspect.NamedTupleType():
-            return _group(value, info, default)
+            return _group(value, info, default, hook)
         case inspect.UnionType():
             return _one_of(value, info, default)
     raise TypeError(f"settings cannot hold {info}")
 
 
-def _number(value: Value, info: Number, notation: str) -> float:
+def _number(value: Value, info: Number, notation: str) -> Any:
+    whole = isinstance(info, inspect.IntType)
+    bounds = Meta(**{name: getattr(info, name) for name in ("gt", "ge", "lt", "le")})
+    allowed: Any = Annotated[int, bounds] if whole else Annotated[float, bounds]
     try:
-        number = NOTATIONS[notation].parse(value.text())
+        return msgspec.convert(NOTATIONS[notation].parse(value.text()), allowed, strict=False)
+    except msgspec.ValidationError as error:
+        expected = ", ".join(filter(None, ["a whole number" * whole, describe_range(info, notation)]))
+        raise value.error(f"must be {expected}, not {quote(value.text())}") from error
     except ValueError as error:
         raise value.error(str(error)) from error
-    if not in_range(number, info):
-        raise value.error(f"must be {describe_range(info, notation)}, not {quote(value.text())}")
-    if isinstance(info, inspect.FloatType):
-        return number
-    if not number.is_integer():
-        raise value.error(f"must be a whole number, not {quote(value.text())}")
-    return int(number)
 
 
-def _group(value: Value, info: Group, defaults: Any) -> Any:
+def _group(value: Value, info: Group, defaults: Any, hook: Hook | None = None) -> Any:
     known = {member.key: member for member in members(info, defaults)}
     given: dict[str, Any] = {}
     for key, entry in value.entries().items():
         member = choose(key, known, "key", entry)
         if member.name in given:
             raise entry.error(f"{member.key} is given twice")
-        given[member.name] = _convert(entry, member.kind, member.default)
+        given[member.name] = hook(member.name, entry) if hook else _convert(entry, member.kind, member.default)
     for member in known.values():
         if given.setdefault(member.name, member.default) is NODEFAULT:
             raise value.error(f"{member.key} is missing")

@@ -1,16 +1,19 @@
-"""YAML as a tree of text that remembers where each value stood, so that any later error can point there."""
+"""YAML as text that remembers where each value stood, so that any later error can point there."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
+from ruamel.yaml import YAML, Node, ScalarNode
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.composer import Composer, ComposerError, MaxDepthExceededError
+from ruamel.yaml.constructor import RoundTripConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.scalarstring import LiteralScalarString
 
 from kubesnug.model.errors import InputError
 from kubesnug.model.notation import quote
+from kubesnug.model.text import one_line
 from kubesnug.model.units import MIB
 
 MOST_BYTES = MIB  # what a ConfigMap can hold
@@ -20,10 +23,10 @@ MOST_VALUES = 50_000  # an alias counts as all that it stands for
 
 class Value(Struct):
     source: str
-    data: "str | list[Value] | dict[str, Value] | None"
+    data: str | list[Any] | dict[str, Any] | None
     line: int = 0  # zero for a value from the command line
     path: str = ""
-    block: bool = False  # text that keeps its lines, starting on the next one
+    first_line: int = 1  # of the YAML text, which may stand inside another
 
     @property
     def place(self) -> str:
@@ -36,29 +39,34 @@ class Value(Struct):
     def text(self) -> str:
         if not isinstance(self.data, str):
             raise self._expected("a single value")
-        return self.data
+        return str(self.data)
 
     def items(self) -> "list[Value]":
         if not isinstance(self.data, list | None):
             raise self._expected("a list")
-        return self.data or []
+        return [self._child(at, item, f"{self.path}[{at}]") for at, item in enumerate(self.data or [])]
 
     def entries(self) -> "dict[str, Value]":
         if not isinstance(self.data, dict | None):
             raise self._expected("keys with values, written as 'key: value'")
-        return self.data or {}
+        return {str(key): self.get(key) for key in self.data or {}}
 
     def get(self, key: str) -> "Value":
         """The key's value; an empty one, placed here, when it is missing."""
-        return self.entries().get(key) or Value(self.source, None, self.line, _join(self.path, key))
+        keys = self.data if isinstance(self.data, dict) else self.entries()
+        return self._child(key, keys.get(key), f"{self.path[:200]}.{key}".removeprefix("."))
 
-    def holding(self, data: "str | list[Value] | dict[str, Value]") -> "Value":
+    def holding(self, data: "str | dict[str, Value]") -> "Value":
         return Value(self.source, data, self.line, self.path)
 
+    def _child(self, key: str | int, data: Any, path: str) -> "Value":
+        marks = self.data.lc.data if isinstance(self.data, CommentedMap | CommentedSeq) else None
+        line = self.first_line + marks[key][0] if marks and key in marks else self.line
+        return data if isinstance(data, Value) else Value(self.source, data, line, path, self.first_line)
+
     def _expected(self, what: str) -> InputError:
-        shapes: dict[type, str] = {list: "a list", dict: "keys"}
-        found = quote(self.data) if isinstance(self.data, str) else shapes.get(type(self.data), "nothing")
-        return self.error(f"expected {what}, found {found}")
+        shape = "a list" if isinstance(self.data, list) else "nothing" if self.data is None else "keys"
+        return self.error(f"expected {what}, found {quote(self.data) if isinstance(self.data, str) else shape}")
 
 
 def read_documents(path: Path) -> list[Value]:
@@ -70,87 +78,60 @@ def read_documents(path: Path) -> list[Value]:
         raise InputError(path, error.strerror or "cannot be read") from error
     if len(content) > MOST_BYTES:
         raise InputError(path, f"larger than {MOST_BYTES // MIB} MiB")
-    return _Builder(content, Value(str(path), None, block=True)).documents()
+    return _load(content, str(path))
+
+
+def read_document(path: Path) -> Value:
+    first, *others = read_documents(path) or [Value(str(path), None)]
+    if others:
+        raise others[0].error("a second YAML document starts here; this file must have one")
+    return first
 
 
 def embedded_documents(value: Value) -> list[Value]:
-    """The documents in a text value, such as a file in a ConfigMap."""
-    return _Builder(value.text(), value).documents()
+    """The documents in a text value, such as a file in a ConfigMap. Only a `|` block has the outer file's lines."""
+    if isinstance(value.data, LiteralScalarString):
+        return _load(value.text(), value.source, value.line + 1)
+    return _load(value.text(), f"{value.source}, inside {value.place}")
 
 
-class _Builder:
-    """Works on the parser's events: nothing is constructed from tags, and the limits hold before memory is spent."""
+def _load(content: str | bytes, source: str, first_line: int = 1) -> list[Value]:
+    # The round-trip constructor keeps lines. Its parser is not used, since it crashes on some placements of comments.
+    yaml: Any = YAML(typ="safe", pure=True)
+    yaml.Composer, yaml.Constructor, yaml.max_depth = _TextComposer, RoundTripConstructor, MOST_LEVELS + 1
+    try:
+        found = [data for data in yaml.load_all(content) if data is not None]
+    except (MaxDepthExceededError, RecursionError) as error:
+        raise InputError(source, f"nested more than {MOST_LEVELS} levels deep") from error
+    except MarkedYAMLError as error:
+        # The rest of a message about a repeated key quotes its values, which may be secrets.
+        problem = str(error.problem).partition(" with value")[0].replace("'\\t'", "tab")
+        cause = one_line(f"{problem} {error.context or ''}")
+        raise InputError(source, f"not valid YAML: {cause}", f"line {first_line + error.problem_mark.line}") from None
+    except (YAMLError, AssertionError, ValueError, OverflowError, TypeError) as error:  # bad bytes, versions, escapes
+        raise InputError(source, f"not valid YAML in UTF-8: {one_line(str(error))}") from error
+    lines = (first_line + (0 if isinstance(data, str) else data.lc.line) for data in found)
+    return [Value(source, data, line, "", first_line) for data, line in zip(found, lines, strict=True)]
 
-    def __init__(self, content: str | bytes, within: Value) -> None:
-        self._events: Iterator[Any] = YAML(typ="safe", pure=True).parse(content)
-        self._within = within
-        self._anchors: dict[str, tuple[Value, int]] = {}
+
+class _TextComposer(Composer):
+    """Ignores tags and keeps scalars as text, so that a price stays exact. Counts values before aliases are used."""
+
+    def __init__(self, loader: YAML) -> None:
+        super().__init__(loader)
+        self.warn_double_anchors = False
         self._count = 0
+        self._sizes: dict[Node, int] = {}
 
-    def documents(self) -> list[Value]:
-        try:
-            starts = (event for event in self._events if isinstance(event, events.DocumentStartEvent))
-            found = [self._value(next(self._events), "", 0) for _ in starts]
-        except MarkedYAMLError as error:
-            cause = "; ".join(filter(None, [error.context, error.problem])).replace("'\\t'", "tab")
-            raise self._at(error.problem_mark, "").error(f"not valid YAML: {cause}") from error
-        except ReaderError as error:
-            raise self._within.error(f"not UTF-8 text: {error.reason} at position {error.position}") from error
-        except (AssertionError, ValueError, OverflowError) as error:  # the parser's answer to bad versions and escapes
-            raise self._within.error(f"not valid YAML: {error}") from error
-        return [document for document in found if document.data is not None]
-
-    def _at(self, mark: Any, path: str) -> Value:
-        within = self._within
-        return Value(within.source, None, within.line + (mark.line + 1 if within.block else 0), path)
-
-    def _value(self, event: Any, path: str, level: int) -> Value:
-        value, before = self._at(event.start_mark, path), self._count
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise value.error(f"the alias {quote(event.anchor)} has no finished anchor before it")
-            anchored, size = self._anchors[event.anchor]
-            self._charge(size, value)
-            return anchored
-        self._charge(1, value)
-        if level > MOST_LEVELS:
-            raise self._at(event.start_mark, "").error(f"nested more than {MOST_LEVELS} levels deep")
-        if isinstance(event, events.ScalarEvent):
-            empty = not event.style and event.value in ("", "~", "null", "Null", "NULL")
-            value.data, value.block = None if empty else event.value, event.style == "|"
-        elif isinstance(event, events.SequenceStartEvent):
-            value.data = [self._value(each, f"{path}[{n}]", level + 1) for n, each in enumerate(self._until_end())]
-        else:
-            value.data = self._entries(path, level + 1)
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._count - before
-        return value
-
-    def _entries(self, path: str, level: int) -> dict[str, Value]:
-        own: dict[str, Value] = {}
-        merged: dict[str, Value] = {}
-        for event in self._until_end():
-            key = self._value(event, path, level)
-            value = self._value(next(self._events), _join(path, key.text()), level)
-            if key.text() == "<<":
-                for other in value.data if isinstance(value.data, list) else [value]:
-                    merged = other.entries() | merged
-            elif key.text() in own:
-                raise key.error(f"{quote(key.text())} is given twice, first on line {own[key.text()].line}")
-            else:
-                # A nested value starts below its key, and people look for the key.
-                own[key.text()] = Value(value.source, value.data, key.line, _join(path, key.text()), value.block)
-        return merged | own
-
-    def _until_end(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), events.CollectionEndEvent):
-            yield event
-
-    def _charge(self, count: int, value: Value) -> None:
-        self._count += count
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        before, mark = self._count, self.parser.peek_event().start_mark
+        node = super().compose_node(parent, index)
+        # An alias inside its own anchor has no end yet, and stands for endlessly many values.
+        size = self._count - before + 1 if node.end_mark else MOST_VALUES + 1
+        self._count = before + self._sizes.setdefault(node, size)
         if self._count > MOST_VALUES:
-            raise value.error(f"more than {MOST_VALUES:,} values, counting what aliases stand for")
-
-
-def _join(path: str, key: str) -> str:
-    return f"{path[:200]}.{key}" if path else key
+            raise ComposerError(None, None, f"more than {MOST_VALUES:,} values, counting what aliases stand for", mark)
+        special = "merge" if parent and index is None else "null"
+        if not (isinstance(node, ScalarNode) and node.tag == f"tag:yaml.org,2002:{special}"):
+            node.tag = self.resolver.resolve(type(node), "", (False, False))
+        return node

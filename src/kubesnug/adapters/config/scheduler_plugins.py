@@ -28,7 +28,7 @@ class Args:
     def by_resource(self, value: Value, *, others_off: bool = False) -> Value:
         """CPU and memory from a map, or from a list of names and weights. `others_off` zeroes one that is left out."""
         if isinstance(value.data, list):
-            given = {item.get("name").text(): weight_of(item) for item in value.data}
+            given = {item.get("name").text(): weight_of(item) for item in value.items()}
         else:
             given = value.entries()
         self.left |= {each.path: each for name, each in given.items() if name not in RESOURCES}

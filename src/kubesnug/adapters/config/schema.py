@@ -81,12 +81,3 @@ def describe_range(number: Number, notation: str) -> str:
     return " and ".join(
         f"{words} {write(bound) if bound else 0}" for words, bound in bounds.items() if bound is not None
     )
-
-
-def in_range(value: float, number: Number) -> bool:
-    return (
-        (number.gt is None or value > number.gt)
-        and (number.ge is None or value >= number.ge)
-        and (number.lt is None or value < number.lt)
-        and (number.le is None or value <= number.le)
-    )

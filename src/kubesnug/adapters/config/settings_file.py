@@ -6,14 +6,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kubesnug.adapters.config.convert import choose, convert
-from kubesnug.adapters.config.document import Value, read_documents
+from kubesnug.adapters.config.document import Value, read_document
 from kubesnug.model.errors import InputError
 from kubesnug.model.scoring import POLICIES, ScoringPolicy
 from kubesnug.model.settings import Settings
 
 
 def read_settings(path: Path) -> Settings:
-    return _with_value(Settings(), [], _document(path))
+    return _with_value(Settings(), [], read_document(path))
 
 
 def salvage_settings(path: Path) -> tuple[Settings, list[str]]:
@@ -28,10 +28,10 @@ def salvage_settings(path: Path) -> tuple[Settings, list[str]]:
             if not (isinstance(value.data, dict) and value.data):
                 faults.append(str(error))
                 return
-            for key, each in value.data.items():
+            for key, each in value.entries().items():
                 take(each, [*keys, key])
 
-    take(_document(path), [])
+    take(read_document(path), [])
     return settings, faults
 
 
@@ -55,13 +55,6 @@ def read_score(text: str, flag: str, configured: Mapping[str, ScoringPolicy]) ->
     given = {"weight": value.holding(weight)} if has_weight else {}
     scored: ScoringPolicy = convert(value.holding(given), type(policy), configured.get(policy.name, policy))
     return scored
-
-
-def _document(path: Path) -> Value:
-    documents = read_documents(path)
-    if len(documents) > 1:
-        raise documents[1].error("a second YAML document starts here; a settings file has one")
-    return documents[0] if documents else Value(str(path), None)
 
 
 def _with_value(settings: Settings, keys: Sequence[str], value: Value) -> Settings:

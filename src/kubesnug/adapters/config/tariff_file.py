@@ -5,18 +5,15 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from msgspec import Struct, structs
-
-from kubesnug.adapters.config.convert import choose
-from kubesnug.adapters.config.document import Value, read_documents
+from kubesnug.adapters.config.convert import convert
+from kubesnug.adapters.config.document import Value, read_document
 from kubesnug.model.billing.statement import IDLE_NAME
 from kubesnug.model.billing.tariff import HIGHEST_PRICE, PRICE_DECIMALS, Rates, ServerlessRates, Tariff
 from kubesnug.model.errors import InputError
 from kubesnug.model.notation import quote
 
-Group = TypeVar("Group", bound=Struct)
 Reader = Callable[[Value], Any]
 
 _PRICE = r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?"
@@ -24,11 +21,9 @@ _NAMESPACE = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 
 
 def read_tariff(path: Path) -> Tariff:
-    documents = read_documents(path)
-    if not documents:
+    document = read_document(path)
+    if document.data is None:
         raise InputError(path, "is empty; a tariff needs a currency and rates")
-    if len(documents) > 1:
-        raise documents[1].error("a second YAML document starts here; a tariff file has one")
     readers: dict[str, Reader] = {
         "currency": lambda value: _text(value, "[A-Za-z]{3}", "a currency's code such as USD or EUR").upper(),
         "decimals": lambda value: int(_text(value, "[0-6]", "a number of decimals from 0 to 6")),
@@ -38,22 +33,13 @@ def read_tariff(path: Path) -> Tariff:
         "tenant_label": lambda value: _text(value, r"[\w./-]{1,317}", "a label's key"),
         "tenants": _tenants,
     }
-    return _group(documents[0], Tariff, readers)
+    tariff: Tariff = _group(document, Tariff, readers)
+    return tariff
 
 
-def _group(value: Value, kind: type[Group], readers: Mapping[str, Reader] = {}) -> Group:
+def _group(value: Value, kind: type, readers: Mapping[str, Reader] = {}) -> Any:
     """A field without a reader is a price."""
-    fields = {field.encode_name: field for field in structs.fields(kind)}
-    given: dict[str, Any] = {}
-    for key, entry in value.entries().items():
-        field = choose(key, fields, "key", entry)
-        if field.name in given:
-            raise entry.error(f"{field.encode_name} is given twice")
-        given[field.name] = readers.get(field.name, _price)(entry)
-    for key, field in fields.items():
-        if field.required and field.name not in given:
-            raise value.error(f"{key} is missing")
-    return kind(**given)
+    return convert(value, kind, hook=lambda name, entry: readers.get(name, _price)(entry))
 
 
 def _text(value: Value, pattern: str, what: str) -> str:
