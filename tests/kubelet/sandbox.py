@@ -33,7 +33,7 @@ SYSCTLS = {
 
 def outside(arguments):
     _check_machine()
-    for program in ("etcd", "kubelet", "kubectl", "helm"):  # there is no network inside
+    for program in ("etcd", "kubelet", "kubectl", "helm", "prometheus"):  # there is no network inside
         binary(program)
     groups = [CGROUPS / folder / own.lstrip("/") / f"{PREFIX}{os.getpid()}" for folder, _, own in _hierarchies()]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))

@@ -27,15 +27,14 @@ def judge_random_pods(api, seed):
         namespace = random.choice(namespaces)
         manifest = random_pod(random, f"p{number}", namespaces=namespaces, nodes=names, volumes=volumes[namespace])
         pod = api.create(manifest, namespace)
-        event = told(api, pod, "Nominated", "DeadlinePassed")
+        event = told(api, pod, "Nominated", "FitsNoNode")
         settled = wait_for(lambda pod=pod: _settled(api.get(pod)), f"the scheduler's answer to {manifest}", every=0.02)
         if event["reason"] == "Nominated":
             assert settled["spec"].get("nodeName") == chosen_node(api, pod), (seed, manifest, settled["status"])
             outcomes["placed"] += 1
             continue
-        if "OverLoadLine" not in event["message"]:
-            assert "nodeName" not in settled["spec"], (seed, manifest, event["message"])
-            outcomes.update(["refused", *(word.strip(",;") for word in event["message"].split())])
+        assert "nodeName" not in settled["spec"], (seed, manifest, event["message"])
+        outcomes.update(["refused", *(word.strip(",;") for word in event["message"].split())])
         api.delete(pod)
     for thing in (*api.list("Pod"), *nodes):
         api.delete(thing)
@@ -47,7 +46,7 @@ def _settled(pod):
 
 
 def test_the_scheduler_accepts_every_nomination_and_refuses_what_kubesnug_refuses(api, run):
-    run(settings={"releaseAfter": "0.001s", "assumedSize": {"cpu": "1m", "memory": "4Mi"}})
+    run(settings={"overcommit": {"enabled": False}})
     outcomes = sum((judge_random_pods(api, seed) for seed in SEEDS), Counter())
 
     assert outcomes["placed"] >= 80

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from kubesnug.adapters.kube import fleet
+from kubesnug.adapters.kube.enrolment import WAIT_FOR_NODE
 from kubesnug.adapters.kube.schema import Meta
 from kubesnug.drivers.control.leaving import cleanup
 from kubesnug.drivers.control.leaving.cleanup import clean_up
@@ -24,7 +25,11 @@ LARGE = {"cpu": "16", "memory": "64Gi", "labels": {TYPE: "large"}}
 BUSY = (3.7, GIB)
 MOVES = {"interval": "0.2s", "sustained": "1s", "settle": "1s"}
 FLEET = {"interval": "0.2s"}
-REPACKING = {"moveCooldown": "0s", "moves": MOVES | {"repackEvery": "1s", "leastNodeAge": "0s"}, "fleet": FLEET}
+REPACKING = {
+    "moveCooldown": "0s",
+    "moves": MOVES | {"repackEvery": "1s", "leastNodeAge": "0s", "cooldown": "0s"},
+    "fleet": FLEET,
+}
 
 
 @pytest.fixture
@@ -97,11 +102,12 @@ def test_the_next_shape_is_tried_when_none_comes_and_a_node_that_is_only_late_is
     assert controller.output().count("NodeNeeded") == 2
 
 
-def test_spot_nodes_are_bought_only_for_pods_that_tolerate_them_and_only_up_to_their_share(api, town, run):
+def test_spot_nodes_are_bought_only_for_pods_that_tolerate_them_and_only_up_to_their_share(api, shop, town, run):
     on_demand, spot = (SMALL | {"labels": {TYPE: "small", CAPACITY: each}} for each in ("on-demand", "spot"))
     town.node("first", **on_demand)
     town.deploy("old", "first", fields={"strategy": {"type": "Recreate"}})
     town.base["first"] = BUSY
+    api.patch({"kind": "Namespace", "metadata": {"name": shop}}, {"metadata": {"annotations": {WAIT_FOR_NODE: "true"}}})
     run(settings={"fleet": FLEET | {"spot": {"enabled": True}}})
     with Autoscaler(api, town, "karpenter", [on_demand, spot]):
         tolerant = town.deploy("tolerant", "first", wait=False, labels={"kubesnug.io/spot": "true"})

@@ -1,12 +1,17 @@
-"""With no safe node a pod waits, but never for ever."""
+"""A pod waits at the gate if its owner prefers that, or if its node would run out of memory, and never for ever."""
 
 import pytest
 
+from kubesnug.model.objects import Workload
 from kubesnug.model.units import GIB
 from tests.support import manifests
 from tests.support.control_plane import RESIZES
 from tests.support.placements import chosen_node, told
 from tests.support.processes import wait_for
+from tests.support.sizes import size
+from tests.support.twins import store_history
+
+WAITING = {"annotations": {"kubesnug.io/wait-for-node": "true"}}
 
 
 @pytest.fixture
@@ -18,9 +23,11 @@ def full_node(api, metrics_api):
     return node
 
 
-def test_a_held_pod_gets_one_event_and_starts_when_a_node_comes(api, run, metrics_api, full_node, shop):
+def test_a_pod_that_would_rather_wait_gets_one_event_and_starts_when_a_node_comes(
+    api, run, metrics_api, full_node, shop
+):
     run()
-    pod = api.pod(shop, "web")
+    pod = api.pod(shop, "web", metadata=WAITING)
     held = told(api, pod, "NoSafeNode")
     assert (held["type"], "OverLoadLine" in held["message"]) == ("Warning", True)
     # kube-scheduler may hear of the new node later than kubesnug, and must then have no other to choose.
@@ -34,27 +41,45 @@ def test_a_held_pod_gets_one_event_and_starts_when_a_node_comes(api, run, metric
     assert sorted(event["reason"] for event in api.events(pod)) == ["NoSafeNode", "Nominated"]
 
 
-def test_at_the_deadline_a_pod_is_released_at_its_full_size_where_it_can_be(api, run, full_node, shop):
-    run(settings={"releaseAfter": "2s"})
+def test_waiting_is_asked_for_by_namespace_or_workload_and_ends_at_the_deadline(api, run, full_node, shop):
+    patient = api.namespace(enrolled=True)
+    api.patch({"kind": "Namespace", "metadata": {"name": patient}}, {"metadata": WAITING})
+    run(settings={"releaseAfter": "3s"})
     small = {"cpu": "10m", "memory": "16Mi"}
-    burstable = api.pod(shop, "burstable", **small)
-    capped = api.pod(shop, "capped", **small, limits={"cpu": "150m", "memory": "64Mi"})
-    guaranteed = api.pod(shop, "guaranteed", **small, limits=small)
-    best_effort = api.pod(shop, "best-effort", cpu=None, memory=None)
+    api.create(manifests.deployment("by-workload", metadata=WAITING, **small), shop)
+    by_namespace = api.pod(patient, "by-namespace", **small)
+    exempt = api.pod(patient, "exempt", metadata={"annotations": {"kubesnug.io/wait-for-node": "false"}}, **small)
+    (by_workload,) = wait_for(lambda: api.list("Pod", shop))
+    by_default = api.pod(shop, "by-default", **small)
 
-    def released_with(pod):
-        told(api, pod, "DeadlinePassed")
-        return api.get(pod)["spec"]["containers"][0]["resources"].get("requests")
+    def reasons(pod):
+        assert api.node_of(pod) == chosen_node(api, pod) == "full"
+        return sorted(event["reason"] for event in api.events(pod))
+
+    assert reasons(by_workload) == reasons(by_namespace) == ["NoSafeNode", "Nominated"]
+    assert reasons(exempt) == reasons(by_default) == ["Nominated"]
+
+
+def test_a_pod_for_which_memory_would_run_out_is_unschedulable_or_else_held(api, run, metrics_api, shop, tmp_path):
+    api.node("full")
+    metrics_api.set_node("full", 0.5, 15.5 * GIB)
+    api.pod(api.namespace(), "tenant", memory="14Gi", nodeName="full")
+    metrics_api.set_pod(api.list("Pod")[0], 0.4, 15.5 * GIB)
+    names = "burstable", "guaranteed", "best-effort"
+    store_history(api, tmp_path / "state", {Workload(shop, "Pod", name): (0.01, GIB) for name in names})
+    run(settings={"releaseAfter": "6s"})
+    small = {"cpu": "10m", "memory": "1Gi"}
+    burstable = api.pod(shop, "burstable", **small)
+    unraisable = api.pod(shop, "guaranteed", **small, limits=small), api.pod(shop, "best-effort", cpu=None, memory=None)
 
     if RESIZES:
-        assert released_with(burstable) == {"cpu": "250m", "memory": "512Mi"}
+        told(api, burstable, "NotEnoughMemory")
         wait_for(lambda: manifests.unschedulable(api.get(burstable)), "the signal for a node autoscaler")
-        assert released_with(capped) == {"cpu": "149m", "memory": "64Mi"}  # a step short of Guaranteed
-    else:
-        assert released_with(burstable) == released_with(capped) == small
-    assert released_with(guaranteed) == small
-    assert released_with(best_effort) is None
-    assert {api.node_of(pod) for pod in (capped, guaranteed, best_effort)} == {"full"}
+        assert size(api.get(burstable))[1] > 2 * GIB
+    for pod in unraisable:
+        assert "would run out of memory" in told(api, pod, "NoSafeNode")["message"]
+        told(api, pod, "DeadlinePassed")
+        assert api.node_of(pod) == "full"
 
 
 def test_what_only_the_scheduler_can_judge_is_left_to_it_and_others_gates_are_waited_for(api, run, shop):

@@ -102,9 +102,9 @@ def test_requests_never_exceed_allocatable_however_idle_the_node(api, run, metri
 
     api.create(manifests.deployment("web", replicas=2, cpu="100m"), shop)
     assert nodes_as_chosen(api, shop, 1) == ["booked-up"]
-    (held,) = wait_for(lambda: api.list("Pod", shop, fieldSelector="spec.nodeName="))
-    assert "RequestsDoNotFit" in told(api, held, "NoSafeNode")["message"]
-    assert "nominatedNodeName" not in api.get(held)["status"]
+    (left,) = wait_for(lambda: api.list("Pod", shop, fieldSelector="spec.nodeName="))
+    assert "RequestsDoNotFit" in told(api, left, "FitsNoNode")["message"]
+    assert "nominatedNodeName" not in api.get(left)["status"]
 
 
 def test_pods_are_placed_when_no_metrics_can_be_had(api, run, metrics_api, shop):

@@ -23,6 +23,5 @@ def test_a_new_replica_counts_at_the_use_that_was_seen_before_a_restart(api, run
     metrics_api.set_node("a", 2.0, GIB)
     second = run()
     api.patch(deployment, {"spec": {"replicas": 1, "template": {"spec": {"nodeName": None}}}})
-    # Unknown, it would be taken to use 250m, and would fit.
-    second.wait_for_log("NoSafeNode")
-    assert ": Nominated: " not in second.output()
+    # Unknown, it would be taken to use 250m, and would fit under the line.
+    second.wait_for_log("none is under its line")

@@ -16,12 +16,15 @@ class Kubelet(Background):
     def sync(self):
         """Start the pods that were bound, answer resizes, and finish the deletion of those that were told to stop."""
         for pod in self._api.list("Pod", fieldSelector="spec.nodeName!="):
-            if "deletionTimestamp" in pod["metadata"]:
-                self._api.delete(pod)
-            elif pod["status"]["phase"] == "Pending":
-                self._report(pod, lambda pod: pod["status"]["phase"] == "Pending" and self._running(pod))
-            else:
-                self._answer_resize(pod)
+            self.keep_up_with(pod)
+
+    def keep_up_with(self, pod):
+        if "deletionTimestamp" in pod["metadata"]:
+            self._api.delete(pod)
+        elif pod["status"]["phase"] == "Pending":
+            self._report(pod, lambda pod: pod["status"]["phase"] == "Pending" and self._running(pod))
+        else:
+            self._answer_resize(pod)
 
     def start(self, pod, *, ready=True, at=None):
         self._report(pod, lambda pod: self._running(pod, ready, at))

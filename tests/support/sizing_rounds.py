@@ -12,6 +12,7 @@ from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.kube.sizes.originals import new_seal
 from kubesnug.adapters.kube.sizes.resize import Support
 from kubesnug.adapters.kube.surroundings import Surroundings
+from kubesnug.adapters.kube.writes import quantity
 from kubesnug.decisions.decide import Planner
 from kubesnug.drivers.control.sizes.forecast import Forecast
 from kubesnug.drivers.control.sizes.hook import size_new_pod
@@ -25,8 +26,8 @@ from tests.support import manifests
 from tests.support.builders import make_node
 
 
-def replica_of(workload, name="", **spec):
-    owner = {"kind": "StatefulSet", "name": workload, "uid": workload, "controller": True}
+def replica_of(workload, name="", kind="ReplicaSet", **spec):
+    owner = {"kind": kind, "name": workload, "uid": workload, "controller": True}
     meta = {"namespace": "shop", "uid": name, "generateName": f"{workload}-", "ownerReferences": [owner]}
     return manifests.pod(name, metadata=meta, **{"cpu": "1", "memory": "1Gi", **spec})
 
@@ -65,6 +66,17 @@ class Sizing:
         done = Round(self.knowledge, forecast, list(map(self.knowledge.replica, self.sources.values())), self.now)
         done.decide()
         return done
+
+    def apply(self, done):
+        """Carry out a round's resizes."""
+        for change in done.changes:
+            source, record = change.replica.source, change.replica.record_of(change.sizes, change.aim, self.now)
+            pod = msgspec.to_builtins(source)
+            pod["metadata"]["annotations"] = self.knowledge.seal.annotations(source.metadata, record)
+            for container in pod["spec"]["containers"]:
+                requests = change.sizes[container["name"]].requests
+                container["resources"]["requests"] = {key: quantity(key, value) for key, value in requests.items()}
+            self.add(pod, source.spec.node_name)
 
     def admit(self, manifest):
         """The pod as the hook leaves it."""

@@ -135,10 +135,10 @@ class TypicalCluster:
         taints = [{"key": GPU, "value": "true", "effect": "NoSchedule"}]
         return manifests.node(name, "3920m", "14700Mi", pods=29, labels=labels, extended={GPU: "1"}, taints=taints)
 
-    def measure(self, metrics_api, cpu_factor=1.0):
+    def measure(self, metrics_api, cpu_factor=1.0, pods=None):
         """Report each bound pod's mean use, and its nodes' sums."""
         totals = defaultdict(lambda: np.array(NODE_USE), {name: np.array(NODE_USE) for name in self.nodes})
-        for pod in (each for each in self.pods() if "nodeName" in each["spec"]):
+        for pod in (each for each in pods or self.pods() if "nodeName" in each["spec"] and self.app_of(each)):
             use = self.app_of(pod).use
             cpu, memory = np.sum(list(use.values()), axis=0) * (cpu_factor, 1)
             metrics_api.set_pod(pod, cpu, memory, shares={name: each[1] / memory for name, each in use.items()})

@@ -57,6 +57,7 @@
 {{- if $on.sizes }}
 # Sizes
 - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [list]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch, patch]}

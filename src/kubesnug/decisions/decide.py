@@ -8,6 +8,7 @@ import numpy as np
 from kubesnug.decisions.fleet.fleet import Fleet, remove_empty_nodes
 from kubesnug.decisions.fleet.headroom import headroom
 from kubesnug.decisions.forecast.forecaster import Forecaster
+from kubesnug.decisions.forecast.probation import LARGEST_SHARE
 from kubesnug.decisions.forecast.steering import Steering
 from kubesnug.decisions.placement.admission import admit, hold
 from kubesnug.decisions.placement.placer import Placer
@@ -15,7 +16,7 @@ from kubesnug.decisions.rebalance.consolidation import consolidate
 from kubesnug.decisions.rebalance.relief import relieve
 from kubesnug.decisions.rebalance.room_first import room_first
 from kubesnug.decisions.sizing.requests import Sizes, resize, sizes
-from kubesnug.model.actions import Action, Hold, Move, Place, Verdict
+from kubesnug.model.actions import Action, Hold, Move, Place, Release, Verdict
 from kubesnug.model.arrays import Floats
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE
@@ -25,8 +26,6 @@ from kubesnug.model.settings import Settings
 from kubesnug.model.units import MINUTE, STEP
 
 CONSOLIDATE_EVERY = 15 * MINUTE
-# A pod of assumed size leaves this much of the largest node to the system's own pods and to chance.
-LARGEST_SHARE = 0.9
 
 
 class Planner:
@@ -49,10 +48,10 @@ class Planner:
         self._forecaster.refresh(now, self._largest_room())
         self._model = self.steering.risk_model(self.cluster, self._forecaster.chances)
 
-    def admit(self, rows: Iterable[int], now: float) -> list[Action]:
+    def admit(self, rows: Iterable[int], now: float) -> list[Place | Hold | Release]:
         """Place, hold or release each of these waiting pods, on the nodes that exist and at the size that it has."""
-        placer, largest_room = self.placer(now), self._largest_room()
-        return [admit(placer, int(row), largest_room) for row in rows]
+        placer = self.placer(now)
+        return [admit(placer, int(row)) for row in rows]
 
     def explain(self, row: int, now: float) -> list[Verdict]:
         """Every node's verdict on this pod, as though it were waiting; the best node first."""

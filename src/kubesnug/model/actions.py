@@ -16,7 +16,7 @@ class Place(Struct, frozen=True):
 
 
 class Hold(Struct, frozen=True):
-    """Keep the pod waiting: no node is safe."""
+    """Keep the pod at the gate."""
 
     pod: str
     why: Why

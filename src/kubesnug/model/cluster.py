@@ -7,12 +7,15 @@ from hashlib import blake2b
 
 import numpy as np
 
-from kubesnug.model.arrays import Floats, Ints
+from kubesnug.model.arrays import Floats, Ints, Mask
 from kubesnug.model.columns import NOWHERE, Nodes, Pods, Profile, Profiles
 from kubesnug.model.objects import Node, Pod, Workload
+from kubesnug.model.units import MEMORY, MINUTE
 from kubesnug.model.usage import Usage
 
 FUTURES = 128
+# How long after a pod's last sample its node's samples may still hold it.
+DEPARTURE_LAG = MINUTE
 
 
 class Cluster:
@@ -23,6 +26,7 @@ class Cluster:
         self.namespaces: dict[str, Mapping[str, str]] = {}  # labels by name; replace a value, never edit it
         self.usage = Usage(self.pods, self.nodes)
         self.expected_replicas: dict[Workload, int] = {}  # pods that a forecast or a schedule will soon add
+        self.scales_down = True  # a node autoscaler removes empty nodes
         # Watches are not ordered against each other, so a pod can be seen before its node.
         self._ahead_of_node: defaultdict[str, set[str]] = defaultdict(set)
 
@@ -62,7 +66,7 @@ class Cluster:
         pods.managed[row], pods.daemon[row] = pod.managed and not pod.guest, pod.daemon or pod.guest
         pods.offline[row], pods.guest[row], pods.ends_at[row] = pod.offline, pod.guest, pod.ends_at
         pods.yields[row] &= pod.guest
-        pods.declared[row] = pod.declared or pods.requests[row]
+        pods.asked[row], pods.declared[row] = pod.asked or pods.requests[row], pod.declared or pods.requests[row]
         pods.movable[row] = pod.managed and not (pod.pinned or pod.daemon or pod.guest or pod.terminating)
         if pod.node is not None:
             node = self.nodes.rows.get(pod.node)
@@ -76,6 +80,7 @@ class Cluster:
 
     def drop_pod(self, uid: str) -> None:
         row = self.pods.rows[uid]
+        self._note_departure(row)
         self._lift(row)
         self.profiles.release(self.pods.profile[row])
         self.pods.drop(uid)
@@ -106,6 +111,11 @@ class Cluster:
     def online_count(self) -> int:
         return len(self.pods) - int(np.count_nonzero(self.pods.guest))
 
+    @property
+    def staying_nodes(self) -> Mask:
+        """The nodes that are paid for whether or not they hold a pod."""
+        return self.nodes.permanent if self.scales_down else self.nodes.live
+
     def placed_guests(self) -> Ints:
         return np.flatnonzero(self.pods.guest & (self.pods.node != NOWHERE))
 
@@ -117,6 +127,13 @@ class Cluster:
         twin.usage.node_minutes, twin.usage.node_day = self.usage.node_minutes.fork(), self.usage.node_day.fork()
         twin._ahead_of_node = copy.deepcopy(self._ahead_of_node)
         return twin
+
+    def _note_departure(self, pod: int) -> None:
+        nodes, node, seen_at = self.nodes, self.pods.node[pod], self.pods.measured_at[pod]
+        if node != NOWHERE and np.isfinite(seen_at):
+            nodes.departed_memory[node] *= seen_at - nodes.departed_at[node] < DEPARTURE_LAG
+            nodes.departed_memory[node] += self.pods.usage[pod, MEMORY]
+            nodes.departed_at[node] = max(nodes.departed_at[node], seen_at)
 
     def _lift(self, pod: int) -> None:
         self.unassign(pod)
@@ -131,6 +148,7 @@ class Cluster:
             return
         nodes.pod_count[node] += sign
         nodes.requested[node] += sign * pods.requests[pod]
+        nodes.declared[node] += sign * pods.declared[pod]
         nodes.futures[node] += sign * pods.futures[pod]
         nodes.surprise[node] += sign * pods.surprise[pod]
         nodes.jumps[node] += sign * pods.jumps[pod]

@@ -60,7 +60,11 @@ class Pods(Table[str, Pod]):
     offline: Mask
     guest: Mask  # left out of its node's sums, so that decisions about online pods do not see it
     held: Mask  # has been refused by every node
+    waits_for_node: Mask  # its owner would rather have it wait than start over the load line
+    awaits_resize: Mask  # the node that it should go to is filled by raised requests
+    over_line_at: Floats  # when it was started on a node over its line, for want of a better one
     ends_at: Floats
+    asked: Floats  # the requests that its owner wrote
     declared: Floats
     requests: Floats  # [pod, resource]; follows resizes, while the Pod keeps what it was put with
     limits: Floats  # infinite where there is none
@@ -95,14 +99,14 @@ class Pods(Table[str, Pod]):
         self._add_column("stake", 1, np.float64)
         for name in ("rising_since", "rising_from", "risen_at"):
             self._add_column(name, 0, np.float64)
-        for name in ("managed", "movable", "daemon", "offline", "held", "forecast"):
+        for name in ("managed", "movable", "daemon", "offline", "held", "waits_for_node", "awaits_resize", "forecast"):
             self._add_column(name, False, np.bool_)
         for name in ("guest", "squeezable", "yields", "may_buy", "ousted"):
             self._add_column(name, False, np.bool_)
-        for name in ("declared", "requests", "limits", "surprise"):
+        for name in ("asked", "declared", "requests", "limits", "surprise"):
             self._add_column(name, 0, np.float64, 2)
         self._add_column("usage", np.nan, np.float64, 2)
-        for name in ("measured_at", "placed_at", "resized_at"):
+        for name in ("measured_at", "placed_at", "resized_at", "over_line_at"):
             self._add_column(name, -np.inf, np.float64)
         self._add_column("futures", 0, np.float32, 2, futures)
         self._add_column("jumps", 0, np.float32, 2 * len(JUMP_SIZES))
@@ -118,15 +122,19 @@ class Nodes(Table[str, Node]):
     price: Floats
     created: Floats
     open: Mask  # ready and not cordoned
+    permanent: Mask  # the node autoscaler will not remove it
     usage: Floats  # the latest sample of the whole machine; NaN before the first
     measured_at: Floats
     guest_usage: Floats  # the part of that which is its guests'
     guest_usage_at: Floats
+    departed_memory: Floats  # what the pods that have just left were using; its sample may still hold that
+    departed_at: Floats
     pressure: Floats  # use of file descriptors, inodes or PIDs, over its threshold; from 1 the node takes no pod
     history: Ints  # row in the cluster's two node histories
     # Sums over the node's pods other than guests, kept current as they come and go.
     pod_count: Ints
     requested: Floats
+    declared: Floats
     futures: Floats  # also holds load that no pod explains
     surprise: Floats
     jumps: Floats
@@ -137,13 +145,13 @@ class Nodes(Table[str, Node]):
 
     def __init__(self, futures: int) -> None:
         super().__init__()
-        for name in ("allocatable", "advertised", "reserved", "requested", "surprise", "guest_usage"):
+        for name in ("allocatable", "advertised", "reserved", "requested", "declared", "surprise", "guest_usage"):
             self._add_column(name, 0, np.float64, 2)
         for name in ("slots", "pod_count", "history"):
             self._add_column(name, 0, np.int64)
-        for name in ("price", "created", "stake", "pressure", "guest_usage_at"):
+        for name in ("price", "created", "stake", "pressure", "guest_usage_at", "departed_memory", "departed_at"):
             self._add_column(name, 0, np.float64)
-        for name in ("open", "stale"):
+        for name in ("open", "permanent", "stale"):
             self._add_column(name, False, np.bool_)
         self._add_column("usage", np.nan, np.float64, 2)
         self._add_column("measured_at", -np.inf, np.float64)

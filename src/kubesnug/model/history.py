@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from kubesnug.model.arrays import Floats, Ints
+from kubesnug.model.arrays import Floats, Ints, Mask
 from kubesnug.model.table import Table
 
 Key = TypeVar("Key", bound=Hashable)
@@ -16,6 +16,8 @@ class History(Table[Key, Key]):
 
     samples: Floats  # [row, resource, slot number modulo length]
     first_at: Floats  # the time of the row's oldest sample; infinite without one
+    last_at: Floats
+    slots_filled: Ints  # also those that have left the ring
 
     def __init__(self, step: int, length: int) -> None:
         super().__init__()
@@ -24,6 +26,13 @@ class History(Table[Key, Key]):
         self.newest = 0  # slot number: seconds since the epoch // step
         self._add_column("samples", np.nan, np.float32, 2, length)
         self._add_column("first_at", np.inf, np.float64)
+        self._add_column("last_at", -np.inf, np.float64)
+        self._add_column("slots_filled", 0, np.int64)
+
+    @property
+    def measured_for(self) -> Floats:
+        """The seconds that each row's samples cover. Neither a gap nor a repeated sample adds to them."""
+        return np.asarray(np.minimum(self.last_at - self.first_at, self.slots_filled * self.step).clip(0))
 
     def row(self, key: Key) -> int:
         """The key's row, made on first use."""
@@ -43,9 +52,11 @@ class History(Table[Key, Key]):
         slot = int(time // self.step)
         if slot > self.newest - self.length:
             column = self.samples[:, :, slot % self.length]
+            self.slots_filled[rows] += _sampled(usage) & ~_sampled(column[rows])
             column[rows] = np.fmax(column[rows], usage)
-            rows = rows[~np.isnan(np.fmax(usage[:, 0], usage[:, 1]))]
+            rows = rows[_sampled(usage)]
             self.first_at[rows] = np.minimum(self.first_at[rows], time)
+            self.last_at[rows] = np.maximum(self.last_at[rows], time)
 
     def record_series(self, start: float, rows: Ints, usage: Floats) -> None:
         """Store consecutive slots, [row, resource, slot], the first of which holds `start`."""
@@ -56,11 +67,19 @@ class History(Table[Key, Key]):
         if not usage.size:
             return
         where = rows[:, None], slice(None), (first + too_old + np.arange(usage.shape[2])) % self.length
-        self.samples[where] = np.fmax(self.samples[where], usage.transpose(0, 2, 1))
-        sampled = ~np.isnan(np.fmax(usage[:, 0], usage[:, 1]))
-        first_at = np.where(sampled.any(axis=1), start + (too_old + sampled.argmax(axis=1)) * self.step, np.inf)
-        self.first_at[rows] = np.minimum(self.first_at[rows], first_at)
+        known, sampled = self.samples[where], _sampled(usage)
+        self.slots_filled[rows] += (sampled & ~_sampled(known.transpose(0, 2, 1))).sum(axis=1)
+        self.samples[where] = np.fmax(known, usage.transpose(0, 2, 1))
+        times = start + (too_old + np.arange(usage.shape[2])) * self.step
+        rows, sampled = rows[sampled.any(axis=1)], sampled[sampled.any(axis=1)]
+        self.first_at[rows] = np.minimum(self.first_at[rows], times[sampled.argmax(axis=1)])
+        self.last_at[rows] = np.maximum(self.last_at[rows], times[::-1][sampled[:, ::-1].argmax(axis=1)])
 
     def last(self, count: int) -> Floats:
         """The newest `count` slots, [row, resource, slot], oldest first."""
         return self.samples[:, :, np.arange(self.newest - count + 1, self.newest + 1) % self.length]
+
+
+def _sampled(usage: Floats) -> Mask:
+    """`usage` has the resources on its second axis."""
+    return np.asarray(~np.isnan(np.fmax(usage[:, 0], usage[:, 1])))

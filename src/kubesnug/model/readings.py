@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from kubesnug.model.arrays import Floats
 from kubesnug.model.history import History
-from kubesnug.model.units import Amount
+from kubesnug.model.units import MEMORY, Amount
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -16,6 +16,11 @@ Key = TypeVar("Key", bound=Hashable)
 class Reading(NamedTuple):
     time: float  # when the sample was taken, not when it was fetched, so that an old one can be recognised
     usage: Amount
+
+    @property
+    def plausible(self) -> bool:
+        """Nothing runs in no memory, so a source that says so is broken."""
+        return self.usage.memory > 0
 
 
 class Readings(Struct, frozen=True):
@@ -38,4 +43,6 @@ class Backfill(Struct, Generic[Key], frozen=True):
         """Leave `add_keys` off for nodes: their rows come and go with the nodes, which may have left meanwhile."""
         wanted = [place for place, key in enumerate(self.keys) if add_keys or key in history.rows]
         rows = np.array([history.row(self.keys[place]) for place in wanted], np.int64)
-        history.record_series(self.start, rows, self.usage[wanted])
+        usage = self.usage[wanted]
+        np.copyto(usage, np.nan, where=usage[:, MEMORY, None] == 0)  # as for a reading that is not `plausible`
+        history.record_series(self.start, rows, usage)

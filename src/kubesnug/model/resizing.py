@@ -19,6 +19,7 @@ class SizeReason(StrEnum):
     TRIAL = "Trial"
     FULL_SIZE = "FullSize"
     OWNERS_SIZE = "OwnersSize"
+    GIVEN_BACK = "RaiseGivenBack"
     RESIZED = "Resized"
     DEFERRED = "ResizeDeferred"
     INFEASIBLE = "ResizeInfeasible"

@@ -21,7 +21,6 @@ MOST_PAST_RUNS = 500
 class Workloads(History[Workload]):
     """One replica's use: the replicas' mean for CPU, and their maximum for memory, whose overload kills."""
 
-    running_since: Floats  # the start of the oldest measured pod, which may be long before its first sample
     # Written by the forecast.
     proven: Mask  # past probation
     days_run: Floats  # pod-days, lately
@@ -36,7 +35,6 @@ class Workloads(History[Workload]):
 
     def __init__(self) -> None:
         super().__init__(STEP, HISTORY_DAYS * STEPS_PER_DAY)
-        self._add_column("running_since", np.inf, np.float64)
         self._add_column("proven", False, np.bool_)
         for name in ("days_run", "days_overloaded"):
             self._add_column(name, 0, np.float64)
@@ -66,8 +64,6 @@ class Usage:
         rows, usage = rows[online], usage[online]
         workloads, replica_of = np.unique(self._pods.workload[rows], return_inverse=True)
         self.workloads.record(time, workloads, per_replica(replica_of, usage, len(workloads)))
-        placed_at = self._pods.placed_at[rows]
-        np.minimum.at(self.workloads.running_since, workloads[replica_of], np.where(placed_at > 0, placed_at, time))
         self.version += 1
 
     def record_nodes(self, time: float, rows: Ints, usage: Floats) -> None:

@@ -161,7 +161,7 @@ def test_an_online_pod_takes_a_device_from_a_guest_unless_that_cannot_be_evicted
     gpu = (Container("app", requests={"cpu": 0.1, "memory": GIB, "gpu": 1}),)
     planner = shared(running("trainer", 9, containers=gpu), running("other", 1))
     planner.cluster.pods.yields[:] = False
-    assert admit(planner, make_pod("model", containers=gpu)).why.reason == Reason.NO_SAFE_NODE
+    assert admit(planner, make_pod("model", containers=gpu)).why.reason == Reason.FITS_NO_NODE
     planner.cluster.pods.yields[planner.cluster.placed_guests()] = True
     assert admit(planner, make_pod("model", containers=gpu)).why.reason == GuestReason.AWAITING_OFFLINE
     assert ousted(planner) == ["trainer"]

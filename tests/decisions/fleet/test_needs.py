@@ -45,13 +45,40 @@ def at_its_line():
     return cluster_of({"a": MEDIUM}, [(make_pod("old", node="a"), 3.4), (make_pod("new"), 1.0)])
 
 
-def test_a_pod_that_fits_by_requests_but_not_by_load_asks_for_one_node_and_never_waits_for_ever():
+def test_a_pod_that_waits_at_the_line_asks_for_one_node():
     cluster = at_its_line()
     [added] = needed(cluster, waiting=["new"]).added
     assert needed(cluster, waiting=["new"], coming={"asked": added.shape}) == ([], {"asked"})
-    planner, row = make_planner(cluster), cluster.pods.rows["new"]
-    assert only(Hold, planner.admit([row], NOW + MINUTE))
-    assert only(Release, planner.admit([row], NOW + 3 * MINUTE))
+
+
+def test_a_pod_that_starts_over_the_line_asks_for_one_node_at_once_and_only_for_a_while():
+    cluster = at_its_line()
+    planner = make_planner(cluster)
+    assert only(Place, planner.admit([cluster.pods.rows["new"]], NOW))
+    [added] = needs(planner.fork(CATALOG), Demand(NOW)).added
+    assert needs(planner.fork(CATALOG), Demand(NOW, coming={"asked": added.shape})) == ([], {"asked"})
+    cluster.pods.over_line_at -= 10 * MINUTE
+    assert not needs(planner.fork(CATALOG), Demand(NOW)).added
+
+
+def started_over_the_line(cluster, pods):
+    planner = make_planner(cluster, fleet=FleetSettings(threshold=100, waiting_cost=0))
+    assert all(only(Place, [admit(planner, pod)]) for pod in pods)
+    assert (cluster.pods.over_line_at == NOW).any()
+    return planner.fork(CATALOG)
+
+
+def test_an_assumed_size_alone_asks_for_no_node():
+    cluster = cluster_of({"a": SMALL}, [(make_pod("old", node="a"), 0.1)])
+    fork = started_over_the_line(cluster, [make_pod(f"new-{at}", 0.02, 32 * MIB) for at in range(20)])
+    assert not needs(fork, Demand(NOW)).added
+
+
+@pytest.mark.parametrize(("kind", "nodes"), [("Deployment", 0), ("Job", 1)])
+def test_new_replicas_of_a_service_share_its_load_and_those_of_a_job_add_theirs(kind, nodes):
+    pods = [replace(make_pod(f"p{at}"), workload=Workload("shop", kind, "work")) for at in range(4)]
+    cluster = cluster_of({"a": MEDIUM}, [(replace(pod, node="a", started=NOW - DAY), 1.2) for pod in pods[:2]])
+    assert len(needs(started_over_the_line(cluster, pods[2:]), Demand(NOW)).added) == nodes
 
 
 def test_a_node_on_its_way_has_only_the_room_that_its_daemons_leave():
@@ -134,7 +161,7 @@ def test_only_a_tolerant_pod_overflows_after_a_wait_and_it_is_priced_at_the_mini
         return overflow(planner.placer(NOW), admit(planner, make_pod(name, 0.01, created=NOW - waited, **fields)))
 
     assert only(Hold, [fate("patient", 1, constraints=MAY_OVERFLOW)])
-    assert only(Hold, [fate("intolerant", 30)])
+    assert only(Release, [fate("intolerant", 30)])
     placed = fate("urgent", 30, constraints=MAY_OVERFLOW)
     assert (placed.node, placed.why.numbers) == ("virtual", {"hourly_price": pytest.approx(0.25 * 0.04 + 0.5 * 0.0045)})
 

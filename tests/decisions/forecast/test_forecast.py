@@ -50,17 +50,37 @@ def test_a_workload_without_history_is_taken_to_be_large(requests, limits, expec
     assert futures.min(axis=1) == pytest.approx(expected)
 
 
-def test_probation_lasts_hours_or_minutes_when_replicas_wait():
-    def expected_cpu(age, waiting):
-        pods = [make_pod("p", cpu=2, workload="web", node="a", started=NOW - age)]
-        cluster = running(*pods, *[make_pod("q", cpu=2, workload="web")] * waiting)
-        measure(cluster, pods={"p": (0.125, GIB)})
-        cluster.pods.held[:] = cluster.pods.live & (cluster.pods.node < 0)
-        return futures_of(cluster, "p")[0, 0]
+def on_probation(readings, *, waiting=False, started=NOW - HOUR):
+    """The expected use of a pod that declares 2 cores and 4Gi, and was read at these times at far less."""
+    pods = [make_pod("p", 2, 4 * GIB, workload="web", node="a", started=started)]
+    cluster = running(*pods, *[make_pod("q", 2, 4 * GIB, workload="web")] * waiting)
+    for at in readings:
+        measure(cluster, pods={"p": (0.125, GIB)}, at=at)
+    cluster.pods.held[:] = cluster.pods.live & (cluster.pods.node < 0)
+    return tuple(futures_of(cluster, "p")[:, 0] / (1, GIB))
 
-    assert expected_cpu(15 * MINUTE, waiting=False) == expected_cpu(MINUTE, waiting=True) == 2
-    assert 1 < expected_cpu(HOUR, waiting=False) < 2
-    assert expected_cpu(3 * HOUR, waiting=False) == expected_cpu(5 * MINUTE, waiting=True) == 0.125
+
+def read_for(seconds):
+    return np.arange(NOW - seconds, NOW + 1, MINUTE)
+
+
+def test_cpu_is_trusted_after_minutes_of_readings_and_memory_after_hours():
+    assert on_probation(read_for(2 * MINUTE)) == (2, 4)
+    assert on_probation(read_for(16 * MINUTE)) == (0.125, 4)
+    assert 1 < on_probation(read_for(HOUR))[1] < 4
+    assert on_probation(read_for(2 * HOUR)) == (0.125, 1)
+
+
+def test_probation_lasts_minutes_when_replicas_wait_for_room():
+    assert on_probation(read_for(MINUTE), waiting=True) == (2, 4)
+    assert on_probation(read_for(2 * MINUTE), waiting=True) == (0.125, 1)
+
+
+@pytest.mark.parametrize(
+    "readings", [[NOW], [NOW] * 500, [NOW - 5 * HOUR, NOW]], ids=["one reading", "a frozen one", "two far apart"]
+)
+def test_neither_a_pods_age_nor_a_gap_nor_a_repeated_reading_is_evidence(readings):
+    assert on_probation(readings, started=NOW - 72 * HOUR)[1] == 4
 
 
 def test_a_replica_that_is_busier_than_its_siblings_counts_as_such():

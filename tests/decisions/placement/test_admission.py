@@ -10,6 +10,10 @@ from tests.support.builders import NOW, give_history, make_cluster, make_node, m
 from tests.support.planning import admit, make_planner
 
 
+def under_line(action):
+    return isinstance(action, Place) and action.why.detail == action.node
+
+
 def cluster_at(**cores_in_use):
     cluster = make_cluster([make_node(name) for name in cores_in_use])
     measure(cluster, nodes={name: (cores, GIB) for name, cores in cores_in_use.items()})
@@ -28,23 +32,23 @@ def test_quiet_pods_are_packed_so_that_an_empty_node_stays_empty():
     assert admit(make_planner(cluster_at(empty=0, used=1)), make_pod("new")).node == "used"
 
 
-def test_a_burst_within_one_sample_is_not_planned_beyond_any_line():
+def test_a_burst_within_one_sample_fills_every_node_to_its_line_before_any_goes_over():
     cluster = cluster_at(a=0.4, b=0.4, c=0.4)
     planner = make_planner(cluster)
     actions = [admit(planner, make_pod(f"p{number}", cpu=0.01, workload="web")) for number in range(50)]
     planner.observe(NOW + 15)
-    assert isinstance(admit(planner, make_pod("late", cpu=0.01, workload="web"), NOW + 15), Hold)
+    assert not under_line(admit(planner, make_pod("late", cpu=0.01, workload="web"), NOW + 15))
     for name in "abc":
-        placed = sum(isinstance(action, Place) and action.node == name for action in actions)
+        placed = sum(under_line(action) and action.node == name for action in actions)
         assert 3 < 0.4 + placed * 0.25 <= 4
 
 
-def test_a_node_that_has_just_joined_is_not_flooded():
+def test_a_node_that_has_just_joined_has_a_line_before_its_first_reading():
     cluster = cluster_at(full=4)
     cluster.put_node(make_node("new", created=NOW - 20))
     planner = make_planner(cluster)
     actions = [admit(planner, make_pod(f"p{number}", cpu=0.01)) for number in range(50)]
-    assert 10 < sum(isinstance(action, Place) for action in actions) <= 16
+    assert 10 < sum(map(under_line, actions)) <= 16
 
 
 def test_replicas_come_in_at_what_their_workload_is_known_to_use():
@@ -53,7 +57,7 @@ def test_replicas_come_in_at_what_their_workload_is_known_to_use():
     measure_nodes(cluster)
     planner = make_planner(cluster)
     actions = [admit(planner, make_pod(f"p{number}", cpu=0.01, workload="web")) for number in range(3)]
-    assert [type(action) for action in actions] == [Place, Place, Hold]
+    assert list(map(under_line, actions)) == [True, True, False]
 
 
 @pytest.mark.parametrize("stuck_at", [0.2, 3.8])
@@ -62,7 +66,7 @@ def test_a_node_with_an_old_reading_is_judged_by_requests(stuck_at):
     measure(cluster, nodes={"a": (stuck_at, GIB)}, at=NOW - HOUR)
     planner = make_planner(cluster)
     assert isinstance(admit(planner, make_pod("fits", cpu=1)), Place)
-    assert isinstance(admit(planner, make_pod("too much", cpu=0.1)), Hold)
+    assert isinstance(admit(planner, make_pod("too much", cpu=0.1)), Release)
 
 
 def test_with_no_metrics_at_all_pods_are_spread():
@@ -75,9 +79,9 @@ def test_requests_never_exceed_allocatable_however_idle_the_node():
     cluster = cluster_at(a=0.8)
     cluster.put_pod(make_pod("padded", cpu=3.84, node="a"), NOW)
     give_history(cluster, "padded", steady(0.8))
-    held = admit(make_planner(cluster), make_pod("new", cpu=0.2))
-    assert isinstance(held, Hold)
-    assert "1 RequestsDoNotFit" in held.why.detail
+    released = admit(make_planner(cluster), make_pod("new", cpu=0.2))
+    assert (type(released), released.why.reason) == (Release, Reason.FITS_NO_NODE)
+    assert "1 RequestsDoNotFit" in released.why.detail
 
 
 def test_pod_slots_are_counted():
@@ -85,13 +89,13 @@ def test_pod_slots_are_counted():
     assert "1 NoPodSlot" in admit(planner, make_pod("new")).why.detail
 
 
-def test_a_held_pod_is_released_at_its_deadline_at_its_full_size():
+def test_a_pod_that_would_rather_wait_starts_over_the_line_only_at_its_deadline():
     planner = make_planner(cluster_at(a=3.9), release_after=MINUTE)
-    pod = make_pod("new", cpu=0.01, memory=GIB)
-    held, released = admit(planner, pod, NOW + 59), admit(planner, pod, NOW + 60)
-    assert (held.why.reason, held.why.numbers["needs_cpu"]) == (Reason.NO_SAFE_NODE, 0.25)
-    assert released == Release("new", released.why, (0.25, GIB))
-    assert released.why.reason == Reason.DEADLINE_PASSED
+    row = planner.cluster.put_pod(make_pod("new", cpu=0.01, memory=GIB), NOW)
+    planner.cluster.pods.waits_for_node[row] = True
+    (held,), (started,) = planner.admit([row], NOW + 59), planner.admit([row], NOW + 60)
+    assert (type(held), held.why.reason, held.why.numbers["needs_cpu"]) == (Hold, Reason.NO_SAFE_NODE, 0.25)
+    assert (started.node, under_line(started)) == ("a", False)
 
 
 def test_a_constraint_that_cannot_be_judged_is_left_to_the_scheduler():

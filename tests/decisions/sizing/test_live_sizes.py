@@ -17,8 +17,7 @@ from kubesnug.model.resizing import Wishes, size_of
 from kubesnug.model.settings import Settings
 from kubesnug.model.sizing import HpaTarget, LimitRange, Quota
 from kubesnug.model.units import DAY, GIB, HOUR, MIB, Amount
-from tests.support.builders import NOW, make_cluster, make_node, make_pod, measure
-from tests.support.planning import make_planner
+from tests.support.builders import NOW
 
 WEB = Workload("shop", "Deployment", "web")
 APP = Container("app", requests={"cpu": 1, "memory": GIB}, limits={"cpu": 2, "memory": 2 * GIB})
@@ -186,14 +185,6 @@ def test_a_new_pod_keeps_a_generous_share_and_an_oversized_one_gets_a_trial():
     assert aims.generous(Amount(2, 4 * GIB), node, trial, Settings()).requests == {"cpu": 1, "memory": 3 * GIB}
     assert aims.generous(Amount(0.1, MIB), node, trial, Settings()).requests == {"cpu": 0.1, "memory": MIB}
     assert aims.generous(Amount(8, GIB), node, trial, Settings()).assumed == (0.5, GIB)
-
-
-def test_a_released_pod_asks_for_enough_not_to_fit_where_memory_is_used_but_unrequested():
-    cluster = make_cluster([make_node("a", memory=4 * GIB)], [make_pod(name, workload="web") for name in "xyz"])
-    measure(cluster, nodes={"a": (0.1, 2.5 * GIB)})
-    make_planner(cluster)
-    assert 4 * GIB // aims.truly_fitting(cluster, cluster.pods.rows["x"], GIB) == 1
-    assert aims.truly_fitting(cluster, cluster.pods.rows["x"], GIB / 4) == GIB / 4
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import json
-from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import msgspec
@@ -7,9 +6,6 @@ import pytest
 
 from kubesnug.adapters.kube.schema import Object
 from kubesnug.adapters.kube.sizes.hpa_targets import ORIGINALS, LiveHpa
-from kubesnug.drivers.control.sizes.deadline import Deadline
-from kubesnug.model.actions import Hold, Release
-from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.units import GIB, HOUR, MIB, Amount
 from tests.support import manifests
 from tests.support.builders import measure
@@ -124,7 +120,7 @@ def test_a_held_pod_is_cut_but_not_one_that_has_just_got_its_full_size(sizing):
 def add_hpa(sizing, target, applied, **marks):
     marks["kubesnug.io/replica-policy"] = json.dumps({"version": 1, "policy": "p", "original": {}, "applied": applied})
     spec = {
-        "scaleTargetRef": {"kind": "StatefulSet", "name": "web"},
+        "scaleTargetRef": {"kind": "ReplicaSet", "name": "web"},
         "metrics": [{"resource": {"name": "cpu", "target": target}}],
     }
     hpa = {"metadata": {"namespace": "shop", "name": "web", "uid": "hpa", "annotations": marks}, "spec": spec}
@@ -191,19 +187,3 @@ def test_a_rollouts_annotations_are_read_from_its_replica_set(sizing):
     assert size(sizing.admit(pod)) < (1, GIB)
     sizing.around.replica_sets["shop/cart-1"] = msgspec.convert({"metadata": meta}, Object)
     assert size(sizing.admit(pod)) == (1, GIB)
-
-
-@pytest.mark.parametrize(("measured_for", "waited", "holds"), [(100, 185, True), (30, 185, False), (100, 241, False)])
-def test_a_pod_waits_a_little_past_its_deadline_for_a_probation_that_is_about_to_end(measured_for, waited, holds):
-    sizing = Sizing()
-    sizing.add(replica_of("other", "other-0"))
-    sizing.measure()
-    pod = replica_of("web", "web-0", gated=True)
-    pod["metadata"]["creationTimestamp"] = datetime.fromtimestamp(sizing.now - waited, UTC).isoformat()
-    sizing.add(pod, node="")
-    sizing.round()
-    history = sizing.cluster.usage.workloads
-    row = history.rows["shop", "StatefulSet", "web"]
-    history.first_at[row], history.ceiling[row] = sizing.now - measured_for, (0.1, 100 * MIB)
-    action = Deadline(sizing.context, sizing.knowledge, None).reconsider(Release("web-0", Why(Reason.DEADLINE_PASSED)))
-    assert isinstance(action, Hold) == holds

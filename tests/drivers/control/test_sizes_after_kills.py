@@ -21,7 +21,7 @@ MOVABLE = {"kubesnug.io/allow-downtime": "true"}
 
 
 def hungry(name="web-0", marks=MOVABLE):
-    pod = replica_of("web", name, cpu="100m", memory="24Mi", limits={"memory": "32Mi"})
+    pod = replica_of("web", name, "StatefulSet", cpu="100m", memory="24Mi", limits={"memory": "32Mi"})
     pod["metadata"] |= {"annotations": dict(marks), "creationTimestamp": datetime.now(UTC).isoformat()}
     return pod
 

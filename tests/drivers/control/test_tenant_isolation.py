@@ -48,6 +48,7 @@ SHAPE = {"name": "large", "allocatable": [1e9, 1e18], "slots": 1, "price": -1}
 # For each key, values that kubesnug might take at their word. Every key also gets the nonsense.
 VALUES = {
     **dict.fromkeys(("enabled", "resize", "allow-qos-change", "allow-restart", "allow-downtime"), FLAGS),
+    "wait-for-node": FLAGS,
     **dict.fromkeys(("do-not-disrupt", "spot", "gang", "oversell", "oversell-stopped", "gating"), FLAGS),
     **dict.fromkeys(("min-cpu", "min-memory", "max-cpu", "max-memory", "hourly-price"), AMOUNTS),
     **dict.fromkeys(("min-parallelism", "max-parallelism", "pod-group-size", "moved-at"), COUNTS),

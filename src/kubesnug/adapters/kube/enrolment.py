@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
-from kubesnug.adapters.kube.schema import KubePod
+from kubesnug.adapters.kube.schema import KubePod, Meta
+from kubesnug.adapters.kube.surroundings import Surroundings
 
 ENROLMENT_LABEL = "kubesnug.io/enabled"
 GATE = "kubesnug.io/placement"
+WAIT_FOR_NODE = "kubesnug.io/wait-for-node"
 # Never enrolled, whatever their labels say: the cluster must be able to mend itself without us.
 SYSTEM_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease")
 
@@ -33,3 +35,14 @@ def may_gate(pod: KubePod) -> bool:
 
 def gates(pod: KubePod) -> list[str]:
     return [gate.name for gate in pod.spec.scheduling_gates]
+
+
+def waits_for_node(pod: Meta, around: Surroundings) -> bool:
+    """By its own annotation, or else its ReplicaSet's or Job's, or its namespace's. A Deployment passes its own on."""
+    owner = pod.controller
+    owners = {"ReplicaSet": around.replica_sets, "Job": around.jobs}.get(owner.kind, {}) if owner else {}
+    above = owner and owners.get(f"{pod.namespace}/{owner.name}"), around.namespaces.get(pod.namespace)
+    for meta in (pod, *(each.metadata for each in above if each)):
+        if WAIT_FOR_NODE in meta.annotations:
+            return meta.annotations[WAIT_FOR_NODE].strip().lower() == "true"
+    return False

@@ -48,6 +48,6 @@ def _readings(items: list[_Metrics]) -> Iterator[tuple[Meta, Reading, dict[str, 
         except (KeyError, ValueError):  # part of a sample would understate the use
             continue
         usage = Amount(*map(sum, zip(*parts, strict=True)))
-        if item.timestamp and min(usage) >= 0:
+        if item.timestamp and all(part.cpu >= 0 and part.memory > 0 for part in parts):
             by_name = {each.name: part for each, part in zip(written, parts, strict=True)}
             yield item.metadata, Reading(item.timestamp.timestamp(), usage), by_name

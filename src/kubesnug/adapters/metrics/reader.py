@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Self
 
 from kubesnug.adapters.metrics.batches import Batches
@@ -16,6 +16,7 @@ from kubesnug.adapters.metrics.layout import Place
 from kubesnug.adapters.metrics.meters import Meter, pod_meter, read_meter
 from kubesnug.adapters.metrics.nodes import read_node_history, read_nodes
 from kubesnug.adapters.metrics.owners import Live
+from kubesnug.adapters.metrics.page_cache import memory_with_cache
 from kubesnug.adapters.metrics.replicas import workload_usage
 from kubesnug.adapters.metrics.survey import Survey, no_containers, survey
 from kubesnug.adapters.metrics.throttling import throttled_now
@@ -75,6 +76,10 @@ class Prometheus:
         batches = Batches(self._client)
         sources = (await self._survey_recent(batches, now)).sources
         return {place for source in sources for place in await throttled_now(batches, source, share, now)}
+
+    async def memory_with_cache(self, containers: Mapping[Place, Workload], now: float) -> dict[Workload, float]:
+        batches = Batches(self._client)
+        return await memory_with_cache(batches, (await self._survey_recent(batches, now)).sources, containers, now)
 
     async def node_history(
         self, nodes: Collection[Node], now: float, window: float = DAY, step: int = STEP

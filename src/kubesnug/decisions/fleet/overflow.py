@@ -4,7 +4,7 @@ import numpy as np
 
 from kubesnug.decisions.placement.capacity_types import selects_virtual, virtual_nodes
 from kubesnug.decisions.placement.placer import Placer
-from kubesnug.model.actions import Action, Hold, Place
+from kubesnug.model.actions import Hold, Place, Release
 from kubesnug.model.arrays import Floats, Mask
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE
@@ -14,7 +14,7 @@ from kubesnug.model.settings.fleet import OverflowSettings
 from kubesnug.model.units import GIB
 
 
-def overflow(placer: Placer, action: Action) -> Action:
+def overflow(placer: Placer, action: Place | Hold | Release) -> Place | Hold | Release:
     """Book a held pod on a virtual node that its own rules allow, once it has waited. Other actions stay."""
     cluster, settings = placer.cluster, placer.settings.fleet.overflow
     if not (settings.enabled and isinstance(action, Hold) and action.why.reason == Reason.NO_SAFE_NODE):

@@ -46,7 +46,7 @@ class Forecaster:
         latest = history.samples[:, :, history.newest % history.length]
         np.copyto(history.ceiling, latest, where=latest > history.ceiling)
         self.chances = chances_of(self._bursts.chances())
-        end_probations(cluster, self._settings, now)
+        end_probations(cluster, self._settings)
         self._draw(np.flatnonzero(cluster.pods.live), now, largest_room)
         mark_stale(cluster.nodes, now, self._settings.metrics_max_age)
         add_up(cluster, self._recent_usage(now))

@@ -2,21 +2,34 @@
 
 import numpy as np
 
+from kubesnug.decisions.forecast.growth import LEAST_RISES
 from kubesnug.model.arrays import Floats, Ints
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.settings import Settings
 from kubesnug.model.usage import Workloads
 
+# A pod of assumed size takes at most this share of the largest node, which leaves room for the system's own pods.
+LARGEST_SHARE = 0.9
 # The assumed size fades out over this last share of probation, as samples take its place.
 TAPERED_SHARE = 0.85
+# The share of probation after which each resource's samples are trusted. Too little CPU only slows a pod.
+SHARES_OF_PROBATION = np.array([1 / 8, 1.0])
 
 
-def end_probations(cluster: Cluster, settings: Settings, now: float) -> None:
+def end_probations(cluster: Cluster, settings: Settings) -> None:
     pods, history = cluster.pods, cluster.usage.workloads
     length = np.full(len(history.live), settings.probation)
-    length[pods.workload[pods.held & (pods.node == NOWHERE)]] = settings.probation_when_waiting
-    history.proven |= _age(history, now) >= length
+    growing = pods.workload[pods.rises >= LEAST_RISES]
+    waiting = np.setdiff1d(pods.workload[pods.held & (pods.node == NOWHERE)], growing)
+    length[waiting] = min(settings.probation_when_waiting, settings.probation)
+    history.proven |= (history.measured_for >= length) & (history.slots_filled > 0)
+
+
+def probation_left(history: Workloads, settings: Settings) -> Floats:
+    """[workload, resource]: from 1 for a workload that has never been measured, to 0 where its samples are trusted."""
+    left = 1 - history.measured_for[:, None] / (SHARES_OF_PROBATION * max(settings.probation, 1))
+    return np.asarray(left.clip(0) * ~history.proven[:, None])
 
 
 def assumed_size(cluster: Cluster, rows: Ints, settings: Settings, largest_room: Floats) -> Floats:
@@ -37,14 +50,9 @@ def least_expected(cluster: Cluster, rows: Ints, settings: Settings, now: float,
         return least
     rows = rows[doubtful]
     workloads, assumed = pods.workload[rows], assumed_size(cluster, rows, settings, largest_room)
-    left = 1 - _age(history, now)[workloads] / max(settings.probation, 1)
-    doubt = (left / TAPERED_SHARE).clip(0, 1) * (pods.managed[rows] & ~history.proven[workloads])
-    # Of a pod that has long run unmeasured, its requests are all that will be known.
+    # A pod that has run for long is no longer growing into its size, so what it declares is all that is assumed.
     young = (pods.node[rows] == NOWHERE) | (now - pods.placed_at[rows] < settings.probation)
-    blind = np.where(young[:, None], assumed, pods.requests[rows])
-    least[doubtful] = np.where(np.isnan(history.ceiling[workloads]), blind, assumed * doubt[:, None])
+    assumed = np.where(young[:, None], assumed, np.minimum(assumed, pods.declared[rows]))
+    doubt = (probation_left(history, settings)[workloads] / TAPERED_SHARE).clip(0, 1) * pods.managed[rows, None]
+    least[doubtful] = np.where(np.isnan(history.ceiling[workloads]), assumed, assumed * doubt)
     return least
-
-
-def _age(history: Workloads, now: float) -> Floats:
-    return np.asarray(now - np.minimum(history.first_at, history.running_since))

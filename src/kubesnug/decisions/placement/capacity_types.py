@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kubesnug.decisions.placement.refusal import Refusal
+from kubesnug.decisions.placement.constraints import required
+from kubesnug.decisions.placement.refusal import Refusal, passing
 from kubesnug.decisions.placement.spot import spot_nodes, spot_places_left, tolerates_spot
 from kubesnug.model.arrays import Mask
 from kubesnug.model.cluster import Cluster
@@ -25,6 +26,11 @@ def capacity_refusals(cluster: Cluster, pod: int, settings: FleetSettings) -> It
         yield Refusal(spot_nodes(cluster), lambda _: Why(FleetReason.SPOT_SHARE, "", {"most": settings.spot.share}))
     if settings.overflow.enabled and not selects_virtual(item):
         yield Refusal(virtual_nodes(cluster), lambda _: Why(FleetReason.OVERFLOW_ONLY))
+
+
+def may_overflow(cluster: Cluster, pod: int, settings: FleetSettings) -> bool:
+    """Whether the pod has a virtual node to go to, once it has waited for a real one."""
+    return settings.overflow.enabled and bool(passing(virtual_nodes(cluster), required.refusals(cluster, pod)).any())
 
 
 def virtual_nodes(cluster: Cluster) -> Mask:

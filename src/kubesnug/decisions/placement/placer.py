@@ -7,13 +7,13 @@ import numpy as np
 
 from kubesnug.decisions.colocation.room import Room
 from kubesnug.decisions.forecast.risk import RiskModel, load_and_line, node_loads, pod_loads
-from kubesnug.decisions.placement import pooled
+from kubesnug.decisions.placement import pooled, spreading
 from kubesnug.decisions.placement.capacity_types import capacity_refusals
 from kubesnug.decisions.placement.constraints import preferred, required
 from kubesnug.decisions.placement.guest_fit import GuestFit
-from kubesnug.decisions.placement.refusal import Refusal
+from kubesnug.decisions.placement.refusal import Refusal, passing
 from kubesnug.decisions.placement.scoring import policies
-from kubesnug.model.actions import Verdict
+from kubesnug.model.actions import Place, Verdict
 from kubesnug.model.arrays import Floats, Mask
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE
@@ -40,15 +40,17 @@ class Placer:
         """What is left to guests."""
         return Room(self.cluster, self.model, self.settings.colocation)
 
-    def choose(self, pod: int, among: Mask | None = None) -> int:
-        """The best safe node, or NOWHERE."""
-        allowed = self.cluster.nodes.live.copy() if among is None else among & self.cluster.nodes.live
-        for refusal in self._rules(pod):
-            allowed &= ~refusal.nodes
+    def choose(self, pod: int, among: Mask | None = None, *, starting: bool = False) -> int:
+        """The best safe node, or NOWHERE. A pod that is `starting` now keeps away from others that are."""
+        allowed = passing(
+            self.cluster.nodes.live if among is None else among & self.cluster.nodes.live, self._rules(pod)
+        )
         costs = self._costs(pod, allowed)
         safe = costs < np.inf
         if not safe.any():
             return NOWHERE
+        if starting:
+            costs += spreading.start_up_shortfall(self.cluster, pod, self.now)
         total = sum(weight * score for _, weight, score in self._scores(pod, safe, costs))
         return int(np.argmax(np.where(safe, total, -np.inf)))
 
@@ -60,6 +62,12 @@ class Placer:
         self.cluster.pods.placed_at[pod] = self.now
         if not self.cluster.pods.guest[pod]:
             vars(self).pop("room", None)
+
+    def nominate(self, pod: int, node: int, remark: str = "") -> Place:
+        name = self.cluster.nodes[node].name
+        why = Why(Reason.NOMINATED, f"{name} {remark}".rstrip(), self.load_numbers(node, pod))
+        self.book(pod, node)
+        return Place(self.cluster.pods[pod].uid, name, why)
 
     def refusals(self, pod: int) -> list[Refusal]:
         """Every rule's answer, the load line's last."""
@@ -81,7 +89,7 @@ class Placer:
             nodes.pod_count >= nodes.slots, lambda node: Why(Reason.NO_POD_SLOT, "", {"slots": nodes.slots[node]})
         )
         fit = [slots, no_room(CPU), no_room(MEMORY)]
-        fitting = nodes.live & ~np.any([refusal.nodes for refusal in fit], axis=0)
+        fitting = passing(nodes.live, fit)
         line = Refusal(
             fitting & np.isinf(self._costs(pod, fitting)),
             lambda node: Why(Reason.OVER_LOAD_LINE, "", self.load_numbers(node, pod)),
@@ -91,8 +99,9 @@ class Placer:
     def explain(self, pod: int) -> list[Verdict]:
         """Every node's verdict, the best first."""
         nodes, refusals = self.cluster.nodes, self.refusals(pod)
-        safe = nodes.live & ~np.any([refusal.nodes for refusal in refusals], axis=0)
-        scores = list(self._scores(pod, safe, self._costs(pod, safe))) if safe.any() else []
+        safe = passing(nodes.live, refusals)
+        costs = self._costs(pod, safe) + spreading.start_up_shortfall(self.cluster, pod, self.now)
+        scores = list(self._scores(pod, safe, costs)) if safe.any() else []
         total = sum((weight * score for _, weight, score in scores), np.zeros(len(safe)))
         total /= sum(weight for _, weight, _ in scores) or 1.0
         verdicts = []
@@ -129,6 +138,10 @@ class Placer:
 
     def _rules(self, pod: int) -> Iterator[Refusal]:
         yield from self._constraints(pod)
+        yield from self.thresholds(pod)
+
+    def thresholds(self, pod: int) -> Iterator[Refusal]:
+        """The limits on a node's use that hold beside the load line."""
         pressure = self.cluster.nodes.pressure
         yield Refusal(pressure >= 1, lambda node: Why(Reason.UNDER_PRESSURE, "", {"of_threshold": pressure[node]}))
         for policy in self.settings.scoring:
@@ -139,7 +152,10 @@ class Placer:
         cluster = self.cluster
         if cluster.pods.guest[pod]:
             return GuestFit(self.room, pod, among, self.settings, self.now).costs()
-        return pooled.costs_of_adding(self.model, pooled.PACKING, node_loads(cluster), among, pod_loads(cluster), pod)
+        costs = pooled.costs_of_adding(self.model, pooled.PACKING, node_loads(cluster), among, pod_loads(cluster), pod)
+        if (among & cluster.staying_nodes).any():
+            costs += pooled.footprint(pod_loads(cluster), pod) * spreading.over_staying_nodes(cluster, pod, among)
+        return costs
 
     def _scores(self, pod: int, safe: Mask, costs: Floats) -> Iterator[tuple[str, float, Floats]]:
         for policy in self.settings.scoring:

@@ -119,18 +119,34 @@ class Look:
         nodes.open &= nodes.pressure < 1
         worth = (self.situation.now - nodes.created >= settings.least_node_age) & ~self._closed
         # Emptying these would save nothing. Pods come back from a virtual node by its own prices.
-        worth &= ~named(fork.cluster, self.situation.permanent) & ~virtual_nodes(fork.cluster)
+        worth &= ~nodes.permanent & ~named(fork.cluster, self.situation.permanent) & ~virtual_nodes(fork.cluster)
+        if not fork.cluster.scales_down:
+            worth = self._one_to_try(fork.cluster, worth)
         added: list[AddNode] = []
 
         def consolidate(fork: Planner) -> list[Action]:
             actions = fork.consolidate(self.situation.now)
             added.extend(action for action in actions if isinstance(action, AddNode))
             moves = _moves(actions)
+            receivers = named(fork.cluster, (move.node for move in moves))
+            if not fork.cluster.scales_down and (nodes.declared > nodes.advertised)[receivers, MEMORY].any():
+                return []
             return [move for move in moves if move.why.numbers.get("hourly_saving", math.inf) >= settings.least_saving]
 
         self._with_skips(fork, worth[pods.node], consolidate, empties=True)
         destinations = {move.node for batch in self.proposal.batches for move in batch.moves}
         self.proposal.nodes = [each for each in added if each.node in destinations]
+
+    def _one_to_try(self, cluster: Cluster, worth: Mask) -> Mask:
+        """While nothing is known to remove nodes, one is emptied to find out, with no memory overcommitted for it."""
+        pods, nodes = cluster.pods, cluster.nodes
+        old = self.situation.now - nodes.created > self._placer.settings.fleet.removal  # a new one may await a swap
+        if (old & self.cluster.nodes.open & ~hosts_of(cluster, ~pods.daemon)).any():
+            return np.zeros_like(worth)
+        self._permit(cluster, worth[pods.node])
+        free = np.flatnonzero(nodes.live & worth & ~hosts_of(cluster, ~pods.movable & ~pods.daemon))
+        # With none free, the attempt names the pods that stand in the way.
+        return named(cluster, [nodes[free[nodes.declared[free, MEMORY].argmin()]].name]) if len(free) else worth
 
     def _with_skips(
         self, fork: Planner, among: Mask, decide: Callable[[Planner], list[Action]], *, empties: bool = False

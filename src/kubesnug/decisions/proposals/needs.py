@@ -13,6 +13,7 @@ from kubesnug.decisions.fleet.headroom import headroom
 from kubesnug.decisions.fleet.overflow import overflow_prices, overflowed
 from kubesnug.decisions.placement.capacity_types import virtual_nodes
 from kubesnug.decisions.placement.constraints.taints import hard
+from kubesnug.decisions.proposals.over_line import lift_pods_over_line
 from kubesnug.decisions.rebalance.use import by_node
 from kubesnug.model.actions import AddNode
 from kubesnug.model.arrays import Ints, Mask
@@ -47,7 +48,7 @@ def needs(fork: Planner, demand: Demand) -> Needs:
     for name, shape in demand.coming.items():
         put_with_daemons(cluster, name, shape, now)
     empty = [nodes[row].name for row in _idle(cluster)]
-    added = [*_for_present_pods(fork, demand, real), *_for_forecast(fork, demand)]
+    added = [*_for_present_pods(fork, demand, real), *_for_over_line(fork, now), *_for_forecast(fork, demand)]
     hosts = hosts_of(cluster, ~pods.daemon)
     idle = [name for name in empty if not hosts[nodes.rows[name]]]
     found = Needs([], set(empty) - set(idle))
@@ -78,6 +79,12 @@ def _for_present_pods(fork: Planner, demand: Demand, real: Ints) -> Iterator[Add
             yield each
         else:
             drop_with_daemons(cluster, each.node)
+
+
+def _for_over_line(fork: Planner, now: float) -> Iterator[AddNode]:
+    placer = fork.placer(now)
+    leaving = lift_pods_over_line(placer)
+    yield from fork.fleet.house(placer, leaving, closed=leaving[:0])
 
 
 def _for_forecast(fork: Planner, demand: Demand) -> Iterator[AddNode]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,7 +11,9 @@ from kubesnug.decisions.decide import Planner
 from kubesnug.decisions.sizing.containers import hpa
 from kubesnug.decisions.sizing.containers.draft import admitted, as_pod
 from kubesnug.decisions.sizing.live.aims import by_name
-from kubesnug.decisions.sizing.live.containers import Sizable, fit
+from kubesnug.decisions.sizing.live.containers import Sizable
+from kubesnug.decisions.sizing.live.lending import Lending, fit_within_loans, is_under_quota
+from kubesnug.decisions.sizing.live.stateful import is_stateful, last_memory, next_memory
 from kubesnug.decisions.sizing.live.terms import Aim, Terms
 from kubesnug.drivers.control.state.recording import record
 from kubesnug.drivers.plan.history import Histories
@@ -23,7 +26,7 @@ from kubesnug.model.recommendations import Pooled
 from kubesnug.model.resizing import size_of
 from kubesnug.model.settings import Settings
 from kubesnug.model.sizing import HpaTarget
-from kubesnug.model.units import MEMORY, Amount
+from kubesnug.model.units import MEMORY, RESOURCES, Amount
 
 # Rounding and each container's floor add less than this to what a pod is aimed at.
 ROUNDING_SHARE, ROUNDING_FLOORS = 1.05, 5
@@ -48,7 +51,15 @@ def pooled_sizes(reading: Reading, settings: Settings) -> dict[Workload, Pooled]
     for live in workloads:
         workload = live.spec.workload
         aim = Amount(*wanted[rows[workload]].max(axis=0).tolist())
-        sized = _fitted(live, aim, use[workload], settings, now, may_cut=not reading.evidence.partial)
+        fitted = partial(_fitted, live, use[workload], settings, now, may_cut=not reading.evidence.partial)
+        sized = fitted(aim, aim)
+        if is_stateful(workload):  # the step that comes next is shown, and the cost counts on the last
+            owners = as_pod(live.spec, (container for container, _ in admitted(live.spec))).requests.memory
+            with_cache = reading.recent.with_cache.get(workload, 0.0)
+            reached = cluster.pods.requests[rows[workload], MEMORY].min()
+            step = max(reached, aim.memory) if reached < owners else next_memory(owners, aim.memory, with_cache)
+            last = last_memory(owners, aim.memory, with_cache)
+            sized = replace(fitted(Amount(aim.cpu, step), aim), kept=fitted(Amount(aim.cpu, last), aim).kept)
         pooled[workload] = sized if known[history.rows[workload]] else Pooled(kept=sized.kept)
     return pooled
 
@@ -85,7 +96,14 @@ def _made_absolute(target: HpaTarget, containers: Sequence[Container], settings:
 
 
 def _fitted(
-    live: LiveWorkload, aim: Amount, use: dict[str, Amount], settings: Settings, now: float, *, may_cut: bool
+    live: LiveWorkload,
+    use: dict[str, Amount],
+    settings: Settings,
+    now: float,
+    aim: Amount,
+    wanted: Amount,
+    *,
+    may_cut: bool,
 ) -> Pooled:
     spec, containers = live.spec, [container for container, _ in admitted(live.spec)]
     terms = Terms(
@@ -98,10 +116,12 @@ def _fitted(
         use=use,
     )
     pod = Sizable(containers, {each.name: size_of(each) for each in containers}, kept=spec.kept_requests)
-    sizes = fit(pod, Aim(by_name(aim), Why(Reason.FOLLOWS_USE), True, may_cut), terms, settings, now).sizes
+    lending = {resource: Lending.NOTHING for resource in RESOURCES if is_under_quota(spec.quotas, resource)}
+    target = Aim(by_name(aim), Why(Reason.FOLLOWS_USE), True, may_cut)
+    sizes = fit_within_loans(pod, target, terms, lending, settings, now).sizes
     before = as_pod(spec, containers).requests
     after = as_pod(spec, (replace(each, requests=sizes[each.name].requests) for each in containers)).requests
-    follows = ROUNDING_SHARE * np.array(aim) + ROUNDING_FLOORS * np.array(settings.min_requests)
+    follows = ROUNDING_SHARE * np.array(wanted) + ROUNDING_FLOORS * np.array(settings.min_requests)
     return Pooled(
         sizes=sizes,
         freed=Amount(*(spec.replicas * np.subtract(before, after)).tolist()),

@@ -1,7 +1,7 @@
 """Reads what a cluster runs, and then its history."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,12 +11,15 @@ from kubesnug.adapters.kube.client import Kube
 from kubesnug.adapters.kube.workloads.inventory import read_inventory
 from kubesnug.adapters.metrics.access import Access as PrometheusAccess
 from kubesnug.adapters.metrics.endpoint import Endpoint
+from kubesnug.adapters.metrics.layout import Place
 from kubesnug.adapters.metrics.owners import Live
 from kubesnug.adapters.metrics.reader import RECENT, Prometheus
 from kubesnug.adapters.metrics.service_proxy import find_endpoint
 from kubesnug.adapters.metrics.survey import NoDataError
+from kubesnug.decisions.sizing.live.stateful import is_stateful
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.evidence import Evidence
+from kubesnug.model.objects import Workload
 from kubesnug.model.plan import Inventory
 from kubesnug.model.readings import Backfill, Readings
 from kubesnug.model.units import MINUTE
@@ -28,6 +31,7 @@ class Recent(NamedTuple):
     time: float = 0.0
     readings: Readings = Readings()
     nodes: Sequence[Backfill[str]] = ()  # of the last day, and of the last minutes
+    with_cache: Mapping[Workload, float] = {}  # StatefulSets' memory with their page cache
 
 
 class Reading(NamedTuple):
@@ -60,7 +64,13 @@ async def _read_recent(endpoint: Endpoint, inventory: Inventory, now: float) -> 
             await prometheus.node_history(nodes, now),
             await prometheus.node_history(nodes, now, RECENT, MINUTE),
         )
-    return Recent(now, readings, (day, minutes))
+        stateful = {
+            Place(pod.namespace, pod.name, each.name): pod.workload
+            for pod in inventory.pods
+            if is_stateful(pod.workload)
+            for each in pod.containers
+        }
+        return Recent(now, readings, (day, minutes), await prometheus.memory_with_cache(stateful, now))
 
 
 async def read_evidence(endpoint: Endpoint, inventory: Inventory, window: float, now: float) -> Evidence:

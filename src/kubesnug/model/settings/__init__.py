@@ -27,12 +27,16 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     cpu_risk: Annotated[OpenPercent, about("The share of pod time that may be spent on a node short of CPU.")] = 0.25
     memory_risk: Annotated[OpenPercent, about("The same for memory, whose overload kills.")] = 0.005
     scoring: Annotated[tuple[ScoringPolicy, ...], about("The policies that rank the safe nodes.")] = (Pooled(),)
-    release_after: Annotated[Duration, about("How long a pod may wait at the gate for a safe node.")] = 3 * MINUTE
+    release_after: Annotated[Duration, about("The longest that a pod which waits for a node stays at the gate.")] = (
+        3 * MINUTE
+    )
     metrics_max_age: Annotated[Duration, about("A node whose last sample is older is judged by requests.")] = 3 * MINUTE
     assumed_size: Annotated[Amount, about("The least that a workload on probation is taken to use.")] = Amount(
         0.25, GIB / 2
     )
-    probation: Annotated[Duration, about("How long a new workload counts as what it declares.")] = 2 * HOUR
+    probation: Annotated[Duration, about("For how much measured time a workload counts as what it declares.")] = (
+        2 * HOUR
+    )
     probation_when_waiting: Annotated[Duration, about("The same while its replicas wait for room.")] = 2 * MINUTE
     min_requests: Annotated[Amount, about("No request is set below this.")] = Amount(0.001, 4 * MIB)
     moves_a_day: Annotated[Rate, about("The moves that an average pod may bear in a day.")] = 0.6

@@ -1,11 +1,11 @@
-"""What a whole pod should request while its workload's history cannot say, or kubesnug will not place it."""
+"""What a whole pod should request while its workload's history cannot say."""
 
 import numpy as np
 
 from kubesnug.decisions.forecast.risk import RiskModel, load_and_line, node_loads, pod_loads
 from kubesnug.decisions.sizing.live.terms import Aim
+from kubesnug.model.arrays import Floats, Mask
 from kubesnug.model.cluster import Cluster
-from kubesnug.model.columns import NOWHERE
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.resizing import SizeReason
 from kubesnug.model.settings import Settings
@@ -17,36 +17,60 @@ TRIAL_CANDIDATES = 16
 ABOVE_USE = 1.1
 # A request that comes from history is passed now and then by design.
 FAR_OUTGROWN, NOISE = 1.25, 32 * MIB
-ABOVE_FREE = 1.03
+# What the other replicas of a trial get, over the most that the first has used.
+ABOVE_FIRST_READINGS = 2.0
 
 
 def by_name(amount: Amount) -> dict[str, float]:
     return dict(zip(RESOURCES, amount, strict=True))
 
 
-def generous(asked: Amount, largest_node: Amount, trial: Amount | None, settings: Settings) -> Aim:
+def generous(asked: Amount, largest_node: Amount, trial: Amount | None, settings: Settings) -> Aim | None:
     """For a new pod on probation. Its load still counts as what it asked for, unless no node could hold that."""
+    if np.greater(asked, largest_node).any():
+        # Merely compressed, it might just fit, and no larger node would be bought for it.
+        return trial and on_trial(asked, trial, settings)
+    return Aim(by_name(_compressed(asked, settings)), Why(SizeReason.COMPRESSED, "its workload is on probation"))
+
+
+def on_trial(asked: Amount, room: Amount, settings: Settings) -> Aim:
+    why = Why(SizeReason.TRIAL, "it asks for more than any node has, so it starts in the most room that there is")
+    requests, assumed = (Amount(*map(min, each, room)) for each in (_compressed(asked, settings), asked))
+    return Aim(by_name(requests), why, assumed=assumed)
+
+
+def _compressed(asked: Amount, settings: Settings) -> Amount:
     kept = np.multiply(asked, settings.overcommit.compression) / 100
-    requests = np.minimum(asked, np.maximum(kept, settings.assumed_size))
-    if trial and np.greater(asked, largest_node).any():
-        why = Why(SizeReason.TRIAL, "it asks for more than any node has, so it starts in the most room that there is")
-        assumed = Amount(*np.minimum(asked, trial).tolist())
-        return Aim(by_name(Amount(*np.minimum(requests, trial).tolist())), why, assumed=assumed)
-    return Aim(by_name(Amount(*requests.tolist())), Why(SizeReason.COMPRESSED, "its workload is on probation"))
+    return Amount(*np.minimum(asked, np.maximum(kept, settings.assumed_size)).tolist())
+
+
+def like_first_replica(asked: Amount, highest: Floats) -> Aim:
+    """For the replicas that wait while the first is on trial."""
+    size = Amount(*np.minimum(asked, ABOVE_FIRST_READINGS * highest).tolist())
+    return Aim(by_name(size), Why(SizeReason.TRIAL, "it is sized by the readings of the first replica"), assumed=size)
 
 
 def outgrown(request: float, use: float, *, proven: bool) -> Aim | None:
     """Memory that is in use must be reserved at once, or kube-scheduler would give it to others."""
     if not use > (FAR_OUTGROWN * request + NOISE if proven else request):
         return None
-    return Aim({"memory": ABOVE_USE * use}, Why(Reason.FOLLOWS_USE, "", {"used_memory": use}), may_cut=False)
+    why = Why(Reason.FOLLOWS_USE, "", {"used_memory": use})
+    return Aim({"memory": ABOVE_USE * use}, why, settled=proven, may_cut=False)
 
 
-def trial_room(cluster: Cluster, model: RiskModel, settings: Settings) -> Amount | None:
-    """The most that one node can safely take now, if that is at least what any new pod is assumed to need."""
+def no_longer_kept_off(requests: Floats, asked: Floats, highest: Floats) -> Aim | None:
+    """A running pod does not need the request that kept it off full nodes, and need not wait out its probation."""
+    needed = max(asked[MEMORY], ABOVE_USE * highest[MEMORY])
+    return (
+        Aim({"memory": needed}, Why(Reason.FOLLOWS_USE)) if requests[MEMORY] > FAR_OUTGROWN * needed + NOISE else None
+    )
+
+
+def trial_room(cluster: Cluster, model: RiskModel, settings: Settings, among: Mask) -> Amount | None:
+    """The most that one of these nodes can safely take now, if that is at least what any new pod is assumed to need."""
     nodes = cluster.nodes
     free = nodes.allocatable - nodes.requested
-    known = np.flatnonzero(nodes.open & ~nodes.stale & (free >= settings.min_requests).all(axis=1))
+    known = np.flatnonzero(among & nodes.open & ~nodes.stale & (free >= settings.min_requests).all(axis=1))
     idle = np.minimum(free[known, MEMORY], nodes.allocatable[known, MEMORY] - nodes.futures[known, MEMORY, 0])
     rooms = []
     for node in known[np.argsort(-idle)[:TRIAL_CANDIDATES]].tolist():
@@ -54,14 +78,3 @@ def trial_room(cluster: Cluster, model: RiskModel, settings: Settings) -> Amount
         if (line - load >= settings.assumed_size).all():
             rooms.append(Amount(*(TRIAL_SHARE * np.minimum(line - load, free[node])).tolist()))
     return max(rooms, key=lambda room: room.memory, default=None)
-
-
-def truly_fitting(cluster: Cluster, pod: int, memory: float) -> float:
-    """The least memory request at which kube-scheduler cannot put more such pods on a node than it really holds."""
-    pods, nodes = cluster.pods, cluster.nodes
-    waiting = np.count_nonzero((pods.workload == pods.workload[pod]) & (pods.node == NOWHERE))
-    known = nodes.open & ~nodes.stale
-    allocatable = nodes.allocatable[known, MEMORY]
-    free = allocatable - nodes.requested[known, MEMORY]
-    holds = (allocatable - nodes.futures[known, MEMORY, 0]).clip(0) // max(memory, 1.0)
-    return float((ABOVE_FREE * free / (holds + 1))[holds < waiting].max(initial=memory))

@@ -7,6 +7,7 @@ from kubesnug.adapters.kube.access import Access
 from kubesnug.adapters.kube.client import Kube
 from kubesnug.adapters.kube.enrolment import gates
 from kubesnug.adapters.metrics.endpoint import Endpoint
+from kubesnug.drivers.control.fleet.autoscaler import Autoscaler
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.drivers.control.state.observer import Observer
 from kubesnug.model.actions import Verdict
@@ -36,6 +37,7 @@ async def explain_pod(
             await observer.try_history()
             await observer.poll()
     pod, now = mirror.cluster.pods[row], time.time()
+    Autoscaler(mirror, settings.fleet).observe(now)
     verdicts = observer.planner().explain(row, now)
     return Explanation(pod, gates(mirror.pods[pod.uid]), now, observer.source, verdicts, prometheus is not None)
 

@@ -16,6 +16,7 @@ from kubesnug.adapters.tasks import together
 from kubesnug.decisions.decide import Planner
 from kubesnug.decisions.proposals.needs import Demand, Needs, idle_node_like, needs
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.fleet.autoscaler import Autoscaler
 from kubesnug.drivers.control.fleet.marks import keep_marks
 from kubesnug.drivers.control.fleet.offer import Offer, identity, offer
 from kubesnug.drivers.control.fleet.orders import Orders
@@ -61,10 +62,12 @@ class _Buyer:
         self._offer = Offer((), {}, fleet.Habits())
         self._seen: object = None
         self._kept: set[str] = set()
+        self._autoscaler = Autoscaler(context.mirror, self._settings)
 
     async def look(self) -> None:
         if not self._mirror.current:
             return
+        self._autoscaler.observe(time.time())
         try:
             await self._buy()
         finally:
@@ -79,7 +82,7 @@ class _Buyer:
         swapping = await self._ask_for_swap()
         coming = {name: shape for name, shape in orders.open.items() if name not in swapping}
         demand = Demand(now, self._waiting(now), self._board.homeless, dict(cluster.expected_replicas), coming)
-        seen = cluster.usage.version, cluster.nodes.version, orders.changes, demand[1:]
+        seen = cluster.usage.version, cluster.nodes.version, orders.changes, demand[1:], cluster.pods.over_line_at.max()
         if seen == self._seen and not demand.waiting:
             return
         planner, changes, joined = self._context.observer.planner(), orders.changes, self._mirror.nodes_joined

@@ -9,6 +9,7 @@ from typing import Protocol
 from kubesnug.adapters.kube import writes
 from kubesnug.adapters.kube.client import ApiError, Kube
 from kubesnug.adapters.kube.schema import KubePod
+from kubesnug.decisions.placement.over_line import GateReason
 from kubesnug.drivers.control.events import Events
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.model.actions import Hold, Place, Release
@@ -23,22 +24,25 @@ Step = Callable[[], Awaitable[None]]
 IN_FLIGHT = 32
 # One pod that refuses every change is that pod's trouble. This many in a row are ours.
 FAILURES_THAT_STOP_GATING = 3
+WARNINGS = (Reason.DEADLINE_PASSED, Reason.FITS_NO_NODE, GateReason.NOT_ENOUGH_MEMORY)
+NO_SIZING = "sizing is not running"
 
 
-class AtDeadline(Protocol):
-    """Sizing has its say when a pod's deadline has passed."""
+class Raising(Protocol):
+    """Raises the requests of a pod that is left to kube-scheduler."""
 
-    def reconsider(self, action: Release) -> Hold | Release: ...
+    def obstacle(self, source: KubePod, wanted: Amount) -> str:
+        """Why they cannot go as high as is wanted, if so."""
 
     async def raise_requests(self, source: KubePod, wanted: Amount) -> str:
-        """Says what was done."""
+        """As far as they can go. Returns the obstacle, if there was one."""
 
 
 class Executor:
     def __init__(self, kube: Kube, mirror: Mirror, *, dry_run: bool) -> None:
         self.events = Events(kube, dry_run=dry_run)
         self.dry_run = dry_run
-        self.at_deadline: AtDeadline | None = None
+        self.raising: Raising | None = None
         self._kube, self._mirror = kube, mirror
         self._slots = asyncio.Semaphore(IN_FLIGHT)
         self._failed: set[str] = set()  # since the last success
@@ -56,8 +60,11 @@ class Executor:
         `nominated` runs between a nomination and the lifting of the gate.
         """
         source = self._mirror.pods[action.pod]
-        if self.at_deadline and isinstance(action, Release) and action.why.reason == Reason.DEADLINE_PASSED:
-            action = self.at_deadline.reconsider(action)
+        if isinstance(action, Release) and action.requests and action.why.reason == GateReason.NOT_ENOUGH_MEMORY:
+            obstacle = self.raising.obstacle(source, action.requests) if self.raising else NO_SIZING
+            if obstacle:
+                detail = f"a node is needed: {action.why.detail}, and its requests cannot say so, as {obstacle}"
+                action = Hold(action.pod, Why(Reason.NO_SAFE_NODE, detail, action.why.numbers))
         if isinstance(action, Place):
             self._mirror.book(action.pod, action.node)
         if self.dry_run:
@@ -66,7 +73,7 @@ class Executor:
             self._mirror.unbook(action.pod)
             return None
         if isinstance(action, Hold):
-            if not awaits_binding(action):
+            if not is_momentary(action):
                 self.events.tell(writes.Subject(source.metadata), action.why, warning=True)
             return None
         return self._attempt(source, action, nominated)
@@ -77,6 +84,7 @@ class Executor:
             async with self._slots:
                 if uid not in self._mirror.pods:
                     return True
+                why: Why | None
                 if isinstance(action, Place):
                     why = await self._place(source, action, nominated)
                 else:
@@ -87,8 +95,10 @@ class Executor:
                 log.warning("%s: %s; trying again", source.metadata.path, error)
                 self._failed.add(uid)
             return False
+        if why is None:
+            return False
         self._failed.clear()
-        self.events.tell(writes.Subject(source.metadata), why, warning=why.reason == Reason.DEADLINE_PASSED)
+        self.events.tell(writes.Subject(source.metadata), why, warning=why.reason in WARNINGS)
         self._notice(uid)
         return True
 
@@ -106,12 +116,14 @@ class Executor:
         await writes.lift_gate(self._kube, source.metadata)
         return action.why
 
-    async def _release(self, source: KubePod, action: Release) -> Why:
+    async def _release(self, source: KubePod, action: Release) -> Why | None:
+        """None where the pod stays, since kube-scheduler would bind it to a node that cannot hold it."""
         why = action.why
         if action.requests:
-            outcome = "requests kept, as sizing is not running"
-            if self.at_deadline:
-                outcome = await self.at_deadline.raise_requests(source, action.requests)
+            obstacle = await self.raising.raise_requests(source, action.requests) if self.raising else NO_SIZING
+            if obstacle and why.reason == GateReason.NOT_ENOUGH_MEMORY:
+                return None
+            outcome = f"requests not raised in full, as {obstacle}" if obstacle else "requests raised"
             why = Why(why.reason, f"{why.detail}; {outcome}", why.numbers)
         await release(self._kube, self._mirror.pods.get(action.pod, source))
         return why
@@ -134,9 +146,9 @@ async def release(kube: Kube, pod: KubePod) -> None:
     await writes.lift_gate(kube, pod.metadata)
 
 
-def awaits_binding(action: Place | Hold | Release) -> bool:
-    """The pod only waits for kube-scheduler to bind others, which takes moments and is not worth an Event."""
-    return isinstance(action, Hold) and action.why.reason == Reason.AWAITING_BINDING
+def is_momentary(action: Place | Hold | Release) -> bool:
+    """The pod only waits for others to be bound or resized, which is not worth an Event."""
+    return isinstance(action, Hold) and action.why.reason in (Reason.AWAITING_BINDING, GateReason.AWAITING_RESIZE)
 
 
 def is_gone(error: KubesnugError) -> bool:

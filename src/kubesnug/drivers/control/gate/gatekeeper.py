@@ -11,16 +11,19 @@ from contextlib import suppress
 from itertools import islice
 
 from kubesnug.adapters.kube.convert import is_guest
-from kubesnug.adapters.kube.enrolment import GATE, gates, may_gate
+from kubesnug.adapters.kube.enrolment import GATE, gates, may_gate, waits_for_node
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.decisions.decide import Planner
 from kubesnug.decisions.fleet.overflow import overflow
+from kubesnug.decisions.placement.admission import admit
+from kubesnug.decisions.placement.placer import Placer
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.fleet.board import Board
-from kubesnug.drivers.control.gate.executor import Executor, awaits_binding
+from kubesnug.drivers.control.gate.executor import Executor, is_momentary
 from kubesnug.drivers.control.gate.promises import Promises
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.drivers.control.state.observer import Observer
-from kubesnug.model.actions import Action, Hold, Place, Release
+from kubesnug.model.actions import Hold, Place, Release
 from kubesnug.model.objects import Workload
 from kubesnug.model.reasons import Reason, Why
 
@@ -47,9 +50,12 @@ class Gatekeeper:
         self._met: dict[str, float] = {}  # when each pod that is ours to decide was first seen
         self._due: dict[str, float] = {}  # those of them that are not on their way through yet
         self._guests: set[str] = set()  # of those met; a backlog of them must not slow online pods
-        self._awaiting: defaultdict[Workload, set[str]] = defaultdict(set)  # those that wait for others' binding
+        self._awaiting: defaultdict[Workload, set[str]] = defaultdict(
+            set
+        )  # those that wait for others' binding or resize
         self._arrival = asyncio.Event()
         self._beat = -math.inf
+        self._guard = Guard("placement")
         mirror.listeners.append(self._notice)
 
     @property
@@ -65,8 +71,8 @@ class Gatekeeper:
                         log.warning("the controller was stalled for %.0f s, and pods started without it", stall)
                     self._beat = time.monotonic()
                     self._arrival.clear()
-                    planner, batch = self._observer.planner(), self._next_batch()
-                    for action in self._decide(planner, batch) if batch else ():
+                    planner, batch = self._guard.call("the forecast", self._observer.planner), self._next_batch()
+                    for action in self._decide(planner, batch):
                         self._carry_out(action, under_way)
                     with suppress(TimeoutError):
                         async with asyncio.timeout(0 if len(batch) == BATCH else TICK):
@@ -119,29 +125,30 @@ class Gatekeeper:
             del self._due[uid]
         return batch
 
-    def _decide(self, planner: Planner, batch: list[str]) -> list[Place | Hold | Release]:
+    def _decide(self, planner: Planner | None, batch: list[str]) -> list[Place | Hold | Release]:
+        """A pod over which the decision fails is left to kube-scheduler at once."""
         cluster = self._mirror.cluster
         actions: list[Place | Hold | Release] = []
-        rows = []
+        judged = []
         for uid in batch:
             if not (objection := self._objection(uid)):
-                rows.append(cluster.pods.rows[uid])
+                judged.append(uid)
+                cluster.unassign(cluster.pods.rows[uid])
             elif time.monotonic() - self._met[uid] < ENROLMENT_DELAY:
                 self._due[uid] = time.monotonic() + TICK
             else:
                 actions.append(Release(uid, Why(Reason.CANNOT_JUDGE, objection)))
-        for row in rows:
-            cluster.unassign(row)
-        return actions + [each for each in self._admit(planner, rows) if isinstance(each, Place | Hold | Release)]
+        placer = self._guard.call("new pods", planner.placer, time.time()) if planner and judged else None
+        for uid in judged:
+            action = placer and self._guard.call(self._mirror.pods[uid].metadata.path, self._admit, placer, uid)
+            actions.append(action or Release(uid, Why(Reason.CANNOT_JUDGE, "choosing a node failed; see the log")))
+        return actions
 
-    def _admit(self, planner: Planner, rows: list[int]) -> list[Action]:
-        now = time.time()
-        placer = planner.placer(now)
-        if self.promises:
-            actions = [self.promises.steer(placer, row) or planner.admit([row], now)[0] for row in rows]
-        else:
-            actions = planner.admit(rows, now)
-        return [overflow(placer, action) for action in actions]
+    def _admit(self, placer: Placer, uid: str) -> Place | Hold | Release:
+        pods = placer.cluster.pods
+        row = pods.rows[uid]
+        pods.waits_for_node[row] = waits_for_node(self._mirror.pods[uid].metadata, self._mirror.around)
+        return overflow(placer, self.promises.steer(placer, row) or admit(placer, row))
 
     def _objection(self, uid: str) -> str:
         pods, nodes = self._mirror.cluster.pods, self._mirror.cluster.nodes
@@ -163,12 +170,15 @@ class Gatekeeper:
             under_way.create_task(self._see_through(action.pod, work))
         elif not self._executor.dry_run:
             self._retry(action.pod)
-            if awaits_binding(action):
+            if is_momentary(action):
                 pods = self._mirror.cluster.pods
                 self._awaiting[pods[pods.rows[action.pod]].workload].add(action.pod)
 
     async def _see_through(self, uid: str, work: Coroutine[None, None, bool]) -> None:
-        if not await work:
+        through = False
+        with self._guard.over(uid):
+            through = await work
+        if not through:
             self._retry(uid)
 
     def _has_left(self, uid: str) -> bool:

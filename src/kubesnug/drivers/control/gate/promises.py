@@ -30,9 +30,6 @@ class Promises:
         self.resting: dict[str, float] = {}  # until when each of these nodes takes only what fits nowhere else
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    def __bool__(self) -> bool:
-        return bool(self.by_pod or self.resting)
-
     def steer(self, placer: Placer, pod: int) -> Place | Hold | None:
         """Book the pod, or leave it to the usual choice."""
         cluster, node = placer.cluster, NOWHERE
@@ -46,15 +43,10 @@ class Promises:
         if node == NOWHERE and self.resting and not item.constraints.unjudged:
             among = cluster.nodes.live & has_room_beside_guests(placer, pod)
             among[[cluster.nodes.rows[name] for name in self.resting if name in cluster.nodes.rows]] = False
-            node = placer.choose(pod, among)
+            node = placer.choose(pod, among, starting=True)
         if node == NOWHERE:
             return None
-        if awaited := make_way(placer, pod, node):
-            return awaited
-        name = cluster.nodes[node].name
-        why = Why(Reason.NOMINATED, name, placer.load_numbers(node, pod))
-        placer.book(pod, node)
-        return Place(item.uid, name, why)
+        return make_way(placer, pod, node) or placer.nominate(pod, node)
 
     async def in_turn(self, node: str, work: Coroutine[None, None, bool], bound: Callable[[], bool]) -> bool:
         """A pod and its placeholder briefly hold their room twice, which would turn another pod away from the node."""

@@ -13,10 +13,12 @@ from kubesnug.adapters.kube.sizes.originals import ensure_seal, new_seal
 from kubesnug.adapters.kube.watch import Watch
 from kubesnug.adapters.tasks import all_of, together
 from kubesnug.drivers.control.context import Context
-from kubesnug.drivers.control.sizes.deadline import Deadline
 from kubesnug.drivers.control.sizes.forecast import Forecast
 from kubesnug.drivers.control.sizes.hook import size_new_pod
 from kubesnug.drivers.control.sizes.knowledge import Knowledge
+from kubesnug.drivers.control.sizes.larger_nodes import LargerNodes
+from kubesnug.drivers.control.sizes.loans import Loans
+from kubesnug.drivers.control.sizes.raising import Raiser
 from kubesnug.drivers.control.sizes.replica import Replica
 from kubesnug.drivers.control.sizes.resizer import Resizer
 from kubesnug.drivers.control.sizes.restarts import Restarter
@@ -41,13 +43,14 @@ async def run(context: Context) -> None:
         context.admission.pods.pop("sizes", None)
         context.admission.sizing_tried.set()
         if context.executor:
-            context.executor.at_deadline = None
+            context.executor.raising = None
 
 
 class Sizer:
     def __init__(self, context: Context, knowledge: Knowledge) -> None:
         self._context, self._knowledge = context, knowledge
         self._resizer, self._restarter = Resizer(context, knowledge), Restarter(context, knowledge)
+        self._larger_nodes = LargerNodes(context)
         self._replicas: dict[str, Replica] = {}
         self._failed: list[KubePod] = []
         self._news = asyncio.Event()
@@ -74,7 +77,8 @@ class Sizer:
         context.admission.pods["sizes"] = self._admit
         context.admission.sizing_tried.set()
         if context.executor:
-            context.executor.at_deadline = Deadline(context, self._knowledge, self._resizer)
+            context.executor.raising = Raiser(context, self._knowledge, self._resizer)
+        parts.create_task(Loans(context, self._knowledge, self._resizer).run())
         took = 0.0
         while True:
             await self._act(done, parts)
@@ -98,7 +102,8 @@ class Sizer:
         self._news.clear()
         replicas = self._read_replicas()
         self._learn(replicas, now)
-        forecast = Forecast(context.observer.planner().fork(), context.settings, now, partial=context.observer.partial)
+        fork, on_trial = context.observer.planner().fork(), self._larger_nodes.not_coming_for()
+        forecast = Forecast(fork, context.settings, now, partial=context.observer.partial, on_trial=on_trial)
         done = Round(self._knowledge, forecast, replicas, now)
         await asyncio.to_thread(done.decide)
         return done
@@ -113,16 +118,22 @@ class Sizer:
             return
         for subject, why in done.states:
             context.events.tell(subject, why, topic=" size")
-        await all_of(self._resizer.change_hpa(*each) for each in done.triggers.changes)
+        guarded = self._knowledge.guard.call_async
+        await all_of(
+            guarded(f"HPA {hpa.metadata.path}", self._resizer.change_hpa, hpa, values)
+            for hpa, values in done.triggers.changes
+        )
         # Those that wait come first, then those that grow.
         changes = sorted(
             done.changes,
             key=lambda each: (bool(each.replica.source.spec.node_name), not any(each.replica.growth(each.sizes))),
         )
-        await all_of(map(self._resizer.resize, changes if context.changes.dry_run else changes[:MOST_A_ROUND]))
+        changes = changes if context.changes.dry_run else changes[:MOST_A_ROUND]
+        await all_of(guarded(each.replica.source.metadata.path, self._resizer.resize, each) for each in changes)
+        await guarded("the node autoscaler's Events", self._larger_nodes.review, done)
         idle = self._restart is None or self._restart.done()
         if idle and (restart := self._restarter.choose(done, time.time())):
-            self._restart = parts.create_task(self._restarter.restart(restart, done))
+            self._restart = parts.create_task(guarded("a restart", self._restarter.restart, restart, done))
 
     def _read_replicas(self) -> list[Replica]:
         mirror, replicas = self._context.mirror, {}
@@ -130,8 +141,8 @@ class Sizer:
             if pod.managed and not (pod.terminating or pod.guest) and (source := mirror.pods.get(pod.uid)):
                 known = self._replicas.get(pod.uid)
                 fresh = known is not None and known.source is source and known.workload == pod.workload
-                with suppress(ValueError):  # the mirror has reported it
-                    replicas[pod.uid] = replica = known if known and fresh else self._knowledge.replica(source)
+                if replica := known if fresh else self._knowledge.guard.call(pod.uid, self._knowledge.replica, source):
+                    replicas[pod.uid] = replica
                     if replica.unschedulable:  # it waits for room as much as one at the gate
                         mirror.cluster.pods.held[row] = True
         self._replicas = replicas

@@ -1,25 +1,34 @@
 """Asks the planner what every pod should request, and what each workload's next pod should."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kubesnug.adapters.kube.enrolment import gates, is_enrolled
-from kubesnug.decisions.decide import LARGEST_SHARE, Planner
+from kubesnug.decisions.decide import Planner
+from kubesnug.decisions.forecast.probation import probation_left
+from kubesnug.decisions.placement.loans import schedulable_nodes
+from kubesnug.decisions.placement.memory_line import MemoryLine
 from kubesnug.decisions.sizing import requests as pooled
 from kubesnug.decisions.sizing.live import aims
 from kubesnug.decisions.sizing.live.offers import Offer, Offers
+from kubesnug.decisions.sizing.live.stateful import is_stateful, next_memory
 from kubesnug.decisions.sizing.live.terms import Aim
 from kubesnug.drivers.control.sizes.replica import NO_RECORD, Replica
+from kubesnug.model.arrays import Mask
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.objects import Container, Pod, Workload
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.recommendations import Size
 from kubesnug.model.resizing import SizeReason
 from kubesnug.model.settings import Settings
-from kubesnug.model.units import MEMORY, RESOURCES, Amount
+from kubesnug.model.units import CPU, MEMORY, RESOURCES, Amount
+
+# A pod whose size was set this recently may be on its way through the gate at that size.
+LEAVING_THE_GATE = 5.0
 
 
 class Drift(NamedTuple):
@@ -30,13 +39,19 @@ class Drift(NamedTuple):
 class Forecast:
     """Make it on the event loop, with a fork. Another thread may then `work_out` and ask it."""
 
-    def __init__(self, planner: Planner, settings: Settings, now: float, *, partial: bool) -> None:
+    def __init__(
+        self, planner: Planner, settings: Settings, now: float, *, partial: bool, on_trial: Set[Workload] | None = None
+    ) -> None:
         self.planner, self.cluster, self._settings, self._now = planner, planner.cluster, settings, now
         history, nodes, pods = self.cluster.usage.workloads, self.cluster.nodes, self.cluster.pods
-        self._proven = history.proven & ~np.isnan(history.ceiling).any(axis=1)
-        # A pod that has run for long is past probation at its first sample, which alone is too little for a cut.
-        self._watched = now - history.first_at >= min(settings.probation, settings.probation_when_waiting)
+        self._highest, self._on_trial = history.ceiling.copy(), on_trial
+        measured = ~np.isnan(self._highest).any(axis=1)
+        self._proven, self._cpu_proven = (
+            history.proven & measured,
+            measured & (probation_left(history, settings)[:, CPU] == 0),
+        )
         self._partial, self._blind = partial, partial or not (nodes.live & ~nodes.stale).any()
+        self._schedulable: dict[int, Mask] = {}  # by profile
         idle = self._proven & history.live
         idle[pods.workload[pods.live]] = False
         self._stand_ins = {
@@ -56,78 +71,137 @@ class Forecast:
             if replica.record.settled and replica.finished_resize:
                 pods.resized_at[self.row(replica)] = replica.record.at
         self._due = {each.pod: each for each in pooled.resize(cluster.fork(), self._sizes, now)}
-        trial = aims.trial_room(cluster, self.planner.placer(now).model, self._settings)
-        offers = {workload: self._offer(group) for workload, group in replicas.items()}
+        trial = aims.trial_room(cluster, self.planner.placer(now).model, self._settings, nodes.live)
+        offers = {workload: self._offer(group, before) for workload, group in replicas.items()}
         for workload in (self._stand_ins.keys() | before.by_workload.keys()) - offers.keys():
             row = self._stand_ins.get(workload)
             if row is not None or workload in cluster.usage.workloads.rows:
-                offers[workload] = Offer(None if row is None else self._next_size([row]), before.of(workload).known)
+                offers[workload] = before.of(workload)._replace(
+                    aim=None if row is None else self._next_size([row]), replicas=0
+                )
         trial = trial if self._settings.overcommit.try_oversized else None
-        self.offers = Offers(offers, self._blind, Amount(*self._largest.tolist()), trial)
+        self.offers = Offers(offers, self._blind, Amount(*self._largest.tolist()), trial, self._on_trial)
+        self._oldest = {workload: group[0] for workload, group in replicas.items()}
         self._some_wait = (pods.managed & (pods.node == NOWHERE)).any()
         return self.offers
 
     def row(self, replica: Replica) -> int:
         return self.cluster.pods.rows[replica.source.metadata.uid]
 
-    def drift(self, replica: Replica) -> Drift | None:
-        if replica.source.spec.node_name:
-            return self._of_running(replica, self.row(replica))
-        aim = self._of_waiting(replica, self.row(replica))
-        return Drift(aim) if aim else None
+    def drift(self, replica: Replica, with_cache: float) -> Drift | None:
+        if not replica.source.spec.node_name:
+            aim = self._of_waiting(replica, self.row(replica))
+            return Drift(aim) if aim else None
+        drift = self._of_running(replica, self.row(replica))
+        return self._in_steps(replica, drift, with_cache) if drift and is_stateful(replica.workload) else drift
+
+    def _in_steps(self, replica: Replica, drift: Drift, with_cache: float) -> Drift:
+        requests, present = drift.aim.requests, replica.running_requests(replica.sizes).memory
+        if requests.get("memory", present) >= present:
+            return drift
+        rested = self._now - replica.record.at >= pooled.LOWER_AFTER
+        memory = next_memory(present, requests["memory"], with_cache) if rested else present
+        return drift._replace(aim=drift.aim._replace(requests={**requests, "memory": memory}))
 
     def _of_running(self, replica: Replica, row: int) -> Drift | None:
         pods, nodes, now = self.cluster.pods, self.cluster.nodes, self._now
-        node, (typical, wanted, _) = pods.node[row], self._sizes
+        node, workload, (typical, wanted, _) = pods.node[row], pods.workload[row], self._sizes
         if node == NOWHERE or nodes.stale[node]:
             return None
-        due = self._due.get(replica.source.metadata.uid)
-        proven = bool(self._proven[pods.workload[row]])
-        if due is None or not proven or now < replica.record.kept_until:
-            fresh = now - pods.measured_at[row] <= self._settings.metrics_max_age
-            aim = (
-                aims.outgrown(pods.requests[row, MEMORY], float(pods.usage[row, MEMORY]), proven=proven)
-                if fresh
-                else None
-            )
-            return Drift(aim) if aim else None
+        use = float(pods.usage[row, MEMORY]) if now - pods.measured_at[row] <= self._settings.metrics_max_age else 0.0
+        due, proven = self._due.get(replica.source.metadata.uid), bool(self._proven[workload])
+        if now < replica.record.kept_until or not self._cpu_proven[workload]:
+            due = None
+        if due is None or not proven:
+            if aim := aims.outgrown(pods.requests[row, MEMORY], use, proven=proven):
+                return Drift(aim)
+            if (
+                not proven
+                and use
+                and (aim := aims.no_longer_kept_off(pods.requests[row], pods.asked[row], self._highest[workload]))
+            ):
+                return Drift(aim)
+            if due is None or now - replica.record.at < pooled.RAISE_AFTER:
+                return None
         low = pods.requests[row] < pooled.TOO_LOW * typical[row]
         high = pods.requests[row] > pooled.TOO_HIGH * wanted[row] + pooled.SLACK
         requests = aims.by_name(due.requests)
+        # Cut to the typical use of the last hours, it would be raised again at once.
+        if outgrown := aims.outgrown(requests["memory"], use, proven=True):
+            requests |= outgrown.requests
+            low[MEMORY] |= pods.requests[row, MEMORY] < use
         if self._some_wait:  # kube-scheduler could hand them what is freed, though the node's memory is in use
             spare = max(nodes.requested[node, MEMORY] - nodes.futures[node, MEMORY, 0], 0.0)
             requests["memory"] = max(requests["memory"], float(pods.requests[row, MEMORY] - spare))
-        aim = Aim(requests, due.why, settled=True, may_cut=self._watched[pods.workload[row]] and not self._partial)
-        return Drift(aim, [resource for resource, drifted in zip(RESOURCES, low | high, strict=True) if drifted])
+        if not proven:
+            del requests["memory"]
+        # Without a reading of its own, nothing shows that it is as small as its workload has been.
+        aim = Aim(requests, due.why, settled=proven, may_cut=use > 0 and not self._partial)
+        return Drift(
+            aim, [name for name, drifted in zip(RESOURCES, low | high, strict=True) if drifted and name in requests]
+        )
 
     def _of_waiting(self, replica: Replica, row: int) -> Aim | None:
         pods, record, source = self.cluster.pods, replica.record, replica.source
         if pods.node[row] != NOWHERE or not (gates(source) or replica.unschedulable):
             return None
-        if self._now < min(record.kept_until, source.metadata.created + self._settings.probation_when_waiting):
+        if gates(source) and self._now - record.at < LEAVING_THE_GATE:
             return None
-        if gates(source) and not record.settled and record.at >= pods[row].created + self._settings.release_after:
-            return None  # it has just been given its full size, and its gate is being lifted
-        if not self._proven[pods.workload[row]]:
-            return self._on_probation(replica, row)
-        due = self._due[source.metadata.uid]
-        if gates(source):
-            return Aim(aims.by_name(due.requests), due.why, settled=True, may_cut=not self._blind)
-        cpu, memory = np.maximum(pods.futures[row].max(axis=1), due.requests).tolist()
-        full = np.minimum((cpu, aims.truly_fitting(self.cluster, row, memory)), LARGEST_SHARE * self._largest)
-        why = Why(SizeReason.FULL_SIZE, "kube-scheduler places it, and judges by requests alone")
-        return Aim(aims.by_name(Amount(*full.tolist())), why, may_cut=not self._blind)
+        edited = self._now < min(record.kept_until, source.metadata.created + self._settings.probation_when_waiting)
+        if edited:
+            aim = None
+        elif self._proven[pods.workload[row]]:
+            due = self._due[source.metadata.uid]
+            aim = Aim(aims.by_name(due.requests), due.why, settled=True, may_cut=not self._blind)
+            aim = self.offers.for_new_pod(replica.workload, aim, replica.running_requests(replica.asked))
+        else:
+            aim = self._on_probation(replica, row)
+        return aim if gates(source) else self._for_scheduler(replica, row, aim)
 
     def _on_probation(self, replica: Replica, row: int) -> Aim | None:
-        """Admission has usually sized it. A trial is for one replica, as the others would get ever less room."""
-        pods, record, gated = self.cluster.pods, replica.record, bool(gates(replica.source))
-        aim = self.offers.aim(replica.workload, replica.running_requests(replica.asked), self._settings)
-        if aim is None or aim.assumed is None:
-            return aim if gated and record is NO_RECORD else None
+        """Admission has usually sized it. A trial is for one replica, and the others follow its readings."""
+        pods, asked = self.cluster.pods, replica.running_requests(replica.asked)
+        if not self.is_oversized(replica):
+            unsized = gates(replica.source) and replica.record is NO_RECORD
+            return self.offers.aim(replica.workload, asked, self._settings) if unsized else None
+        if self._blind or not (self._settings.overcommit.try_oversized and self.offers.may_try(replica.workload)):
+            return None
+        if not np.isnan(highest := self._highest[pods.workload[row]]).any():
+            return aims.like_first_replica(asked, highest)
         alone = not ((pods.workload == pods.workload[row]) & (pods.node != NOWHERE)).any()
-        return aim if alone and (gated or record is NO_RECORD) else None
+        if not (alone and self._oldest[replica.workload] is replica):
+            return None
+        room = aims.trial_room(self.cluster, self.planner.placer(self._now).model, self._settings, self._nodes_for(row))
+        return room and aims.on_trial(asked, room, self._settings)
 
-    def _offer(self, group: Sequence[Replica]) -> Offer:
+    def is_oversized(self, replica: Replica) -> bool:
+        """Whether a pod that waits asks for more than any node has that it may run on."""
+        rooms = self.cluster.nodes.allocatable[self._nodes_for(self.row(replica))]
+        return bool(len(rooms)) and replica.is_larger_than(Amount(*rooms.max(axis=0).tolist()))
+
+    def _nodes_for(self, row: int) -> Mask:
+        if (profile := int(self.cluster.pods.profile[row])) not in self._schedulable:
+            self._schedulable[profile] = schedulable_nodes(self.cluster, row)
+        return self._schedulable[profile]
+
+    def _for_scheduler(self, replica: Replica, row: int, aim: Aim | None) -> Aim | None:
+        """kube-scheduler judges by requests alone, so the memory request must keep it off nodes that cannot hold it."""
+        pods = self.cluster.pods
+        aim = aim if aim and aim.may_cut else None
+        otherwise = aim.requests["memory"] if aim else pods.requests[row, MEMORY]
+        least = min(otherwise, replica.running_requests(replica.asked).memory)
+        memory = self._memory_line.request_for_scheduler(row, self._nodes_for(row), least)
+        if aim is None and memory == pods.requests[row, MEMORY]:
+            return None
+        why = Why(SizeReason.FULL_SIZE, "kube-scheduler places it, and judges by requests alone")
+        aim = aim or Aim({}, why, replica.record.settled, assumed=replica.record.assumed)
+        return aim._replace(requests={**aim.requests, "memory": memory}, why=why if memory > least else aim.why)
+
+    @cached_property
+    def _memory_line(self) -> MemoryLine:
+        return MemoryLine(self.planner.placer(self._now))
+
+    def _offer(self, group: Sequence[Replica], before: Offers) -> Offer:
         known: defaultdict[str, list[tuple[Size, float]]] = defaultdict(list)
         for replica in group:
             for name, size in replica.asked.items():
@@ -135,13 +209,15 @@ class Forecast:
                     known[name].append((size, replica.record.kept_until))
         rows = [self.row(each) for each in group]
         proven = self._proven[self.cluster.pods.workload[rows[0]]]
-        return Offer(self._next_size(rows) if proven else None, dict(known), len(group))
+        running = [each.running_requests(each.sizes).memory for each in group if each.source.spec.node_name]
+        memory = min(running, default=before.of(group[0].workload).memory)
+        return Offer(self._next_size(rows) if proven else None, dict(known), len(group), memory)
 
     def _next_size(self, rows: Sequence[int]) -> Aim:
         """Where nothing may be cut, it is no less than its running replicas have or, without any, than it asks for."""
         pods = self.cluster.pods
         wanted, may_cut = self._sizes.wanted[rows].max(axis=0), True
-        if self._blind or not self._watched[pods.workload[rows[0]]]:
+        if self._blind:
             running = [row for row in rows if pods.node[row] != NOWHERE]
             wanted, may_cut = np.max([wanted, *pods.requests[running]], axis=0), bool(running)
         return Aim(aims.by_name(Amount(*wanted.tolist())), Why(Reason.FOLLOWS_USE), settled=may_cut, may_cut=may_cut)

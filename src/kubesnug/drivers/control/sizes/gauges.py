@@ -1,12 +1,14 @@
-"""What single containers do: how they share their pod's use, and whether they are throttled."""
+"""What single containers do: their shares of their pod's use, their page cache, and whether they are throttled."""
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Collection, Mapping
 
 from kubesnug.adapters.metrics.layout import Place
 from kubesnug.adapters.metrics.reader import Prometheus
+from kubesnug.decisions.sizing.live.stateful import is_stateful
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.sizes.replica import Replica
 from kubesnug.model.errors import KubesnugError
@@ -25,7 +27,11 @@ class Gauges:
     def __init__(self, context: Context) -> None:
         self.use: dict[Workload, dict[str, Amount]] = {}  # each container's fading peak
         self.throttled: Collection[Place] = ()
+        # Of StatefulSets: the largest pod's memory with its page cache. Infinite until Prometheus has been
+        # asked, and zero where it does not know.
+        self.with_cache: dict[Workload, float] = {}
         self._context = context
+        self._stateful: dict[Place, Workload] = {}
         self._from_prometheus: Mapping[tuple[str, str], Mapping[str, Amount]] = {}
         self._taken_at = 0.0
 
@@ -40,6 +46,13 @@ class Gauges:
                 faded = peaks.get(name) or Amount(*(fade * each for each in before.get(name, Amount())))
                 peaks[name] = Amount(*map(max, faded, parts.get(name, faded)))
         self.use = use
+        self._stateful = {
+            Place(each.workload.namespace, each.source.metadata.name, name): each.workload
+            for each in replicas
+            if is_stateful(each.workload) and self._context.prometheus
+            for name in each.lasting
+        }
+        self.with_cache = {workload: self.with_cache.get(workload, math.inf) for workload in self._stateful.values()}
 
     async def follow(self) -> None:
         """Asks Prometheus as often as current use is read."""
@@ -54,7 +67,7 @@ class Gauges:
                     failing = False
                 except KubesnugError as error:
                     if not failing:
-                        log.warning("throttling is not seen: %s", error)
+                        log.warning("throttling and page cache are not seen: %s", error)
                     self.throttled, failing = (), True
                 await asyncio.sleep(min((time.time() - began) / SPARE_TIME, 60))
                 while usage.version == version:  # noqa: ASYNC110
@@ -62,5 +75,7 @@ class Gauges:
 
     async def _ask(self, prometheus: Prometheus, now: float) -> None:
         self.throttled = await prometheus.throttled(STARVED, now)
+        with_cache = await prometheus.memory_with_cache(self._stateful, now)
+        self.with_cache = self.with_cache | with_cache
         if self.use and not self._context.observer.containers:
             self._from_prometheus = await prometheus.current_by_container(now)

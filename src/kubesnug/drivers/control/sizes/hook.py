@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from kubesnug.adapters.kube.enrolment import may_gate
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.kube.sizes.resize import admission_patch
-from kubesnug.decisions.sizing.live.containers import Sizable, fit
+from kubesnug.decisions.sizing.live.containers import Sizable
 from kubesnug.drivers.control.sizes.knowledge import Knowledge
 from kubesnug.drivers.control.sizes.replica import NO_RECORD
 from kubesnug.drivers.control.webhook.admission import Mutation, Review
@@ -31,7 +31,8 @@ def size_new_pod(knowledge: Knowledge, review: Review) -> Mutation:
     kept_until = offers.kept_until(replica.workload, replica.asked, settings, now)
     kept_until *= kept_until > now
     aim = None if kept_until else offers.aim(replica.workload, replica.running_requests(replica.asked), settings)
-    sizes = fit(Sizable(replica.containers, replica.asked), aim, knowledge.terms(replica, wishes), settings, now).sizes
+    terms = knowledge.terms(replica, wishes)
+    sizes = knowledge.fit(replica, Sizable(replica.containers, replica.asked), aim, terms, now).sizes
     if sizes == replica.sizes and not kept_until:
         return Mutation()
     record = replica.record_of(sizes, aim, now, kept_until, new=True)

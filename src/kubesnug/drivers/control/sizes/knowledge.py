@@ -9,14 +9,18 @@ from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.kube.sizes.hpa_targets import LiveHpa, Target
 from kubesnug.adapters.kube.sizes.originals import Seal
 from kubesnug.adapters.kube.sizes.resize import obstacles
+from kubesnug.decisions.sizing.live.containers import Fit, Sizable
+from kubesnug.decisions.sizing.live.lending import Lending, fit_within_loans, is_under_quota
 from kubesnug.decisions.sizing.live.offers import Offers
-from kubesnug.decisions.sizing.live.terms import Terms, in_rollout
+from kubesnug.decisions.sizing.live.terms import Aim, Terms, in_rollout
 from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.sizes.gauges import Gauges
 from kubesnug.drivers.control.sizes.lesson_book import LessonBook
 from kubesnug.drivers.control.sizes.replica import Replica
 from kubesnug.drivers.control.sizes.rules import Rules, policy_sets_targets
-from kubesnug.model.resizing import Wishes
+from kubesnug.model.objects import Workload
+from kubesnug.model.resizing import SizeReason, Wishes
 from kubesnug.model.units import RESOURCES
 
 
@@ -25,9 +29,10 @@ class Knowledge:
         self.settings, self.seal = context.settings, seal
         self.rules = Rules(context.kube, context.mirror.around)
         self.lessons, self.gauges = LessonBook(context), Gauges(context)
-        self.offers = Offers()
+        self.offers, self.guard = Offers(), Guard("sizes")
         self.refused: dict[str, tuple[float, str]] = {}  # by uid: until when no resize is tried again, and why
-        self.pending: frozenset[str] = frozenset()  # by uid: unbound pods whose size by history is yet to come
+        # By a node's name or a workload, and a resource: until when nothing more is lent there.
+        self.recalled: dict[tuple[str | Workload, str], float] = {}
         self.hpas_to_leave: set[str] = set()  # by uid
         self._around = context.mirror.around
 
@@ -63,6 +68,19 @@ class Knowledge:
             replicas=max(self.offers.of(workload).replicas, 1),
             use=self.gauges.use.get(workload, {}),
         )
+
+    def fit(self, replica: Replica, pod: Sizable, aim: Aim | None, terms: Terms, now: float) -> Fit:
+        """Within what may be lent to the replica. `pod` is the replica itself, or its replacement."""
+        node = replica.source.spec.node_name if pod.exists else ""
+        lending = {}
+        for resource in RESOURCES:
+            if is_under_quota(terms.quotas, resource):
+                lending[resource] = Lending.NOTHING
+            elif any(now < self.recalled.get((place, resource), 0.0) for place in (node, replica.workload)):
+                lending[resource] = Lending.NO_MORE
+            elif not node and not (resource == "memory" and aim and aim.why.reason == SizeReason.FULL_SIZE):
+                lending[resource] = Lending.AFTER_KILLS
+        return fit_within_loans(pod._replace(kept=replica.kept), aim, terms, lending, self.settings, now)
 
     def may_convert(self, hpa: LiveHpa, target: Target, replica: Replica) -> bool:
         left = target.reverted or hpa.metadata.uid in self.hpas_to_leave or policy_sets_targets(hpa)

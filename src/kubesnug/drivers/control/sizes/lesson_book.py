@@ -18,7 +18,7 @@ from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.kube.sizes.resize import applied_sizes, oom_kills, raise_reached_cgroup
 from kubesnug.adapters.kube.watch import list_items
 from kubesnug.adapters.kube.writes import Subject
-from kubesnug.decisions.decide import LARGEST_SHARE
+from kubesnug.decisions.forecast.probation import LARGEST_SHARE
 from kubesnug.decisions.sizing.live.lessons import Kill, after_kills, after_throttling, aged
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.sizes.replica import Replica

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from kubesnug.adapters.kube.convert import written_containers
 from kubesnug.adapters.kube.schema import KubePod, Resources
+from kubesnug.adapters.kube.workloads.kept import kept_requests
 from kubesnug.decisions.sizing.containers import hpa
 from kubesnug.decisions.sizing.containers.draft import Draft
 from kubesnug.decisions.sizing.containers.qos import qos_class
@@ -14,7 +15,7 @@ from kubesnug.model.objects import Container, Pod, Workload
 from kubesnug.model.reasons import Why
 from kubesnug.model.recommendations import Size
 from kubesnug.model.resizing import Entry, Record, alike, size_of
-from kubesnug.model.sizing import HpaTarget
+from kubesnug.model.sizing import HpaTarget, Kept
 from kubesnug.model.units import RESOURCES, Amount, format_amount
 
 NO_RECORD = Record(version=1, containers={}, at=0.0)
@@ -27,12 +28,13 @@ class Replica(NamedTuple):
     containers: tuple[Container, ...]
     sizes: dict[str, Size]
     asked: dict[str, Size]
+    kept: Kept  # the requests whose numbers mean something, and so stay the owner's
 
     @classmethod
     def of(cls, source: KubePod, workload: Workload, record: Record | None) -> Self:
         record, containers = record or NO_RECORD, written_containers(source)
         sizes = {each.name: size_of(each) for each in containers}
-        return cls(source, workload, record, containers, sizes, record.originals(sizes))
+        return cls(source, workload, record, containers, sizes, record.originals(sizes), kept_requests(source.spec))
 
     @property
     def lasting(self) -> list[str]:
@@ -40,8 +42,17 @@ class Replica(NamedTuple):
         return [each.name for each in self.containers if each.role != "init"]
 
     @property
+    def apps(self) -> list[str]:
+        return [each.name for each in self.containers if each.role == "app"]
+
+    @property
     def changed(self) -> bool:
         return not all(alike(self.sizes[name], self.asked[name]) for name in self.lasting)
+
+    @property
+    def lent(self) -> Amount:
+        """What it requests beyond its owner's requests."""
+        return self._replace(sizes=self.asked).growth(self.sizes)
 
     @property
     def ours(self) -> bool:
@@ -82,6 +93,9 @@ class Replica(NamedTuple):
     def running_requests(self, sizes: Mapping[str, Size]) -> Amount:
         running = [sizes[name].requests for name in self.lasting]
         return Amount(*(sum(each.get(resource, 0.0) for each in running) for resource in RESOURCES))
+
+    def is_larger_than(self, node: Amount) -> bool:
+        return any(asked > room for asked, room in zip(self.running_requests(self.asked), node, strict=True))
 
     def growth(self, sizes: Mapping[str, Size]) -> Amount:
         old, new = self.running_requests(self.sizes), self.running_requests(sizes)

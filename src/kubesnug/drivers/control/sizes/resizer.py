@@ -38,12 +38,12 @@ class Resizer:
     async def resize(self, change: Change) -> None:
         meta = change.replica.source.metadata
         if change.why.reason == SizeReason.INFEASIBLE:
-            self._give_up(change, change.why.detail)
+            self.give_up(change, change.why.detail)
         try:
             await self.send(change)
         except KubesnugError as error:
             if isinstance(error, ApiError) and is_refusal(error):
-                self._give_up(change, "a resize was refused")
+                self.give_up(change, "a resize was refused")
                 self._context.events.announce(Subject(meta), Why(SizeReason.REFUSED, str(error)), warning=True)
             elif not is_overtaken(error):
                 log.warning("%s: cannot resize: %s", meta.path, error)
@@ -105,7 +105,7 @@ class Resizer:
         self._converted = {uid: set() for uid in self._sent}
         self._knowledge.hpas_to_leave.clear()
 
-    def _give_up(self, change: Change, cause: str) -> None:
+    def give_up(self, change: Change, cause: str) -> None:
         uid = change.replica.source.metadata.uid
         self._awaited.pop(uid, None)
         self._knowledge.refused[uid] = time.time() + AFTER_REFUSAL, cause

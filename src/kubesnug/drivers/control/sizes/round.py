@@ -7,8 +7,8 @@ from kubesnug.adapters.kube.sizes.resize import NOT_RUNNING, applied_sizes, oom_
 from kubesnug.adapters.kube.writes import Subject
 from kubesnug.decisions.sizing.containers.draft import held_up_by_init
 from kubesnug.decisions.sizing.containers.qos import qos_class
-from kubesnug.decisions.sizing.live.containers import UNBOUNDED, Sizable, fit, worth_it
-from kubesnug.decisions.sizing.live.terms import Terms
+from kubesnug.decisions.sizing.live.containers import UNBOUNDED, Sizable, worth_it
+from kubesnug.decisions.sizing.live.terms import Aim, Terms
 from kubesnug.drivers.control.sizes.forecast import Drift, Forecast
 from kubesnug.drivers.control.sizes.knowledge import Knowledge
 from kubesnug.drivers.control.sizes.replica import Change, Replica
@@ -38,21 +38,24 @@ class Round:
 
     def decide(self) -> None:
         self._knowledge.offers = self.forecast.work_out(self.replicas, self._knowledge.offers)
-        for group in self.replicas.values():
-            first, first_restart = len(self.changes), len(self.restarts)
+        for workload, group in self.replicas.items():
+            self._knowledge.guard.call("/".join(workload), self._size_workload, group)
+
+    def _size_workload(self, group: Sequence[Replica]) -> None:
+        first, first_restart = len(self.changes), len(self.restarts)
+        try:
             wished = [(each, wishes) for each in group if (wishes := self._wishes(each))]
             for replica, wishes in wished:
                 if wishes.resize or replica.changed:
                     self._size(replica, wishes)
                 elif replica.sized_as_whole:
                     self._tell(replica, Why(Reason.POD_LEVEL_RESOURCES, "it sets spec.resources, so it is not sized"))
-            planned = [*self.changes[first:], *self.restarts[first_restart:]]
-            if wished and self.triggers.keep(group, planned, wished[-1][1]):
-                del self.changes[first:], self.restarts[first_restart:]  # they wait for the HPA
-        waiting = (each for group in self.replicas.values() for each in group if not each.source.spec.node_name)
-        on_probation = (each for each in waiting if self.forecast.offers.of(each.workload).aim is None)
-        uncut = (*on_probation, *(each.replica for each in self.changes if not each.replica.source.spec.node_name))
-        self._knowledge.pending = frozenset(each.source.metadata.uid for each in uncut)
+        finally:  # after a fault, no pod may change without its HPA
+            changes, restarts = self.changes[first:], self.restarts[first_restart:]
+            del self.changes[first:], self.restarts[first_restart:]
+        if not (wished and self.triggers.keep(group, [*changes, *restarts], wished[-1][1])):  # else the HPA goes first
+            self.changes += changes
+            self.restarts += restarts
 
     def _wishes(self, replica: Replica) -> Wishes | None:
         try:
@@ -68,8 +71,10 @@ class Round:
             if (applied := self._taken_back(replica)) != replica.sizes:
                 self.changes.append(Change(replica, applied, None, why))
                 return
-        drift, terms = self.forecast.drift(replica), knowledge.terms(replica, wishes, converting=True)
-        if drift is None and terms.plain:
+        drift = self.forecast.drift(replica, knowledge.gauges.with_cache.get(replica.workload, 0.0))
+        terms = knowledge.terms(replica, wishes, converting=True)
+        owed = (terms.quotas and any(replica.lent)) or (replica.kept and replica.changed)
+        if drift is None and terms.plain and not owed:
             return
         overruled = replica.record.overruled(replica.sizes)
         if not overruled and self._replace_if_starved(replica, wishes):
@@ -112,8 +117,8 @@ class Round:
             names = looping or [name for name, time in oom_kills(source) if time > replica.record.at]
         if not names:
             return False
-        aim, terms = self.forecast.offers.of(replica.workload).aim, knowledge.terms(replica, wishes)
-        sizes = fit(replica.as_new(), aim, terms, knowledge.settings, self._now).sizes
+        aim, terms = self._next_size(replica), knowledge.terms(replica, wishes)
+        sizes = knowledge.fit(replica, replica.as_new(), aim, terms, self._now).sizes
         had = replica.asked if in_vain else replica.sizes
         if all(sizes[name].limits.get("memory", 0) <= had[name].limits.get("memory", 0) for name in names):
             return False
@@ -127,9 +132,8 @@ class Round:
         self, pod: Sizable, replica: Replica, drift: Drift | None, terms: Terms
     ) -> tuple[Change | None, Why | None]:
         """The change, if there is one, and else what holds the pod at its size."""
-        settings, now = self._knowledge.settings, self._now
-        bound = fit(pod, None, terms, settings, now)
-        aimed = fit(pod, drift.aim, terms, settings, now) if drift else bound
+        bound = self._knowledge.fit(replica, pod, None, terms, self._now)
+        aimed = self._knowledge.fit(replica, pod, drift.aim, terms, self._now) if drift else bound
         forced = bound.notes[0] if bound.notes else Why(SizeReason.OWNERS_SIZE, "its annotations bound it")
         if drift and worth_it(bound.sizes, aimed.sizes, drift.resources):
             why = drift.aim.why if bound.sizes == replica.sizes else forced
@@ -147,9 +151,9 @@ class Round:
         }
         if not obstacles and qos_class(replica.containers) == "Burstable" and terms.wishes.resize:
             return None
-        aim = self.forecast.offers.of(replica.workload).aim if drift else None
+        aim = self._next_size(replica) if drift else None
         start = replica.as_new() if aim or not terms.wishes.resize else Sizable(replica.containers, replica.asked)
-        old, new = replica.sizes, fit(start, aim, terms, self._knowledge.settings, self._now).sizes
+        old, new = replica.sizes, self._knowledge.fit(replica, start, aim, terms, self._now).sizes
         causes = (
             cause for (name, resource), cause in obstacles.items() if old[name].of(resource) != new[name].of(resource)
         )
@@ -158,6 +162,11 @@ class Round:
             return None
         fallback = "it will be restarted" if terms.wishes.allow_restart else "its successor gets the new size"
         return Change(replica, new, aim, Why(SizeReason.NOT_IN_PLACE, f"{cause}, so {fallback}"))
+
+    def _next_size(self, replica: Replica) -> Aim | None:
+        offers = self.forecast.offers
+        aim = offers.of(replica.workload).aim
+        return aim and offers.for_new_pod(replica.workload, aim, replica.running_requests(replica.asked))
 
     def _tell(self, replica: Replica, why: Why) -> None:
         self.states.append((Subject(replica.source.metadata), why))

@@ -5,7 +5,7 @@ from itertools import filterfalse
 
 from kubesnug.adapters.kube.sizes.hpa_targets import LiveHpa
 from kubesnug.adapters.kube.writes import Subject
-from kubesnug.decisions.sizing.live.containers import fit, worth_it
+from kubesnug.decisions.sizing.live.containers import worth_it
 from kubesnug.drivers.control.sizes.knowledge import Knowledge
 from kubesnug.drivers.control.sizes.replica import Change, Replica
 from kubesnug.drivers.control.sizes.rules import policy_sets_targets
@@ -56,6 +56,6 @@ class Triggers:
         sized = [*((each, each.sizes) for each in group), *((each.replica, each.sizes) for each in planned)]
         if aim := knowledge.offers.of(newest.workload).aim:
             terms = knowledge.terms(newest, wishes, converting=True)
-            sizes = fit(newest.as_new(), aim, terms, knowledge.settings, self._now).sizes
+            sizes = knowledge.fit(newest, newest.as_new(), aim, terms, self._now).sizes
             sized += [(newest, sizes)] * worth_it(newest.asked, sizes, [read.resource])
         return any(replica.misleads(read, sizes) for replica, sizes in sized)

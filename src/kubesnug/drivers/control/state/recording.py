@@ -30,6 +30,7 @@ def _store(
     now: float,
     max_age: float,
 ) -> int:
+    readings = {row: each for row, each in readings.items() if each.plausible}
     rows = np.fromiter(readings, np.int64)
     times = np.minimum([each.time for each in readings.values()], now)  # a node's clock may be ahead
     usage = np.array([each.usage for each in readings.values()], float).reshape(-1, 2)

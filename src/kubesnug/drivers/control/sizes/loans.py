@@ -1,0 +1,83 @@
+"""Gives raised requests back as soon as they keep a pod from a node. It does not wait for a round of sizing."""
+
+import asyncio
+import time
+from collections import defaultdict
+
+import numpy as np
+
+from kubesnug.adapters.kube.enrolment import gates
+from kubesnug.adapters.kube.fleet import is_order
+from kubesnug.adapters.tasks import all_of
+from kubesnug.decisions.placement.loans import Recall, loans, recalls
+from kubesnug.decisions.sizing.live.lending import with_owners_requests
+from kubesnug.decisions.sizing.requests import RAISE_AFTER
+from kubesnug.drivers.control.context import Context
+from kubesnug.drivers.control.sizes.knowledge import Knowledge
+from kubesnug.drivers.control.sizes.replica import Change
+from kubesnug.drivers.control.sizes.resizer import Resizer
+from kubesnug.model.columns import NOWHERE
+from kubesnug.model.objects import Workload
+from kubesnug.model.reasons import Why
+from kubesnug.model.resizing import SizeReason
+from kubesnug.model.units import RESOURCES
+
+LOOK_EVERY = 0.1
+SPARE_TIME = 0.1  # looks take no more than this share of the time
+MOST_WAITING = 200
+
+
+class Loans:
+    def __init__(self, context: Context, knowledge: Knowledge, resizer: Resizer) -> None:
+        self._context, self._mirror, self._knowledge, self._resizer = context, context.mirror, knowledge, resizer
+
+    async def run(self) -> None:
+        cluster, seen, took = self._mirror.cluster, None, 0.0
+        while True:
+            await asyncio.sleep(max(LOOK_EVERY, took / SPARE_TIME))
+            began, awaiting = time.monotonic(), np.count_nonzero(cluster.pods.awaits_resize)
+            state = cluster.pods.version, cluster.nodes.version, cluster.usage.version, awaiting
+            changes = self._knowledge.guard.call("raised requests", self._changes) if state != seen else None
+            seen, took = None if changes else state, time.monotonic() - began
+            guarded = self._knowledge.guard.call_async
+            await all_of(
+                guarded(each.replica.source.metadata.path, self._resizer.resize, each) for each in changes or ()
+            )
+
+    def _changes(self) -> list[Change]:
+        cluster, now = self._mirror.cluster, time.time()
+        if not (self._context.changes.allowed and (waiting := self._waiting()) and loans(cluster).any()):
+            return []
+        by_borrower: defaultdict[int, list[Recall]] = defaultdict(list)
+        for recall in recalls(self._context.observer.planner().placer(now), waiting):
+            by_borrower[recall.borrower].append(recall)
+        self._knowledge.recalled = {place: until for place, until in self._knowledge.recalled.items() if now < until}
+        return [change for row, each in by_borrower.items() if (change := self._give_back(row, each, now))]
+
+    def _waiting(self) -> list[int]:
+        """In any namespace. The newest come first, since those that have waited long are likely past help."""
+        pods, sources = self._mirror.cluster.pods, self._mirror.pods
+        unplaced = np.flatnonzero(pods.live & (pods.node == NOWHERE) & ~pods.guest).tolist()
+        waiting = [
+            row
+            for row in unplaced
+            if (source := sources.get(pods[row].uid))
+            and (pods.awaits_resize[row] or pods.held[row] or not gates(source))  # the gate has yet to judge the others
+            and not (pods[row].terminating or is_order(source, self._context.home))
+        ]
+        return sorted(waiting, key=lambda row: (-pods[row].priority, -pods[row].created))[:MOST_WAITING]
+
+    def _give_back(self, row: int, wanted: list[Recall], now: float) -> Change | None:
+        knowledge, pods = self._knowledge, self._mirror.cluster.pods
+        replica = knowledge.replica(self._mirror.pods[pods[row].uid])
+        node, resources = replica.source.spec.node_name, {RESOURCES[each.resource] for each in wanted}
+        if not (node or gates(replica.source)):
+            resources.discard("memory")  # it keeps the pod off other nodes too, so a round decides how much stays
+        resources -= {resource for name, resource in knowledge.obstacles(replica) if name in replica.lasting}
+        places: list[str | Workload] = [replica.workload, *[node] * bool(node)]
+        knowledge.recalled |= {(place, resource): now + RAISE_AFTER for place in places for resource in resources}
+        sizes = with_owners_requests(replica.containers, replica.sizes, replica.asked, resources)
+        waiting = pods[wanted[0].waiting]
+        whom = waiting.name if waiting.namespace == replica.workload.namespace else "a pod of another namespace"
+        why = Why(SizeReason.GIVEN_BACK, f"what it had beyond its owner's requests kept {whom} from a node")
+        return Change(replica, sizes, None, why) if sizes != replica.sizes else None
