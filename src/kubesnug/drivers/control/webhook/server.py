@@ -102,6 +102,8 @@ def _application(admission: Admission, healthy: Callable[[], bool], ready: Calla
             )
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return web.Response(status=400, text="expected an AdmissionReview\n")
+        except ConnectionError:  # the API server has given up waiting, which the count of missed pods shows
+            return web.Response(status=400)
 
     async def alive(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
