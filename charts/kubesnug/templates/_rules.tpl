@@ -120,7 +120,7 @@
 - {apiGroups: [""], resources: [secrets], resourceNames: [kubesnug-webhook], verbs: [get, update]}
 - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create]}
 # The risk accounts
-- {apiGroups: [""], resources: [configmaps], resourceNames: [kubesnug-accounts], verbs: [get, update]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [kubesnug-accounts], verbs: [update]}
 {{- if or $on.sizes $on.colocation }}
 # The seal on records of original sizes
 - {apiGroups: [""], resources: [secrets], resourceNames: [kubesnug-seal], verbs: [get]}

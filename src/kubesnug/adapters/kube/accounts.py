@@ -7,8 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from kubesnug.adapters.kube.client import Kube
+from kubesnug.adapters.kube.kinds import Kind
 from kubesnug.adapters.kube.pause import ConfigMap
-from kubesnug.adapters.kube.versioned import find
+from kubesnug.adapters.kube.watch import list_items
 from kubesnug.adapters.kube.writes import Write
 from kubesnug.model.accounts import Balances
 
@@ -19,7 +20,9 @@ MOST_BYTES = 256 * 1024
 
 
 async def find_record(kube: Kube, home: str) -> ConfigMap | None:
-    return await find(kube, f"{_collection(home)}/{NAME}", ConfigMap)
+    """By a list, which needs no right beyond those of reading the pause."""
+    found, _ = await list_items(kube, Kind(_collection(home), ConfigMap, f"metadata.name={NAME}"))
+    return next(iter(found), None)
 
 
 def is_newer(record: ConfigMap) -> bool:
