@@ -91,8 +91,13 @@ def test_memory_may_jump_to_what_was_declared_or_once_used_but_not_past_a_limit(
     assert memory_chance(4, memory=GIB) < 0.01
     once = np.where(np.arange(WEEK) == 100, 16 * GIB, 0.1 * GIB)
     assert memory_chance(4, memory=GIB, history=once) > 0.9
-    assert memory_chance(4, memory=GIB, history=once, limits={"memory": GIB}) < 0.01
+    assert memory_chance(12, memory=GIB, history=once, limits={"memory": GIB}) < 0.01
 
 
 def test_many_pods_that_declare_far_too_much_count_as_two():
     assert memory_chance(4, pods=20, memory=16 * GIB) == pytest.approx(2)
+
+
+def test_a_jump_that_has_happened_counts_as_that_of_a_group():
+    once = np.where(np.arange(WEEK) == 100, 16 * GIB, 0.1 * GIB)
+    assert memory_chance(32, memory=16 * GIB, history=once) > 0.7 > 0.1 > memory_chance(32, memory=16 * GIB)

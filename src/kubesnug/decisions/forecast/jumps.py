@@ -21,8 +21,10 @@ FALL = 6
 QUIET_STEPS_ASSUMED = 2 * STEPS_PER_HOUR
 # A jump overloads its node until it ends or is relieved.
 STEPS_OVERLOADED = 1.25
-# Of a jump of memory, for each pod and step. It is fitted, and also stands for pods that jump together.
+# Of a jump of memory, for each pod and step. It is fitted, and errs on the high side.
 MEMORY_JUMP_CHANCE = 1e-4
+# Pods whose memory has jumped before mostly did so in groups, so such a jump counts this many times its size.
+JUMP_TOGETHER = 3.0
 # Memory's sizes follow CPU's, and are in this unit: from 256Mi to 181Gi.
 _MEMORY_FROM, _MEMORY_UNIT = len(JUMP_SIZES), 4 * GIB
 
@@ -52,9 +54,9 @@ def chance_of_jump(of_node: Floats, of_pod: Floats, sign: float, gap: float) -> 
 
 
 @lean_kernel
-def draw_memory_jumps(left: float, out: Floats) -> None:
-    """For a pod that has `left` between its present level and the most that it is taken to need."""
-    per_unit = _MEMORY_UNIT / max(left, 1.0)
+def draw_memory_jumps(to_declared: float, to_highest: float, out: Floats) -> None:
+    """For a pod that is so far below what it declared, and below the most that it has used."""
+    per_unit = _MEMORY_UNIT / max(to_declared, JUMP_TOGETHER * to_highest, 1.0)
     for size in range(len(JUMP_SIZES)):
         out[_MEMORY_FROM + size] = MEMORY_JUMP_CHANCE / (1 + (JUMP_SIZES[size] * per_unit) ** 4)
 

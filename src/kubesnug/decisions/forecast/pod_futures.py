@@ -76,6 +76,6 @@ def _draw(
             if resource == MEMORY:
                 unused = max(min(declared[pod, resource], room[resource]) - out[0], 0.0)
                 surprise[pod, resource] += (UNUSED_DEVIATION * unused) ** 2
-                draw_memory_jumps(min(max(unused, highest - out[0]), limit - out[0]), jumps[pod])
+                draw_memory_jumps(min(unused, limit - out[0]), min(highest, limit) - out[0], jumps[pod])
             else:
                 draw_jumps(known_jumps[workload], left, jumps[pod])
