@@ -47,6 +47,20 @@ def test_neither_budgets_nor_full_annotations_keep_a_share(api, queues, run_queu
     queues.wait_for_pods({borrower: 0, owner: 6})
 
 
+def test_a_borrower_that_keeps_resuming_its_job_loses_the_share_all_the_same(api, queues, run_queues, teams):
+    borrower, owner = teams
+    run_queues("owner")
+    job = queues.job(borrower, "stubborn", 6)
+    queues.wait_for_pods({borrower: 6})
+    queues.job(owner, "claimant", 6)
+
+    def claimant_runs():
+        api.patch(job, {"spec": {"suspend": False, "parallelism": 6}})  # as a GitOps tool would
+        return len(queues.running(owner)) == 6
+
+    wait_for(claimant_runs, "the claimant's pods", every=0.5, timeout=60)
+
+
 def test_a_group_is_left_whole_if_a_member_cannot_go_and_a_stop_is_finished_after_a_restart(
     api, queues, run_queues, teams
 ):

@@ -97,6 +97,8 @@ def test_a_claimant_starts_as_its_victims_pods_leave_and_no_more_is_taken_meanwh
     assert started == [{"a": count, "b": 4} for count in (0, midway, 6)]
 
 
-def test_a_victim_that_has_not_stopped_after_all_is_taken_again():
-    memory, things = Memory(), (job("a", 6), job("b", 10, ADMITTED, namespace="b"), *pods_of("b", 10, "b"))
-    assert [tasks_now(play(*things, memory=memory)) for _ in range(2)] == [{"a": 0, "b": 4}] * 2
+def test_a_victim_whose_owner_undoes_the_cut_gets_no_second_grace_period_and_holds_up_no_claimant():
+    memory, jobs, pods = Memory(), (job("a", 6), job("b", 10, ADMITTED, namespace="b")), pods_of("b", 16, "b")
+    rounds = {0: pods[:10], 30: pods[:10], 31: pods[:4] + pods[10:]}
+    seen = [tasks_now(play(*jobs, *there, memory=memory, grace=30, now=now)) for now, there in rounds.items()]
+    assert seen == [{"a": 0, "b": 10}, {"a": 0, "b": 4}, {"a": 6, "b": 4}]

@@ -72,11 +72,15 @@ class Executor:
         why = Why(why.reason, why.detail, {**why.numbers, "pods": tasks, "pods_before": work.tasks})
         back_off = played.memory.gangs.back_offs.get(work.job.key, BackOff())
         cuts = [(member, own) for member, own in work.split(tasks) if own < member.tasks]
-        if not tasks and len(cuts) > 1:
-            await self._stop_group([member for member, _ in cuts], back_off, why)
-        else:
-            await _all(self._cut(member, own, back_off, (member.subject, why)) for member, own in cuts)
-        await _all(self._patch(each, why) for each in _patches(work, tasks, back_off))
+        try:
+            if not tasks and len(cuts) > 1:
+                await self._stop_group([member for member, _ in cuts], back_off, why)
+            else:
+                await _all(self._cut(member, own, back_off, (member.subject, why)) for member, own in cuts)
+            await _all(self._patch(each, why) for each in _patches(work, tasks, back_off))
+        except Exception:
+            played.memory.gangs.not_stopped(work.job.key)
+            raise
 
     async def _stop_group(self, members: list[Member], back_off: BackOff, why: Why) -> None:
         """All or none. One member is marked first and stopped last, so that any later round can finish the stop."""

@@ -1,6 +1,6 @@
 """Keeps gangs whole from one round to the next: none starts before its room is free, and none runs in part."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from kubesnug.adapters.kube.queues.marks import BackOff, back_off_of
@@ -86,6 +86,15 @@ class Gangs:
         if promise is None or work.tasks or work.quorum == 1 or self._now >= promise.until:
             return False
         return any(len(pods & self._on_nodes) > kept for pods, kept in promise.victims.values())
+
+    def victims(self) -> Iterator[tuple[Work, set[str], int]]:
+        """Those of open promises as the last `begin` saw them, with their pods when cut and the tasks they keep."""
+        for promise in self.promises.values():
+            yield from ((self._works[key], *each) for key, each in promise.victims.items() if key in self._works)
+
+    def not_stopped(self, victim: str) -> None:
+        """Its claimants must look for room again."""
+        self.promises = {key: each for key, each in self.promises.items() if victim not in each.victims}
 
     def _is_open(self, key: str, promise: Promise) -> bool:
         """It ends when it is kept, or when a victim has not stopped after all."""

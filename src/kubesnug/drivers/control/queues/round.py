@@ -53,7 +53,12 @@ def stopping(key: str) -> str:
 class Round:
     def __init__(self, snapshot: Snapshot, settings: QueueSettings, memory: Memory, trial: Trial) -> None:
         self.snapshot, self.memory, self._gangs, self._settings = snapshot, memory, memory.gangs, settings
-        self.members, self.unread = find_members(snapshot, memory.earlier, memory.guard)
+        victims = sorted(self._gangs.victims(), key=lambda each: -each[2])  # of two cuts of one, the deeper counts
+        cut_to = {member.uid: tasks for work, _, kept in victims for member, tasks in work.split(kept)}
+        self.members, self.unread = find_members(snapshot, memory.earlier._replace(cut_to=cut_to), memory.guard)
+        # Pods that a victim has made since it was cut must not keep its claimant waiting.
+        known = set().union(*(pods for _, pods, _ in victims))
+        self._undue = {pod.uid for each in self.members if each.uid in cut_to for pod in each.pods} - known
         self.works = {work.job.key: work for work in as_work(self.members, snapshot.group_sizes, memory.guard)}
         self.whys: dict[str, Why] = {}  # for each change
         self._gangs.begin(self.works, snapshot, settings)
@@ -156,7 +161,8 @@ class Round:
         """What queues hold beyond the book: pods on their way out, and work that is about to be stopped or left out."""
         ready = {node.name for node in self.snapshot.nodes if node.ready}  # a lost node's pods terminate for ever
         for member in self._charged:
-            yield from ((member.queue, requests_of(pod)) for pod in member.leaving if pod.node in ready)
+            pods = (pod for pod in member.leaving if pod.node in ready and pod.uid not in self._undue)
+            yield from ((member.queue, requests_of(pod)) for pod in pods)
         for key, work in self.works.items():
             entry = self._book.entries.get(key)
             if (tasks := work.tasks - (entry.tasks if entry else 0)) > 0 and not work.members[0].objection:
