@@ -1,6 +1,5 @@
 # A cautious first week, for `kubesnug run --settings`. In the Helm chart the same keys go under `settings`.
 cpuRisk: 0.1%
-releaseAfter: 2m
 overcommit:
   rollout: 20%  # size a fifth of the enrolled workloads
 moves:

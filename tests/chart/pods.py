@@ -1,5 +1,6 @@
 """Runs a pod's command line as a process under the pod's ServiceAccount, since no container runs here."""
 
+import base64
 import re
 import subprocess
 from pathlib import Path
@@ -23,14 +24,21 @@ class PodProcess(Child):
         def here(text):
             return re.sub("(?:^|(?<==))(?=/(etc|var)/)", str(root), text).replace("0.0.0.0", host)
 
+        def value(variable):
+            if not (source := variable.get("valueFrom", {}).get("secretKeyRef")):
+                return here(variable["value"])
+            secret = plane.api.call("GET", f"/api/v1/namespaces/{namespace}/secrets/{source['name']}")
+            return base64.b64decode(secret["data"][source["key"]]).decode()
+
         for mount in self._container["volumeMounts"]:
             (place := root / mount["mountPath"].lstrip("/")).mkdir(parents=True)
             if source := volumes[mount["name"]].get("configMap"):
                 found = plane.api.call("GET", f"/api/v1/namespaces/{namespace}/configmaps/{source['name']}")
                 for name, text in found["data"].items():
-                    (place / name).write_text(text.replace("127.0.0.1", host).replace("0.0.0.0", host))
+                    moved = text.replace("/etc/kubesnug/", f"{root}/etc/kubesnug/")
+                    (place / name).write_text(moved.replace("127.0.0.1", host).replace("0.0.0.0", host))
         arguments = [here((swaps or {}).get(each, each)) for each in self._container["args"]]
-        variables = {each["name"]: here(each["value"]) for each in self._container.get("env", [])}
+        variables = {each["name"]: value(each) for each in self._container.get("env", [])}
         variables["KUBECONFIG"] = str(plane.kubeconfig_of(namespace, spec["serviceAccountName"]))
         self._variables = environment() | variables
         super().__init__([*COMMAND, *arguments], root / "log", env=self._variables)

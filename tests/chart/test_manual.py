@@ -36,8 +36,13 @@ READERS = {
     "prices.csv": lambda path, _: read_catalog(path),
     "replicas/*.yaml": lambda path, _: read_policy(path),
 }
-# Only an API server can judge these, and tests/live/queues/test_queues.py gives them to one.
+# Only an API server can judge these.
 LIVE = {Path("examples/queues/queues.yaml"), Path("examples/queues/jobs.yaml")}
+
+
+def test_every_example_is_run_live():
+    tests = "\n".join(path.read_text() for path in (ROOT / "tests").rglob("test_examples.py"))
+    assert {Path("examples", name) for name in re.findall(r'\bexample\("([^"]+)"\)', tests)} == set(EXAMPLES)
 
 
 @pytest.mark.parametrize("example", [each for each in EXAMPLES if each not in LIVE], ids=str)
