@@ -58,7 +58,7 @@ def test_a_cautious_first_week_sizes_a_few_workloads_relieves_nodes_and_neither_
         town.base["sparse"] = 0.1, 14.5 * GIB
         wait_for(lambda: town.nodes_of("web") == ["main"], "relief for the busy node")
 
-        town.base["main"] = 15.5, GIB
+        town.base |= {"main": (15.8, GIB), "sparse": (3.9, GIB)}
         main = {"kind": "Node", "metadata": {"name": "main"}}
         wait_for(lambda: fleet.KEPT in api.get(main)["metadata"].get("annotations", {}), "the busy node to be kept")
         town.await_readings(2)

@@ -2,8 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import islice
 from typing import Any, Protocol
@@ -31,10 +30,9 @@ class QueueFaultError(Exception):
         self.queue, self.cause = queue, cause
 
 
-@contextmanager
-def _turn_of(account: Account) -> Iterator[None]:
+def _in_turn(step: Callable[[Account], bool | None], account: Account) -> bool | None:
     try:
-        yield
+        return step(account)
     except Exception as error:
         raise QueueFaultError(account.queue.name, error) from error
 
@@ -73,9 +71,7 @@ class Allocation:
         self._shrunk: set[Entry] = set()  # these claim nothing in this pass, so the pass ends
         self._takings = 0
         for account in [each for each in book.over_limit if each is not book.top]:
-            why = Why(QueueReason.OVER_LIMIT, f"{account.title} is over its limit")
-            with _turn_of(account):
-                self._take(self.reclaimer.excess(account), why)
+            _in_turn(self._cut_to_limit, account)
         self._give_turns()
         for entry, tasks in self._deferred.items():
             self._set(entry, entry.tasks - tasks)
@@ -90,14 +86,15 @@ class Allocation:
         """When the mere passing of time will next give a job its turn."""
         return min([self.reclaimer.ripens, *(each.due for each in self.notices.values() if each.due > self.now)])
 
+    def _cut_to_limit(self, account: Account) -> None:
+        self._take(self.reclaimer.excess(account), Why(QueueReason.OVER_LIMIT, f"{account.title} is over its limit"))
+
     def _give_turns(self) -> None:
         """The queue that is furthest behind starts one step, again and again, until no queue can."""
         turns = self._turns(self.book.eager)
         while turns:
             account, takings = heapq.heappop(turns)[1], self._takings
-            with _turn_of(account):
-                served = self._serve(account)
-            if not served:
+            if not _in_turn(self._serve, account):
                 continue
             if takings != self._takings:  # victims may have left room over, for queues that were passed too
                 turns = self._turns(self.book.eager)
