@@ -62,7 +62,7 @@ def test_a_cautious_first_week_sizes_a_few_workloads_relieves_nodes_and_neither_
         main = {"kind": "Node", "metadata": {"name": "main"}}
         wait_for(lambda: fleet.KEPT in api.get(main)["metadata"].get("annotations", {}), "the busy node to be kept")
         town.await_readings(2)
-        town.deploy("late", "main", wait=False)
+        town.deploy("late", "main", wait=False, cpu="2")
         town.await_readings(8)
         assert ("NodeNeeded" in controller.output(), api.list("Pod", labelSelector=fleet.ORDER)) == (False, [])
 

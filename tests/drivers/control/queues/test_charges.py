@@ -102,3 +102,5 @@ def test_a_victim_whose_owner_undoes_the_cut_gets_no_second_grace_period_and_hol
     rounds = {0: pods[:10], 30: pods[:10], 31: pods[:4] + pods[10:]}
     seen = [tasks_now(play(*jobs, *there, memory=memory, grace=30, now=now)) for now, there in rounds.items()]
     assert seen == [{"a": 0, "b": 10}, {"a": 0, "b": 4}, {"a": 6, "b": 4}]
+    started = job("a", 6, ADMITTED), jobs[1], *pods[:5]
+    assert [tasks_now(play(*started, memory=memory, grace=30, now=now)) for now in (32, 33)] == [{"a": 6, "b": 4}] * 2

@@ -79,7 +79,7 @@ class Executor:
                 await _all(self._cut(member, own, back_off, (member.subject, why)) for member, own in cuts)
             await _all(self._patch(each, why) for each in _patches(work, tasks, back_off))
         except Exception:
-            played.memory.gangs.not_stopped(work.job.key)
+            played.memory.not_carried_out(work)
             raise
 
     async def _stop_group(self, members: list[Member], back_off: BackOff, why: Why) -> None:

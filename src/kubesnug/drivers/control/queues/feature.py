@@ -95,6 +95,8 @@ async def _keep_allocating(
             else:
                 doubted = await sizes.doubted(_due_to_grow(played), snapshot) if acting else set()
                 await executor.carry_out(played, doubted)
+                if not acting:  # a dry run has held nothing back
+                    memory.earlier = memory.earlier._replace(admitted=None, held_to={})
             await reporter.report(played, queues)
         await asyncio.sleep(max(interval, REST * spent))
         with suppress(TimeoutError):

@@ -1,6 +1,6 @@
 """Keeps gangs whole from one round to the next: none starts before its room is free, and none runs in part."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 from kubesnug.adapters.kube.queues.marks import BackOff, back_off_of
@@ -87,13 +87,13 @@ class Gangs:
             return False
         return any(len(pods & self._on_nodes) > kept for pods, kept in promise.victims.values())
 
-    def victims(self) -> Iterator[tuple[Work, set[str], int]]:
-        """Those of open promises as the last `begin` saw them, with their pods when cut and the tasks they keep."""
-        for promise in self.promises.values():
-            yield from ((self._works[key], *each) for key, each in promise.victims.items() if key in self._works)
+    def made_by_victims(self) -> set[str]:
+        """The uids of the pods that the victims of open promises have made since they were cut."""
+        victims = [(key, pods) for each in self.promises.values() for key, (pods, _) in each.victims.items()]
+        present = {pod.uid for key, _ in victims if key in self._works for pod in self._works[key].pods}
+        return present.difference(*(pods for _, pods in victims))
 
     def not_stopped(self, victim: str) -> None:
-        """Its claimants must look for room again."""
         self.promises = {key: each for key, each in self.promises.items() if victim not in each.victims}
 
     def _is_open(self, key: str, promise: Promise) -> bool:

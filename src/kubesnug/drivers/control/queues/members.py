@@ -80,8 +80,8 @@ class Earlier(NamedTuple):
     members: Mapping[str, Member] = {}  # by uid
     admitted: Set[str] | None = None  # the uids of those that may run; None in the first round
     warned: Set[str] = frozenset()  # the queues in which a grace period runs
-    # The most tasks of Jobs that were cut for a claimant which has yet to start, whatever their owners have set since.
-    cut_to: Mapping[str, int] = {}
+    # The tasks of those that got fewer than they want. An owner who resumes or enlarges such a Job gains no more.
+    held_to: Mapping[str, int] = {}
 
     def settled(self, uid: str) -> Member | None:
         """Running work keeps its marks during a grace period, or each edit of them could begin a new one."""
@@ -139,7 +139,7 @@ def _job(snapshot: Snapshot, job: KubeJob, pods: Sequence[Pod], earlier: Earlier
     admitted = meta.annotations.get(marking.STATE) in (marking.ADMITTED, marking.STOPPING)
     runs = (admitted and (earlier.admitted is None or meta.uid in earlier.admitted)) or starts or job.winding_down
     tasks = job.pods_at(job.spec.parallelism) if runs and not job.spec.suspend else 0
-    tasks = min(tasks, earlier.cut_to.get(meta.uid, tasks))
+    tasks = tasks if job.winding_down else min(tasks, earlier.held_to.get(meta.uid, tasks))
     began = job.status.start_time.timestamp() if tasks and job.status.start_time else snapshot.now
     # A stop loses only what its present pods have done.
     started = max(min(starts, default=began), began)

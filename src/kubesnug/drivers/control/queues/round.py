@@ -40,6 +40,13 @@ class Memory:
     gangs: Gangs = field(default_factory=Gangs)
     guard: Guard = field(default_factory=lambda: Guard("queues"))
 
+    def not_carried_out(self, work: Work) -> None:
+        """It counts as it stands, and those that were promised its room must look again."""
+        self.gangs.not_stopped(work.job.key)
+        uids = {member.uid for member in work.members}
+        held_to = {uid: tasks for uid, tasks in self.earlier.held_to.items() if uid not in uids}
+        self.earlier = self.earlier._replace(held_to=held_to)
+
 
 def starting(key: str) -> str:
     """Work whose start or stop has failed is passed over while it backs off under these keys."""
@@ -53,12 +60,7 @@ def stopping(key: str) -> str:
 class Round:
     def __init__(self, snapshot: Snapshot, settings: QueueSettings, memory: Memory, trial: Trial) -> None:
         self.snapshot, self.memory, self._gangs, self._settings = snapshot, memory, memory.gangs, settings
-        victims = sorted(self._gangs.victims(), key=lambda each: -each[2])  # of two cuts of one, the deeper counts
-        cut_to = {member.uid: tasks for work, _, kept in victims for member, tasks in work.split(kept)}
-        self.members, self.unread = find_members(snapshot, memory.earlier._replace(cut_to=cut_to), memory.guard)
-        # Pods that a victim has made since it was cut must not keep its claimant waiting.
-        known = set().union(*(pods for _, pods, _ in victims))
-        self._undue = {pod.uid for each in self.members if each.uid in cut_to for pod in each.pods} - known
+        self.members, self.unread = find_members(snapshot, memory.earlier, memory.guard)
         self.works = {work.job.key: work for work in as_work(self.members, snapshot.group_sizes, memory.guard)}
         self.whys: dict[str, Why] = {}  # for each change
         self._gangs.begin(self.works, snapshot, settings)
@@ -160,8 +162,9 @@ class Round:
     def _unbooked(self) -> Iterator[tuple[str, Resources]]:
         """What queues hold beyond the book: pods on their way out, and work that is about to be stopped or left out."""
         ready = {node.name for node in self.snapshot.nodes if node.ready}  # a lost node's pods terminate for ever
+        undue = self._gangs.made_by_victims()  # these must not keep a claimant waiting
         for member in self._charged:
-            pods = (pod for pod in member.leaving if pod.node in ready and pod.uid not in self._undue)
+            pods = (pod for pod in member.leaving if pod.node in ready and pod.uid not in undue)
             yield from ((member.queue, requests_of(pod)) for pod in pods)
         for key, work in self.works.items():
             entry = self._book.entries.get(key)
@@ -189,11 +192,12 @@ class Round:
                 self._delayed[key] = tasks, why
 
     def _remember(self) -> None:
-        granted = (each for work in self.works.values() for each in work.split(self.tasks_now(work)))
+        granted = [each for work in self.works.values() for each in work.split(self.tasks_now(work))]
         self.memory.earlier = Earlier(
             members={member.uid: member for member in self.members},
             admitted={member.uid for member, tasks in granted if tasks},
             warned={self.works[key].job.queue for key in self.allocation.notices},
+            held_to={member.uid: tasks for member, tasks in granted if tasks < member.wanted},
         )
 
 
