@@ -90,7 +90,7 @@ class World:
         return lambda: self.api.events(pod)
 
     def sizes(self):
-        greedy = manifests.pod("greedy", cpu="500")
+        greedy = manifests.pod("greedy", cpu="2")
         return lambda: "kubesnug.io/sizes" in str(self.api.create(greedy, self.shop, dryRun="All")["metadata"])
 
     def oversell(self, name="sold"):
