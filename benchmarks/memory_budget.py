@@ -17,7 +17,7 @@ from kubesnug.drivers.replay.simulate import simulate
 from kubesnug.model.settings import Settings
 from kubesnug.model.units import STEPS_PER_DAY
 
-FIRST_SEED = 1000  # lower ones were used for fitting
+FIRST_SEED = 2000  # lower ones were used for fitting
 STEPS = 14 * STEPS_PER_DAY
 DAYS_OF_HISTORY = (1, 3, 7)
 
