@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 
 from kubesnug.adapters.kube import fleet
-from kubesnug.adapters.kube.enrolment import WAIT_FOR_NODE
 from kubesnug.adapters.kube.schema import Meta
 from kubesnug.drivers.control.leaving import cleanup
 from kubesnug.drivers.control.leaving.cleanup import clean_up
@@ -107,7 +106,7 @@ def test_spot_nodes_are_bought_only_for_pods_that_tolerate_them_and_only_up_to_t
     town.node("first", **on_demand)
     town.deploy("old", "first", fields={"strategy": {"type": "Recreate"}})
     town.base["first"] = BUSY
-    api.patch({"kind": "Namespace", "metadata": {"name": shop}}, {"metadata": {"annotations": {WAIT_FOR_NODE: "true"}}})
+    api.patch({"kind": "Namespace", "metadata": {"name": shop}}, {"metadata": manifests.WAITING})
     run(settings={"fleet": FLEET | {"spot": {"enabled": True}}})
     with Autoscaler(api, town, "karpenter", [on_demand, spot]):
         tolerant = town.deploy("tolerant", "first", wait=False, labels={"kubesnug.io/spot": "true"})

@@ -6,12 +6,11 @@ from kubesnug.model.objects import Workload
 from kubesnug.model.units import GIB
 from tests.support import manifests
 from tests.support.control_plane import RESIZES
+from tests.support.manifests import WAITING
 from tests.support.placements import chosen_node, told
 from tests.support.processes import wait_for
 from tests.support.sizes import size
 from tests.support.twins import store_history
-
-WAITING = {"annotations": {"kubesnug.io/wait-for-node": "true"}}
 
 
 @pytest.fixture

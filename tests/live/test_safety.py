@@ -66,7 +66,7 @@ def test_only_ordinary_pods_of_enrolled_namespaces_are_gated(api, run, shop, els
 def test_new_pods_start_while_kubesnug_is_frozen_or_dead_and_a_restart_takes_up_the_gated(api, run, shop):
     api.node("small", cpu="1")
     controller = run()
-    held = api.pod(shop, "held", cpu="2")
+    held = api.pod(shop, "held", cpu="2", metadata=manifests.WAITING)
     told(api, held, "NoSafeNode")
 
     controller.freeze()
@@ -90,7 +90,7 @@ def test_the_documented_permissions_suffice_and_stopping_lifts_our_gates_alone(a
     api.pod(shop, "web")
     assert nodes_as_chosen(api, shop, 1) == ["small"]
     assert "sizes stopped" not in controller.output()
-    held = api.pod(shop, "held", cpu="2")
+    held = api.pod(shop, "held", cpu="2", metadata=manifests.WAITING)
     queued = api.pod(shop, "queued", schedulingGates=[{"name": "example.com/queue"}])
 
     assert controller.stop(signal.SIGTERM) == 0
@@ -133,7 +133,7 @@ def test_a_dry_run_only_reads_and_logs_its_choice(api, run, alice, shop, elsewhe
     api.node_of(api.pod(shop, "web"))
     api.pod(shop, "huge", cpu="64")
 
-    for line in ("waiting: would nominate only", "web: would nominate only", "huge: would hold"):
+    for line in ("waiting: would nominate only", "web: would nominate only", "huge: would release"):
         controller.wait_for_log(f"dry run: {shop}/{line}")
     assert controller.stop() == 0
     assert not re.search("403 to (POST|PUT|PATCH|DELETE)", controller.output())

@@ -3,6 +3,7 @@
 from tests.support.processes import wait_for
 
 GATE = {"name": "kubesnug.io/placement"}
+WAITING = {"annotations": {"kubesnug.io/wait-for-node": "true"}}  # metadata
 
 
 def node(name, cpu="4", memory="16Gi", *, pods=110, labels=None, extended=None, address=None, ready=True, **spec):

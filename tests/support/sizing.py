@@ -61,7 +61,7 @@ def size(spec, app=None, *, sizing=None, partial=(), **histories):
         return size_workloads([spec], evidence, settings).workloads[0]
 
     first = run(spec)
-    second = run(applied(spec, first.chosen)).chosen
+    second = run(applied(spec, first.standalone)).standalone
     assert (second.patch, second.hpa_changes) == ({}, ())
     return first
 

@@ -207,6 +207,10 @@
 {{/* Whatever is switched on now, since a feature may have been on before. */}}
 {{- define "kubesnug.rules.uninstall.cluster" -}}
 {{ include "kubesnug.rules.undoing.cluster" (dict "sizes" .Values.uninstall.restore "replicas" true "queues" true "fleet" true "keepBusy" true) }}
+{{- if .Values.uninstall.restore }}
+# Nodes for the pods that cannot get their sizes back in place
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [create]}
+{{- end }}
 # Gates and webhooks
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - apiGroups: [admissionregistration.k8s.io]
@@ -223,6 +227,9 @@
 
 {{- define "kubesnug.rules.uninstall.home" -}}
 {{ include "kubesnug.rules.undoing.home" (dict "sizes" .Values.uninstall.restore) }}
+{{- if .Values.uninstall.restore }}
+- {apiGroups: [""], resources: [pods], verbs: [create]}
+{{- end }}
 # The risk accounts
 - {apiGroups: [""], resources: [configmaps], resourceNames: [kubesnug-accounts], verbs: [delete]}
 # Stopping the controllers

@@ -106,11 +106,6 @@ class WorkloadSizing(Struct, frozen=True, kw_only=True):
     standalone: Proposal  # safe under kube-scheduler alone
     pooled: Pooled = Pooled()
 
-    @property
-    def chosen(self) -> Proposal:
-        """The proposal that patches contain."""
-        return self.standalone
-
 
 class Sizing(Struct, frozen=True, kw_only=True):
     workloads: tuple[WorkloadSizing, ...]  # by namespace, kind and name

@@ -30,7 +30,7 @@ def advise(total, replicas, *containers, **fields):
     }
     evidence = make_evidence(histories)
     sizing = size_workloads([spec], evidence, Settings()).workloads[0]
-    return advise_replicas(spec, sizing, evidence, Settings()), sizing.chosen
+    return advise_replicas(spec, sizing, evidence, Settings()), sizing.standalone
 
 
 def test_a_daily_load_on_a_fixed_count_is_advised_to_scale():

@@ -26,9 +26,9 @@ DAYS_AGO = (STEPS - 1 - SLOT) // STEPS_PER_DAY
 
 
 def advice(container, history, *, sizing=None, partial=(), **fields):
-    return size_with_limits(make_spec(container, **fields), history, sizing=sizing, partial=partial).chosen.containers[
-        0
-    ]
+    return size_with_limits(
+        make_spec(container, **fields), history, sizing=sizing, partial=partial
+    ).standalone.containers[0]
 
 
 def kill(limit, days_ago=1.0, kills=1):
@@ -263,7 +263,7 @@ def test_a_resource_without_samples_keeps_its_size():
 
 def test_a_nightly_job_is_sized_by_its_runs_and_changes_at_the_next():
     history = make_history(2, when=SLOT % STEPS_PER_DAY < 2, steady_cpu=np.nan)
-    proposal = size(make_spec(make_container((8, 1024)), kind="CronJob"), history).chosen
+    proposal = size(make_spec(make_container((8, 1024)), kind="CronJob"), history).standalone
     assert proposal.patch["app"].requests["cpu"] == 2.2
     assert Reason.NEXT_RUN in reasons(proposal)
 

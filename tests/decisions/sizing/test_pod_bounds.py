@@ -34,7 +34,7 @@ PROXY = make_container((0.1, 64), name="proxy")
 
 def test_an_hpa_keeps_its_trigger_as_an_absolute_target():
     use = np.random.default_rng(0).uniform(0.05, 0.18, STEPS)
-    proposal = size(make_spec(hpa_targets=(HPA,)), make_history(use)).chosen
+    proposal = size(make_spec(hpa_targets=(HPA,)), make_history(use)).standalone
     (change,) = proposal.hpa_changes
     assert proposal.patch["app"].requests["cpu"] < 0.2
     assert (change.target, change.average_value) == (HPA, 0.7)
@@ -44,7 +44,7 @@ def test_an_hpa_keeps_its_trigger_as_an_absolute_target():
 @pytest.mark.parametrize(("editable", "convert"), [(False, True), (True, False)])
 def test_a_request_stays_when_its_hpa_cannot_change(editable, convert):
     target = HpaTarget(hpa="api", resource="cpu", utilization=70, editable=editable)
-    proposal = size(make_spec(hpa_targets=(target,)), make_history(), sizing={"convert_hpas": convert}).chosen
+    proposal = size(make_spec(hpa_targets=(target,)), make_history(), sizing={"convert_hpas": convert}).standalone
     assert (proposal.patch["app"].requests, proposal.hpa_changes) == (amounts(1, 277), ())
     assert proposal.containers[0].why.reason == Reason.HPA_READS_IT
 
@@ -53,20 +53,22 @@ def test_a_request_stays_when_its_hpa_cannot_change(editable, convert):
 def test_a_limit_stays_above_an_hpas_trigger(resource, trigger):
     target = HpaTarget(hpa="api", resource=resource, utilization=70)
     spec = make_spec(make_container((1, 1000), (1, 1000)), hpa_targets=(target,))
-    assert size_with_limits(spec, make_history()).chosen.patch["app"].limits[resource] == 1.25 * trigger
+    assert size_with_limits(spec, make_history()).standalone.patch["app"].limits[resource] == 1.25 * trigger
 
 
 @pytest.mark.parametrize(("container", "trigger"), [("", 0.7), ("app", 0.63)])
 def test_an_hpas_trigger_counts_the_sidecars_that_it_reads(container, trigger):
     app, init = make_container((0.9, 1024)), make_container((0.5, 64), name="init", role="init")
     target = HpaTarget(hpa="api", resource="cpu", utilization=70, container=container)
-    proposal = size(make_spec(init, app, running=(init, app, PROXY), hpa_targets=(target,)), make_history(0.36)).chosen
+    proposal = size(
+        make_spec(init, app, running=(init, app, PROXY), hpa_targets=(target,)), make_history(0.36)
+    ).standalone
     assert [change.average_value for change in proposal.hpa_changes] == [trigger]
 
 
 def test_an_hpa_without_a_sidecars_request_is_reported_and_left_as_it_is():
     spec = make_spec(make_container(), make_container((None, 64), name="proxy"), hpa_targets=(HPA,))
-    proposal = size(spec, make_history(), proxy=make_history()).chosen
+    proposal = size(spec, make_history(), proxy=make_history()).standalone
     assert [each.recommended.requests.get("cpu") for each in proposal.containers] == [1, None]
     assert str(proposal.containers[0].why) == "HPADead: HPA api cannot scale: proxy has no cpu request"
 
@@ -75,7 +77,7 @@ def test_an_hpa_without_a_sidecars_request_is_reported_and_left_as_it_is():
 def test_an_injected_proxy_is_sized_but_not_patched_and_a_large_init_container_leaves_no_saving(role):
     init, app = make_container((2, 64), name="init", role="init"), make_container((0.05, 277))
     spec = make_spec(init, app, running=(make_container((0.1, 64), name="proxy", role=role), init, app), replicas=3)
-    proposal = size(spec, make_history(0.01), proxy=make_history(0.01, 20)).chosen
+    proposal = size(spec, make_history(0.01), proxy=make_history(0.01, 20)).standalone
     proxy, init, app = proposal.containers
     assert (proxy.why.reason, proxy.recommended.requests) == (Reason.INJECTED, amounts(0.011, 32))
     assert (init.why.reason, app.recommended.requests["cpu"]) == (Reason.NOT_ENOUGH_DATA, 0.011)
@@ -85,7 +87,7 @@ def test_an_injected_proxy_is_sized_but_not_patched_and_a_large_init_container_l
 
 def test_an_injected_proxy_is_sized_with_no_pod_running_and_a_removed_container_is_not():
     spec, old = make_spec(make_container((1, 1024), (1, 1024))), make_history(when=np.arange(STEPS) < STEPS - 12)
-    proposal = size_with_limits(spec, make_history(), proxy=make_history(0.01, 20), removed=old).chosen
+    proposal = size_with_limits(spec, make_history(), proxy=make_history(0.01, 20), removed=old).standalone
     _, proxy = proposal.containers
     assert (proxy.why.reason, proxy.recommended.requests) == (Reason.INJECTED, amounts(0.011, 32))
     assert (list(proposal.patch), proposal.qos_after) == (["app"], "Guaranteed")
@@ -93,12 +95,12 @@ def test_an_injected_proxy_is_sized_with_no_pod_running_and_a_removed_container_
 
 def test_an_init_container_is_sized_by_its_own_runs():
     spec = make_spec(make_container((2, 64), name="init", role="init"), make_container((0.11, 277)), replicas=2)
-    proposal = size(spec, make_history(), init=make_history(0.5, 20, when=np.arange(STEPS) % 300 == 0)).chosen
+    proposal = size(spec, make_history(), init=make_history(0.5, 20, when=np.arange(STEPS) % 300 == 0)).standalone
     assert (proposal.patch["init"].requests["cpu"], proposal.freed.cpu) == (0.55, pytest.approx(2.9))
 
 
 def test_a_raised_request_does_not_scale_its_limit():
-    new = size(make_spec(make_container((0.02, 277), (1,))), make_history(0.4545)).chosen.patch["app"]
+    new = size(make_spec(make_container((0.02, 277), (1,))), make_history(0.4545)).standalone.patch["app"]
     assert (new.requests["cpu"], new.limits["cpu"]) == (0.5, 1)
 
 
@@ -116,7 +118,7 @@ def test_a_raised_request_does_not_scale_its_limit():
 def test_a_limit_range_bounds_the_size_and_is_named(bounds, used, cpu, reason):
     containers = make_container((0.5, 277), (1,)), make_container((1, 64), (3,), name="other")
     spec = make_spec(*containers, limit_ranges=(LimitRange(name="caps", **bounds),))
-    app = size(spec, make_history(used)).chosen.containers[0]
+    app = size(spec, make_history(used)).standalone.containers[0]
     assert (app.recommended.requests["cpu"], app.recommended.limits["cpu"]) == cpu
     assert app.why.reason == reason
     assert f"{bounds.get('type', 'Container').lower()} in LimitRange caps" in app.why.detail
@@ -124,13 +126,13 @@ def test_a_limit_range_bounds_the_size_and_is_named(bounds, used, cpu, reason):
 
 def test_a_limit_ranges_defaults_count_as_the_current_size():
     defaults = LimitRange(name="defaults", default=amounts(2, 1024), default_request=amounts(0.5))
-    app = size(make_spec(make_container(()), limit_ranges=(defaults,)), make_history()).chosen.containers[0]
+    app = size(make_spec(make_container(()), limit_ranges=(defaults,)), make_history()).standalone.containers[0]
     assert (app.current.requests, app.current.limits) == (amounts(0.5, 1024), amounts(2, 1024))
 
 
 def test_a_limit_range_that_cannot_be_met_blocks_the_change():
     spec = make_spec(make_container(), PROXY, limit_ranges=(LimitRange(name="caps", min={"cpu": 0.2}),))
-    assert size(spec, make_history()).chosen.blocked.reason == Reason.LIMIT_RANGE_MIN
+    assert size(spec, make_history()).standalone.blocked.reason == Reason.LIMIT_RANGE_MIN
 
 
 @pytest.mark.parametrize("key", ["cpu", "requests.cpu", "limits.cpu"])
@@ -138,7 +140,7 @@ def test_a_limit_range_that_cannot_be_met_blocks_the_change():
 def test_a_raise_must_fit_the_quota_with_its_surge(key, hard, surge, blocked):
     quota = Quota("team", {key: hard}, {key: 8})
     spec = make_spec(make_container((2, 277), (2, 277)), replicas=4, surge=surge, quotas=(quota,))
-    proposal = size(spec, make_history(2.272)).chosen
+    proposal = size(spec, make_history(2.272)).standalone
     assert proposal.containers[0].needed.requests["cpu"] == 2.5
     assert (proposal.patch == {}) == blocked
     if blocked:
@@ -148,7 +150,7 @@ def test_a_raise_must_fit_the_quota_with_its_surge(key, hard, surge, blocked):
 
 def test_a_cut_goes_ahead_in_a_full_quota():
     spec = make_spec(surge=1, quotas=(Quota("team", {"cpu": 1}, {"cpu": 1}),))
-    assert size(spec, make_history()).chosen.freed.cpu == 0.89
+    assert size(spec, make_history()).standalone.freed.cpu == 0.89
 
 
 @pytest.mark.parametrize(
@@ -156,7 +158,7 @@ def test_a_cut_goes_ahead_in_a_full_quota():
 )
 def test_a_grown_pod_must_fit_a_node(kind, used, blocked):
     nodes = (Amount(2, 64 * GIB), Amount(8, 8 * GIB), Amount(16, 100 * MIB))
-    why = size(make_spec(kind=kind, node_sizes=nodes), make_history(used)).chosen.blocked
+    why = size(make_spec(kind=kind, node_sizes=nodes), make_history(used)).standalone.blocked
     assert (why and why.reason) == (Reason.FITS_NO_NODE if blocked else None)
 
 
@@ -165,12 +167,12 @@ def test_a_grown_pod_must_fit_a_node(kind, used, blocked):
     [("rolling_out", Reason.ROLLOUT_IN_PROGRESS), ("pod_level_resources", Reason.POD_LEVEL_RESOURCES)],
 )
 def test_a_release_or_a_pod_level_size_blocks_the_change(state, reason):
-    proposal = size(make_spec(**{state: True}), make_history()).chosen
+    proposal = size(make_spec(**{state: True}), make_history()).standalone
     assert (proposal.blocked.reason, proposal.patch) == (reason, {})
 
 
 def test_a_container_without_requests_gets_them_and_its_new_class_is_shown():
-    proposal = size(make_spec(make_container(())), make_history(0.1, 200)).chosen
+    proposal = size(make_spec(make_container(())), make_history(0.1, 200)).standalone
     assert proposal.patch["app"].requests == amounts(0.11, 277)
     assert (proposal.qos_before, proposal.qos_after) == ("BestEffort", "Burstable")
     assert reasons(proposal) == {Reason.QOS_CHANGED}
@@ -178,19 +180,19 @@ def test_a_container_without_requests_gets_them_and_its_new_class_is_shown():
 
 def test_a_guaranteed_pod_changes_class_only_by_opt_in_and_that_is_shown():
     container, qos = make_container((), (1, 1024)), "Guaranteed"
-    kept = size_with_limits(make_spec(container), make_history(np.arange(STEPS) % 2 / 10)).chosen
+    kept = size_with_limits(make_spec(container), make_history(np.arange(STEPS) % 2 / 10)).standalone
     assert (kept.qos_before, kept.qos_after, kept.containers[0].why.reason) == (qos, qos, Reason.QOS_KEPT)
-    changed = size(make_spec(container, allow_qos_change=True), make_history()).chosen
+    changed = size(make_spec(container, allow_qos_change=True), make_history()).standalone
     assert (changed.qos_after, reasons(changed)) == ("Burstable", {Reason.QOS_CHANGED})
 
 
 def test_a_burstable_pod_does_not_become_guaranteed_by_chance():
-    proposal = size_with_limits(make_spec(make_container((0.11, 512), (0.11, 1024))), make_history(0.099)).chosen
+    proposal = size_with_limits(make_spec(make_container((0.11, 512), (0.11, 1024))), make_history(0.099)).standalone
     assert (proposal.qos_after, proposal.patch["app"].requests) == ("Burstable", amounts(0.11, 276))
 
 
 def test_a_request_that_passes_its_limit_takes_the_limit_along():
-    new = size(make_spec(make_container((9, 277), (10,))), make_history(9), sizing={"rule": Rule.VPA}).chosen.patch[
+    new = size(make_spec(make_container((9, 277), (10,))), make_history(9), sizing={"rule": Rule.VPA}).standalone.patch[
         "app"
     ]
     assert 10 < new.requests["cpu"] <= new.limits["cpu"]
@@ -241,7 +243,7 @@ def random_workload(random):
 @given(st.integers(0, 10**9), st.booleans())
 def test_any_proposal_is_valid_keeps_the_qos_class_and_is_final(seed, limits):
     spec, histories, sizing = random_workload(np.random.default_rng(seed))
-    proposal = size(spec, **histories, sizing=sizing | {"limits": limits}).chosen
+    proposal = size(spec, **histories, sizing=sizing | {"limits": limits}).standalone
     assert proposal.qos_after == proposal.qos_before or proposal.qos_before == "BestEffort"
     for before, after in zip(proposal.containers, applied(spec, proposal).template, strict=True):
         if before.container in proposal.patch:

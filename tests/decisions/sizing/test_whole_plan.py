@@ -24,7 +24,7 @@ def test_a_plan_that_outgrows_the_nodes_is_refused():
     assert plan(specs, histories).freed == pytest.approx((14, 0))
     assert plan(specs, histories, floors).freed.memory < -400 * GIB
     refused = plan(specs, histories, floors, unrequested=Amount(100, 100 * GIB))
-    assert {each.chosen.blocked.reason for each in refused.workloads} == {Reason.CLUSTER_FULL}
+    assert {each.standalone.blocked.reason for each in refused.workloads} == {Reason.CLUSTER_FULL}
     assert refused.freed == (0, 0)
 
 
@@ -34,14 +34,14 @@ def test_a_memory_floor_above_the_limit_takes_the_limit_along():
         [make_history(memory=20)],
         Settings(min_requests=Amount(0.001, 250 * MIB), sizing=SizingSettings(limits=True)),
     )
-    new = sizing.workloads[0].chosen.patch["app"]
+    new = sizing.workloads[0].standalone.patch["app"]
     assert new.requests["memory"] == new.limits["memory"] == 250 * MIB
 
 
 def test_workloads_share_a_quota_in_an_order_that_does_not_depend_on_the_input():
     specs = [make_spec(name=name, quotas=(Quota("team", {"cpu": 4}, {"cpu": 2}),)) for name in "ba"]
     a, b = plan(specs, [make_history(2)] * 2).workloads
-    assert (a.workload.name, a.chosen.blocked, b.chosen.blocked.reason) == ("a", None, Reason.QUOTA_EXCEEDED)
+    assert (a.workload.name, a.standalone.blocked, b.standalone.blocked.reason) == ("a", None, Reason.QUOTA_EXCEEDED)
 
 
 def test_a_rollouts_patch_goes_to_the_deployment_that_holds_its_template():
@@ -49,14 +49,14 @@ def test_a_rollouts_patch_goes_to_the_deployment_that_holds_its_template():
     rollout = make_spec(kind="Rollout", replicas=4, template_owner=deployment.workload)
     (only,) = plan([rollout], [make_history()]).workloads
     assert (only.workload, only.patch_target) == (rollout.workload, deployment.workload)
-    assert only.chosen.freed.cpu == pytest.approx(4 * 0.89)
+    assert only.standalone.freed.cpu == pytest.approx(4 * 0.89)
 
 
 @pytest.mark.parametrize("rule", Rule)
 def test_containers_without_samples_are_skipped_by_every_rule(rule):
     specs, settings = [make_spec(name=name) for name in "ab"], Settings(sizing=SizingSettings(rule=rule))
     sizing = plan(specs, [make_history(when=False)], settings)
-    assert [each.chosen.containers[0].why.reason for each in sizing.workloads] == [Reason.NO_DATA] * 2
+    assert [each.standalone.containers[0].why.reason for each in sizing.workloads] == [Reason.NO_DATA] * 2
     assert plan([], [], settings).workloads == ()
 
 

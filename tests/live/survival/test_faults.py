@@ -29,7 +29,9 @@ def while_pods_come(world, count):
 
 
 def oversized(world, name, **fields):
-    return world.api.pod(world.shop, name, cpu="500", limits={"cpu": "500", "memory": "128Mi"}, **fields)
+    """It waits at the gate."""
+    limits = {"cpu": "500", "memory": "128Mi"}
+    return world.api.pod(world.shop, name, cpu="500", limits=limits, metadata=manifests.WAITING, **fields)
 
 
 @contextmanager
@@ -66,7 +68,7 @@ def test_a_standby_admits_like_the_leader_and_takes_over_at_once_from_one_that_s
     trust = world.folder / "bundle.pem"
     trust.write_bytes(base64.b64decode(api.get(WEBHOOK)["webhooks"][0]["clientConfig"]["caBundle"]))
     assert requests.get(f"https://127.0.0.1:{standby.port}/readyz", verify=trust, timeout=30).ok
-    greedy = manifests.pod("greedy", cpu="500")
+    greedy = manifests.pod("greedy", cpu="2")
     wait_for(lambda: "kubesnug.io/sizes" in str(api.create(greedy, world.shop, dryRun="All")["metadata"]), "sizing")
 
     with queue(world, "small", limit={"cpu": 1}) as team:

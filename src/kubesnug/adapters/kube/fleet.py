@@ -16,6 +16,7 @@ from kubesnug.model.prices import SPOT_LABELS
 
 # As a label it marks the pod, and as an annotation it holds the Record.
 ORDER = "kubesnug.io/node-request"
+FOR_RESTORE = "kubesnug-restore-"  # begins the names of the requests that `restore` makes, which have no Record
 PRIORITY_CLASSES, PRIORITY_CLASS = "/apis/scheduling.k8s.io/v1/priorityclasses", "kubesnug-node-request"
 REMOVE_PRIORITY_CLASS = Write("DELETE", f"{PRIORITY_CLASSES}/{PRIORITY_CLASS}")
 LOWEST_HEEDED_PRIORITY = -10  # by Cluster Autoscaler and GKE
@@ -136,6 +137,5 @@ def _annotate(node: Meta, annotations: dict[str, str | None]) -> Write:
 async def withdrawals(kube: Kube, before: float) -> dict[str, Write]:
     """By pod, what withdraws the requests made before that time."""
     found = await pods_labelled(kube, ORDER)
-    return {
-        pod.metadata.path: withdraw(pod.metadata) for pod in found if shape_of(pod) and pod.metadata.created < before
-    }
+    ours = (pod.metadata for pod in found if shape_of(pod) or pod.metadata.name.startswith(FOR_RESTORE))
+    return {meta.path: withdraw(meta) for meta in ours if meta.created < before}

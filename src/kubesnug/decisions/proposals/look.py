@@ -144,7 +144,7 @@ class Look:
         if (old & self.cluster.nodes.open & ~hosts_of(cluster, ~pods.daemon)).any():
             return np.zeros_like(worth)
         self._permit(cluster, worth[pods.node])
-        free = np.flatnonzero(nodes.live & worth & ~hosts_of(cluster, ~pods.movable & ~pods.daemon))
+        free = np.flatnonzero(hosts_of(cluster, pods.movable) & ~hosts_of(cluster, ~pods.movable & ~pods.daemon))
         # With none free, the attempt names the pods that stand in the way.
         return named(cluster, [nodes[free[nodes.declared[free, MEMORY].argmin()]].name]) if len(free) else worth
 

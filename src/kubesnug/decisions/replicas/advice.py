@@ -51,7 +51,7 @@ def advise_replicas(
     if covered < 0.9 * LEAST_HISTORY or evidence.partial:
         return Why(ReplicaReason.SHORT_HISTORY, "advice needs a complete week", {"days": covered / DAY})
     trigger = max((_trigger(each, containers) for each in spec.hpa_targets), default=0)
-    if not (capacity := _capacity(sizing.standalone, trigger)) or sizing.chosen.blocked:
+    if not (capacity := _capacity(sizing.standalone, trigger)) or sizing.standalone.blocked:
         return Why(ReplicaReason.NO_SIZE, "no CPU request is advised, so what one replica can serve is not known")
 
     load, ran = total_cpu(evidence.start, histories), np.fmax.reduce([each.replicas for each in histories])
@@ -71,7 +71,7 @@ def advise_replicas(
         if trigger or (safe and figures.replica_hours < (1 - LEAST_SAVING) * replayed.replica_hours):
             hours = {"replica_hours": round(figures.replica_hours), "when_fixed": round(replayed.replica_hours)}
             scaling, replayed, why = scaled, figures, Why(ReplicaReason.SCALING_PAYS, numbers=hours)
-    return _advice(spec, sizing.chosen, load, ran, scaling, replayed, why)
+    return _advice(spec, sizing.standalone, load, ran, scaling, replayed, why)
 
 
 def _out_of_scope(spec: WorkloadSpec, containers: Sequence[Container]) -> Why | None:

@@ -15,18 +15,8 @@ from kubesnug.drivers.control.replicas import feature as replicas
 from kubesnug.drivers.control.sizes import feature as sizes
 from kubesnug.drivers.control.state import stored_accounts
 
-
-async def run_sizes(context: Context) -> None:
-    """The mirror must know the seal before the first pod is sized."""
-    try:
-        await context.seal()
-        await sizes.run(context)
-    finally:
-        context.admission.sizing_tried.set()
-
-
 FEATURES: dict[str, Feature] = {
-    "sizes": run_sizes,
+    "sizes": sizes.run,
     "accounts": stored_accounts.run,
     "oversell": oversell.run,
     "moves": moves.run,

@@ -13,11 +13,12 @@ from kubesnug.drivers.control.colocation import feature as colocation
 from kubesnug.drivers.control.colocation.hook import prepare_job
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.events import Events
-from kubesnug.drivers.control.features import keep_running, run_sizes
+from kubesnug.drivers.control.features import keep_running
 from kubesnug.drivers.control.gate.waiting import until
 from kubesnug.drivers.control.queues import feature as queues
 from kubesnug.drivers.control.queues.hooks import Hooks
 from kubesnug.drivers.control.queues.sources import Sources
+from kubesnug.drivers.control.sizes import feature as sizes
 from kubesnug.model.reasons import Why
 
 
@@ -27,7 +28,7 @@ async def stand_by(context: Context, attended: Callable[[], bool]) -> None:
     if context.settings.colocation.enabled:
         context.admission.jobs[colocation.NAME] = partial(prepare_job, context.mirror.around)
     async with together() as parts:
-        parts.create_task(keep_running("sizes", run_sizes, quiet))
+        parts.create_task(keep_running("sizes", sizes.run, quiet))
         parts.create_task(keep_running(queues.NAME, _hold_queued_work, quiet))
         await asyncio.Future()  # also when both are switched off
 
@@ -39,7 +40,8 @@ async def _hold_queued_work(context: Context) -> None:
     async with together() as parts:
         parts.create_task(sources.follow())
         while True:
-            hooks.hold_for(sources.tree if sources.current and context.changes.allowed else None)
+            tree = sources.tree if sources.current and context.changes.allowed else None
+            hooks.hold_for(tree, kueue=sources.kueue)
             await asyncio.sleep(context.settings.queues.interval)
 
 

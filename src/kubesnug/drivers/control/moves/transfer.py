@@ -232,7 +232,8 @@ class Transfer:
         return new
 
     def _is_sibling(self, pod: KubePod) -> bool:
-        return pod.metadata.controller is not None and pod.metadata.controller.uid == self._record.owner
+        owner = pod.metadata.controller
+        return pod.metadata.namespace == self.meta.namespace and owner is not None and owner.uid == self._record.owner
 
 
 def with_route(move: Move, verb: str) -> Why:

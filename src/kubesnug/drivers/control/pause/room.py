@@ -22,8 +22,6 @@ from kubesnug.model.plan import Inventory
 from kubesnug.model.prices import NO_CATALOG
 from kubesnug.model.settings import Settings
 
-NAME = "kubesnug-restore-"
-
 
 class Room(NamedTuple):
     ready: Collection[str] = ()  # the uids of the pods for which a node has room now
@@ -97,11 +95,11 @@ async def ask_for_nodes(kube: Kube, home: str, shapes: Sequence[Shape], habits: 
 
 
 async def _orders(kube: Kube) -> list[KubePod]:
-    return [each for each in await pods_labelled(kube, fleet.ORDER) if each.metadata.name.startswith(NAME)]
+    return [each for each in await pods_labelled(kube, fleet.ORDER) if each.metadata.name.startswith(fleet.FOR_RESTORE)]
 
 
 def _prefix(shape: Shape) -> str:
-    return f"{NAME}{crc32(repr(identity(shape)).encode()):08x}"
+    return f"{fleet.FOR_RESTORE}{crc32(repr(identity(shape)).encode()):08x}"
 
 
 async def _send(kube: Kube, write: Write) -> None:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from kubesnug.adapters.kube import kinds
 from kubesnug.adapters.kube.enrolment import is_enrolled
 from kubesnug.adapters.kube.schema import KubePod
-from kubesnug.adapters.kube.sizes.originals import ensure_seal, new_seal
 from kubesnug.adapters.kube.watch import Watch
 from kubesnug.adapters.tasks import all_of, together
 from kubesnug.drivers.control.context import Context
@@ -36,9 +35,7 @@ FAILED_PODS = kinds.Kind(kinds.PODS.path, KubePod, "status.phase=Failed")
 
 async def run(context: Context) -> None:
     try:
-        # A dry run needs no right to read Secrets, and takes the sizes that it finds for the owners'.
-        seal = new_seal() if context.changes.dry_run else await ensure_seal(context.kube, context.home)
-        await Sizer(context, Knowledge(context, seal)).run()
+        await Sizer(context, Knowledge(context, await context.seal())).run()
     finally:
         context.admission.pods.pop("sizes", None)
         context.admission.sizing_tried.set()
