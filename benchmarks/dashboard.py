@@ -6,15 +6,15 @@ import time
 import aiohttp
 import numpy as np
 
-from kubesnug.decisions.decide import Planner
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.drivers.web.address import listening, url_of
 from kubesnug.drivers.web.logbook import Logbook
 from kubesnug.drivers.web.server import Dashboard, serving
 from kubesnug.drivers.web.survey import NodeSurvey, Survey, past_of
 from kubesnug.model.prices import NO_CATALOG
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import GIB
 from tests.support.builders import NOW, make_cluster, make_node, make_pod
+from tests.support.planning import Planner
 
 NODES, WORKLOADS, PODS = 5_000, 30_000, 90_000
 PAGES = ("", "nodes", "workloads", "workloads?q=team-7+w-1", "workload?namespace=team-1&kind=Deployment&name=w-1")
@@ -28,7 +28,7 @@ class Source:
         self.cluster = cluster = make_cluster(nodes, map(_pod, range(PODS)))
         cluster.usage.record_pods(NOW, np.flatnonzero(cluster.pods.live), np.tile([0.05, GIB / 8], (PODS, 1)))
         cluster.usage.record_nodes(NOW, np.flatnonzero(cluster.nodes.live), np.tile([1.0, 3 * GIB], (NODES, 1)))
-        self.planner, self.logbook, self.latest = Planner(cluster, Settings()), Logbook(Settings()), None
+        self.planner, self.logbook, self.latest = Planner(cluster, AllSettings()), Logbook(AllSettings()), None
         self.planner.observe(NOW)
         self.logbook.note(cluster, NOW)
 

@@ -15,12 +15,12 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from kubesnug.decisions.decide import Planner
 from kubesnug.drivers.replay.generate import generate
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.objects import Container, Node, Pod, Workload
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import DAY, GIB, RESOURCES, STEP
+from tests.support.planning import Planner
 
 PODS_PER_NODE = 30
 REPLICAS = 5
@@ -73,7 +73,7 @@ def sample(cluster, time):
 def passes(node_count):
     cluster, catalog, now = build(node_count)
     began, rows = time.process_time(), []
-    planner = Planner(cluster, Settings(), catalog)
+    planner = Planner(cluster, AllSettings(), catalog)
     for step in range(2):
         planner.observe(now + step * 3 * STEP)
         actions = Counter(type(action).__name__ for action in planner.decide(now + step * 3 * STEP))

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from kubesnug.decisions.decide import Planner
 from kubesnug.decisions.rebalance.defragmentation import defragment
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.actions import Move
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.objects import Container, Node, Pod, Workload
 from kubesnug.model.scoring import LeastAllocated, MostAllocated
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import Amount
+from tests.support.planning import Planner
 
 PLACING = {"spread": LeastAllocated(), "packed": MostAllocated()}
 NOW = 1e9
@@ -39,7 +39,7 @@ def run(nodes, pods, policy, defragmenting):
         room = Amount(each["cpu"], each["memory"])
         cluster.put_node(Node(name=each["node"], allocatable=room, extended={"gpu": each["gpus"]}))
     rows = [cluster.put_pod(as_pod(each), NOW) for each in pods.iter_rows(named=True)]
-    planner = Planner(cluster, Settings(scoring=(policy,)))
+    planner = Planner(cluster, AllSettings(scoring=(policy,)))
     planner.observe(NOW)
     placer, waited, housed, moves, times = planner.placer(NOW), 0, 0, 0, [0.0]
     for row in rows:

@@ -14,7 +14,7 @@ from kubesnug.adapters.traces.scenario import read_scenario
 from kubesnug.drivers.replay.figures import measure
 from kubesnug.drivers.replay.policies import DEFAULT_POLICY
 from kubesnug.drivers.replay.simulate import simulate
-from kubesnug.model.settings import Settings
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.units import STEPS_PER_DAY
 
 FIRST_SEED = 2000  # lower ones were used for fitting
@@ -41,10 +41,10 @@ def cut(scenarios, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", type=Path, nargs="+", help="each of over two weeks and at least 350 workloads")
-    parser.add_argument("--cpu-risk", type=float, default=Settings().cpu_risk)
+    parser.add_argument("--cpu-risk", type=float, default=AllSettings().cpu_risk)
     parser.add_argument("--cuts", type=int, default=48)
     options = parser.parse_args()
-    scenarios, settings = [read_scenario(each) for each in options.scenarios], Settings(cpu_risk=options.cpu_risk)
+    scenarios, settings = [read_scenario(each) for each in options.scenarios], AllSettings(cpu_risk=options.cpu_risk)
     print_row("Seed", "Workloads", "Cost", "CPU overload %", "Memory overload %")
     print_row(*["---"] * 5)
     broken = 0

@@ -14,15 +14,15 @@ import numpy as np
 
 from kubesnug.adapters.kube.access import Access
 from kubesnug.adapters.kube.client import Kube
-from kubesnug.decisions.decide import Planner
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.drivers.control.warm_up import warm_up
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.actions import Place
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import DAY, STEP, STEPS_PER_DAY
 from tests.support import manifests
 from tests.support.control_plane import ControlPlane
 from tests.support.kube_api import AT_ONCE
+from tests.support.planning import Planner
 from tests.support.processes import wait_for
 
 WORKLOADS = 500
@@ -77,7 +77,7 @@ def give_history(cluster, now):
 
 def time_kubesnug(cluster):
     """Each pod arrives alone and is forecast, judged on every node and booked. Returns the seconds for each."""
-    now, settings = time.time(), Settings()
+    now, settings = time.time(), AllSettings()
     give_history(cluster, now)
     waiting = [each for _, each in cluster.pods if each.node is None]
     for each in waiting:

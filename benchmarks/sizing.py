@@ -13,9 +13,9 @@ import numpy as np
 from kubesnug.adapters.traces.scenario import read_scenario
 from kubesnug.decisions.sizing.containers.workloads import size_workloads
 from kubesnug.decisions.sizing.rules import by_name, series
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.evidence import ContainerEvidence, Evidence
 from kubesnug.model.objects import Container, Workload
-from kubesnug.model.settings import Settings
 from kubesnug.model.settings.sizing import Rule, SizingSettings
 from kubesnug.model.sizing import WorkloadSpec
 from kubesnug.model.units import GIB, MEMORY, STEP, STEPS_PER_DAY
@@ -64,7 +64,7 @@ def print_speed(rules):
         specs, evidence = generated(count)
         for rule in rules:
             began = time.process_time()
-            size_workloads(specs, evidence, Settings(sizing=SizingSettings(rule=rule)))
+            size_workloads(specs, evidence, AllSettings(sizing=SizingSettings(rule=rule)))
             print(f"{count} containers, {rule}: {time.process_time() - began:.2f} s of CPU", flush=True)
 
 

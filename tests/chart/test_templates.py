@@ -9,7 +9,7 @@ import yaml
 
 from kubesnug.adapters.config.settings_file import read_settings
 from kubesnug.drivers.doctor.permissions import needs
-from kubesnug.model.settings import Settings
+from kubesnug.drivers.settings import AllSettings
 from tests.support.chart import CHART, LEAST, NO_FEATURE, HelmError, helm, render
 
 SWITCHES = [{group: {key: False}} for group, keys in NO_FEATURE.items() for key in keys]
@@ -43,7 +43,7 @@ def test_it_passes_lint_and_has_the_packages_version():
 def test_its_defaults_are_the_products(tmp_path):
     settings = settings_of(render(LEAST), tmp_path)
     for group in NO_FEATURE:
-        assert getattr(settings, group) == getattr(Settings(), group)
+        assert getattr(settings, group) == getattr(AllSettings(), group)
 
 
 @pytest.mark.parametrize(

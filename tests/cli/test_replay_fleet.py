@@ -8,8 +8,8 @@ from kubesnug.adapters.traces.scenario import write_scenario
 from kubesnug.cli.main import app
 from kubesnug.drivers.replay.fleet import fleet_figures
 from kubesnug.drivers.replay.simulate import simulate
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.scenario import Scenario
-from kubesnug.model.settings import Settings
 from kubesnug.model.settings.fleet import FleetSettings, ReplaySettings
 from kubesnug.model.units import GIB, MINUTE, STEPS_PER_DAY
 from tests.support.planning import CATALOG
@@ -38,14 +38,14 @@ def figures(*arguments):
 
 
 def test_a_steady_load_buys_and_releases_nothing_after_the_start():
-    leases = simulate(steady_load(), "pooled", Settings()).leases
+    leases = simulate(steady_load(), "pooled", AllSettings()).leases
     assert {(lease.start, lease.end) for lease in leases} == {(HISTORY, HISTORY + SCORED)}
 
 
 def test_nodes_go_when_load_falls():
     scenario = steady_load()
     scenario.usage[HISTORY + 6 :, 4:] = np.nan
-    leases = simulate(scenario, "pooled", Settings()).leases
+    leases = simulate(scenario, "pooled", AllSettings()).leases
     assert 4 <= sum(lease.shape.allocatable.cpu for lease in leases if lease.end == HISTORY + SCORED) <= 8
 
 

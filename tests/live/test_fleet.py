@@ -9,8 +9,8 @@ from kubesnug.adapters.kube import fleet
 from kubesnug.adapters.kube.schema import Meta
 from kubesnug.drivers.control.leaving import cleanup
 from kubesnug.drivers.control.leaving.cleanup import clean_up
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.objects import Shape
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import GIB, MINUTE, Amount
 from tests.support import manifests
 from tests.support.autoscaler import KEEPS, TYPE, Autoscaler
@@ -168,7 +168,7 @@ async def test_a_sweep_leaves_a_request_for_as_long_as_a_controller_may_wait_for
     api.create(order | {"kind": "Pod"}, elsewhere)
     for minutes, withdrawn in ((5.5, []), (10, [f"{elsewhere}/request"])):
         monkeypatch.setattr(cleanup, "time", SimpleNamespace(time=lambda later=minutes * MINUTE: time.time() + later))
-        assert (await clean_up(kube, Settings())).withdrawn == withdrawn
+        assert (await clean_up(kube, AllSettings())).withdrawn == withdrawn
 
 
 def test_with_nothing_enrolled_nothing_is_asked_for_or_marked(api, elsewhere, town, run):

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from kubesnug.drivers.plan.cost import with_cost
 from kubesnug.drivers.plan.planning import plan_sizes
 from kubesnug.drivers.plan.reading import Reading
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.objects import Node, Pod, Workload
 from kubesnug.model.plan import Filter, Inventory, LiveWorkload
 from kubesnug.model.prices import NO_CATALOG, PRICE_ANNOTATION
-from kubesnug.model.settings import Settings
 from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.sizing import WorkloadSpec
 from kubesnug.model.units import GIB, STEPS_PER_DAY, Amount
@@ -64,5 +64,5 @@ def make_reading(nodes, services, *, priced=True, partial=()):
 
 def make_plan(nodes, services, *, chosen=EVERYTHING, prices=NO_CATALOG, spare=0, limits=False, **options):
     reading = make_reading(nodes, services, **options)
-    plan = plan_sizes(reading, chosen, Settings(sizing=SizingSettings(limits=limits)))
+    plan = plan_sizes(reading, chosen, AllSettings(sizing=SizingSettings(limits=limits)))
     return with_cost(plan, reading.inventory, chosen, prices, "", spare, lambda _: None)

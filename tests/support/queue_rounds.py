@@ -12,7 +12,7 @@ from kubesnug.adapters.kube.schema import KubePod, Meta, Object
 from kubesnug.adapters.kube.surroundings import Surroundings
 from kubesnug.decisions.queues.tree import Tree
 from kubesnug.drivers.control.queues.round import Memory, Round
-from kubesnug.drivers.control.queues.snapshot import Snapshot
+from kubesnug.drivers.control.queues.snapshot import QueueState
 from kubesnug.model.objects import Node
 from kubesnug.model.queues import Queue
 from kubesnug.model.settings.colocation import ColocationSettings
@@ -80,7 +80,7 @@ def snapshot_of(*things, now=1000.0, **known):
     usual = {"tree": TREE, "priorities": {}, "group_sizes": {}, "budgets": [], "evicted": set(), "claiming_since": {}}
     jobs = [each for each in things if isinstance(each, KubeJob)]
     usual |= {"kueue": False, "pod_sizes": {each.metadata.uid: {} for each in jobs}}
-    return Snapshot(
+    return QueueState(
         now=now,
         jobs=jobs,
         pods=[(each, to_pod(each, AROUND)) for each in things if isinstance(each, KubePod)],

@@ -4,9 +4,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from kubesnug.decisions.sizing.containers.workloads import size_workloads
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.evidence import ContainerEvidence, Evidence
 from kubesnug.model.objects import Container, Workload
-from kubesnug.model.settings import Settings
 from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.sizing import WorkloadSpec
 from kubesnug.model.units import MIB, STEP, STEPS_PER_DAY
@@ -55,7 +55,7 @@ def make_evidence(histories, **fields):
 def size(spec, app=None, *, sizing=None, partial=(), **histories):
     """Size one workload from its containers' histories, and check that a second run would change nothing."""
     histories = {(spec.workload, name): each for name, each in {"app": app, **histories}.items() if each}
-    evidence, settings = make_evidence(histories, partial=partial), Settings(sizing=SizingSettings(**sizing or {}))
+    evidence, settings = make_evidence(histories, partial=partial), AllSettings(sizing=SizingSettings(**sizing or {}))
 
     def run(spec):
         return size_workloads([spec], evidence, settings).workloads[0]

@@ -13,17 +13,17 @@ from kubesnug.adapters.kube.sizes.originals import new_seal
 from kubesnug.adapters.kube.sizes.resize import Support
 from kubesnug.adapters.kube.surroundings import Surroundings
 from kubesnug.adapters.kube.writes import quantity
-from kubesnug.decisions.decide import Planner
 from kubesnug.drivers.control.sizes.forecast import Forecast
 from kubesnug.drivers.control.sizes.hook import size_new_pod
 from kubesnug.drivers.control.sizes.knowledge import Knowledge
 from kubesnug.drivers.control.sizes.round import Round
 from kubesnug.drivers.control.webhook.admission import Review
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.cluster import Cluster
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import GIB, MIB, STEP
 from tests.support import manifests
 from tests.support.builders import make_node
+from tests.support.planning import Planner
 
 
 def replica_of(workload, name="", kind="ReplicaSet", **spec):
@@ -39,7 +39,7 @@ class Sizing:
         self.around = Surroundings({"shop": msgspec.convert({"metadata": {"labels": labels}}, KubePod)})
         mirror = SimpleNamespace(around=self.around, cluster=self.cluster, pods=self.sources)
         changes = SimpleNamespace(allowed=True)
-        self.context = SimpleNamespace(settings=Settings(), kube=None, home="", mirror=mirror, changes=changes)
+        self.context = SimpleNamespace(settings=AllSettings(), kube=None, home="", mirror=mirror, changes=changes)
         self.knowledge = Knowledge(self.context, new_seal())
         self.knowledge.rules.support = Support(resize=True, sidecars=True)
         for number in range(nodes):
@@ -58,11 +58,11 @@ class Sizing:
         usage.workloads.record_series(self.now - 288 * STEP, workloads, np.tile(use[:, None], (len(workloads), 1, 288)))
         usage.record_pods(self.now - age, rows, np.tile(use, (len(rows), 1)))
         usage.record_nodes(self.now - age, nodes, self.cluster.nodes.pod_count[nodes, None] * use)
-        self.planner = Planner(self.cluster, Settings())
+        self.planner = Planner(self.cluster, AllSettings())
         self.planner.observe(self.now)
 
     def round(self, *, partial=False):
-        forecast = Forecast(self.planner.fork(), Settings(), self.now, partial=partial)
+        forecast = Forecast(self.planner.fork(), AllSettings(), self.now, partial=partial)
         done = Round(self.knowledge, forecast, list(map(self.knowledge.replica, self.sources.values())), self.now)
         done.decide()
         return done

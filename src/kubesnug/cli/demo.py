@@ -10,8 +10,8 @@ from kubesnug.adapters.output import check_writable
 from kubesnug.cli import options
 from kubesnug.cli.options import Format
 from kubesnug.cli.replay import Report, check_report, run_and_report
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.errors import InputError
-from kubesnug.model.settings import Settings
 
 if TYPE_CHECKING:
     from socket import socket
@@ -59,7 +59,7 @@ def demo(
         _serve(scenario, settings, listener)
 
 
-def _serve(scenario: "Scenario", settings: Settings, listener: "socket") -> None:
+def _serve(scenario: "Scenario", settings: AllSettings, listener: "socket") -> None:
     import asyncio
 
     from kubesnug.drivers.web.address import url_of

@@ -9,6 +9,7 @@ from kubesnug.adapters.kube.access import Access
 from kubesnug.cli import options, plan_options
 from kubesnug.cli.cluster_options import with_cluster
 from kubesnug.cli.prometheus_options import with_prometheus
+from kubesnug.model.settings.billing import BillingSettings
 
 if TYPE_CHECKING:
     from kubesnug.adapters.metrics.access import Access as PrometheusAccess
@@ -35,7 +36,7 @@ def doctor(
     from kubesnug.drivers.doctor.views import as_json, as_text, healthy
 
     settings, namespaces = options.load_settings(settings_file), plan_options.filter_of(namespace).namespaces
-    catalog = catalog or (Path(settings.billing.prices) if settings.billing.prices else None)
+    catalog = catalog or (Path(settings.of(BillingSettings).prices) if settings.of(BillingSettings).prices else None)
     patient = Patient(prometheus, settings, plan_options.prices_of(catalog), namespaces, time.time())
     findings = asyncio.run(examine(access, patient))
     if output is options.Format.JSON:

@@ -9,9 +9,9 @@ from kubesnug.cli import options
 from kubesnug.cli.cluster_options import with_cluster
 from kubesnug.cli.options import Format
 from kubesnug.cli.prometheus_options import with_prometheus
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.errors import InputError
 from kubesnug.model.notation import quote
-from kubesnug.model.settings import Settings
 
 if TYPE_CHECKING:
     from kubesnug.adapters.metrics.access import Access as PrometheusAccess
@@ -24,7 +24,7 @@ JOB_PREFIXES = ("job", "jobs", "job.batch", "jobs.batch")
 @with_cluster
 @options.with_settings
 def explain(
-    settings: Settings,
+    settings: AllSettings,
     access: Access,
     prometheus: "PrometheusAccess",
     target: Annotated[

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.errors import InputError
-from kubesnug.model.settings import Settings
+from kubesnug.model.settings.fleet import FleetSettings
 
 Arrival = Annotated[str | None, typer.Option(metavar="TIME", help="How long a node takes to come.", show_default="1m")]
 Removal = Annotated[str | None, typer.Option(metavar="TIME", help="How long an empty one stays.", show_default="11m")]
@@ -24,13 +25,13 @@ PATHS = {
 }
 
 
-def with_fleet(settings: Settings, *given: str | None) -> Settings:
+def with_fleet(settings: AllSettings, *given: str | None) -> AllSettings:
     """`given` is in the order of PATHS."""
     from kubesnug.adapters.config.settings_file import with_flag
 
     for (flag, path), text in zip(PATHS.items(), given, strict=True):
         if text is not None:
             settings = with_flag(settings, flag, text, path.split("."))
-    if settings.fleet.replay.interruptions and not settings.fleet.replay.spot:
+    if settings.of(FleetSettings).replay.interruptions and not settings.of(FleetSettings).replay.spot:
         raise InputError("--interruptions", "only spot nodes are interrupted; add --spot")
     return settings

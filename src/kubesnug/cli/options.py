@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from kubesnug.cli.groups import option_group
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.errors import InputError
 from kubesnug.model.scoring import POLICY_NAMES
-from kubesnug.model.settings import Settings
 
 
 class Format(StrEnum):
@@ -17,7 +17,7 @@ class Format(StrEnum):
     JSON = "json"
 
 
-_DEFAULTS = Settings()
+_DEFAULTS = AllSettings()
 
 SettingsFile = Annotated[
     Path | None, typer.Option("--settings", metavar="FILE", envvar="KUBESNUG_SETTINGS", help="A YAML settings file.")
@@ -63,7 +63,7 @@ def load_settings(
     scores: Scores = None,
     cpu_risk: CpuRisk = None,
     memory_risk: MemoryRisk = None,
-) -> Settings:
+) -> AllSettings:
     """The defaults, then the settings file, then the scheduler's scoring, then the flags."""
     from kubesnug.adapters.config.scheduler_config import read_scheduler_config
     from kubesnug.adapters.config.settings_file import read_score, read_settings, with_flag, with_scoring
@@ -85,7 +85,7 @@ def load_settings(
     return settings
 
 
-def salvaged_settings(settings_file: Path | None) -> Settings:
+def salvaged_settings(settings_file: Path | None) -> AllSettings:
     """For the commands that must work when a mistake in the settings keeps the controller from starting."""
     from kubesnug.adapters.config.settings_file import salvage_settings
 

@@ -16,6 +16,7 @@ from kubesnug.cli.cluster_options import with_cluster
 from kubesnug.cli.prometheus_options import with_prometheus
 from kubesnug.cli.replay import Report, check_report
 from kubesnug.model.errors import InputError
+from kubesnug.model.settings.sizing import SizingSettings
 
 if TYPE_CHECKING:
     from kubesnug.adapters.metrics.access import Access as PrometheusAccess
@@ -88,7 +89,9 @@ def plan(
         check_writable(demand)
     if patches:
         check_folder(patches)
-    read = read_cluster(access, prometheus, settings.sizing.window, chosen.namespaces, whole_cluster=not sizes_only)
+    read = read_cluster(
+        access, prometheus, settings.of(SizingSettings).window, chosen.namespaces, whole_cluster=not sizes_only
+    )
     reading = asyncio.run(read)
     made = plan_sizes(reading, chosen, settings)
     if not sizes_only:
@@ -151,7 +154,7 @@ def export(
     check_writable(folder, folder=True)
     if not force and folder.is_dir() and any(folder.iterdir()):
         raise InputError(folder, "is not empty; name a new folder, or pass --force")
-    read = read_cluster(access, prometheus, settings.sizing.window, chosen.namespaces, whole_cluster=True)
+    read = read_cluster(access, prometheus, settings.of(SizingSettings).window, chosen.namespaces, whole_cluster=True)
     reading = asyncio.run(read)
     scenario, guessed = write(folder, reading, chosen, prices, region)
     remarks = [*notes(reading.inventory, reading.evidence, filtered=bool(chosen.namespaces))]

@@ -8,9 +8,9 @@ import typer
 from msgspec.structs import replace
 
 from kubesnug.cli.cluster_options import duration
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.errors import InputError
 from kubesnug.model.notation import format_duration, quote
-from kubesnug.model.settings import Settings
 from kubesnug.model.settings.sizing import Rule
 from kubesnug.model.units import HOUR
 
@@ -56,7 +56,7 @@ def filter_of(
     return Filter(names, spelled, parse_selector(selector or ""))
 
 
-def with_sizing(settings: Settings, window: str | None, rule: Rule | None = None, **switches: bool) -> Settings:
+def with_sizing(settings: AllSettings, window: str | None, rule: Rule | None = None, **switches: bool) -> AllSettings:
     """A switch that is off leaves its setting as it is."""
     from kubesnug.model.plan import LONGEST_WINDOW
 

@@ -10,9 +10,10 @@ import typer
 from kubesnug.adapters.output import check_writable
 from kubesnug.cli import fleet_options, options
 from kubesnug.cli.options import Format
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.errors import InputError
 from kubesnug.model.notation import quote
-from kubesnug.model.settings import Settings
+from kubesnug.model.settings.colocation import ColocationSettings
 
 if TYPE_CHECKING:
     from kubesnug.drivers.replay.colocation.backlog import Batch
@@ -42,7 +43,7 @@ Backlog = Annotated[bool, typer.Option("--backlog", help="All jobs wait from the
 
 @options.with_settings
 def replay(
-    settings: Settings,
+    settings: AllSettings,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Holds usage, workloads, catalog and scenario.json.")],
     policy: Policies = None,
     decisions: Decisions = None,
@@ -72,14 +73,14 @@ def replay(
     run_and_report(read_scenario(folder), settings, policies, report, output, decisions, batch)
 
 
-def _read_batch(log: Path, at_once: bool, policies: Sequence[str], settings: Settings) -> "Batch":
+def _read_batch(log: Path, at_once: bool, policies: Sequence[str], settings: AllSettings) -> "Batch":
     from kubesnug.adapters.jobs.log import read_log
     from kubesnug.drivers.replay.colocation.backlog import Batch
     from kubesnug.drivers.replay.peers import PEERS
 
     if PEERS.keys() >= set(policies):
         raise InputError("--jobs", "the baselines take no offline work; add pooled to --policy")
-    if not settings.colocation.enabled:
+    if not settings.of(ColocationSettings).enabled:
         raise InputError("--jobs", "the settings turn colocation off")
     jobs = read_log(log, memory=None)
     if jobs.skipped:
@@ -96,7 +97,7 @@ def check_report(report: Path | None) -> None:
 
 def run_and_report(
     scenario: "Scenario",
-    settings: Settings,
+    settings: AllSettings,
     policies: Sequence[str],
     report: Path | None,
     output: Format,

@@ -11,12 +11,12 @@ from kubesnug.cli import options
 from kubesnug.cli.cluster_options import duration, with_cluster
 from kubesnug.cli.options import Format
 from kubesnug.cli.prometheus_options import with_prometheus
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.errors import InputError, ServiceError
-from kubesnug.model.settings import Settings
 
 if TYPE_CHECKING:
+    from kubesnug.adapters.kube.writes import Swept
     from kubesnug.adapters.metrics.access import Access as PrometheusAccess
-    from kubesnug.drivers.control.leaving.sweep import Swept
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Write nothing to the cluster; say what would be done.")]
 Home = Annotated[
@@ -34,7 +34,7 @@ Home = Annotated[
 @with_cluster
 @options.with_settings
 def run(
-    settings: Settings,
+    settings: AllSettings,
     access: Access,
     prometheus: "PrometheusAccess",
     listen: Annotated[

@@ -17,17 +17,17 @@ from kubesnug.drivers.replay.generate import generate
 from kubesnug.drivers.replay.policies import POLICIES
 from kubesnug.drivers.replay.replicas.backtest import backtest
 from kubesnug.drivers.replay.replicas.clinic import clinic
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.queues import Job, JobLog, LoggedJob
 from kubesnug.model.replicas import Scaling
 from kubesnug.model.scoring import POLICIES as SCORING_POLICIES
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import MINUTE
 
 
 def exercise() -> None:
-    warm_up(Settings(scoring=tuple(policy() for policy in SCORING_POLICIES.values())))
+    warm_up(AllSettings(scoring=tuple(policy() for policy in SCORING_POLICIES.values())))
     batch = Batch(JobLog("one", (LoggedJob(Job(key="one", queue="one", task={"cpu": 0.1}), MINUTE),)))
-    compare(generate(services=30, days=1), Settings(), POLICIES, lambda _: None, batch=batch)
+    compare(generate(services=30, days=1), AllSettings(), POLICIES, lambda _: None, batch=batch)
     backtest(clinic(days=16)[0], Scaling(minimum=1, maximum=30, target=0.7, capacity=1.0, startup=5 * MINUTE), 0)
 
 

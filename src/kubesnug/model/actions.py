@@ -1,10 +1,11 @@
 """What decisions return. Pods are named by uid, nodes by name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from kubesnug.model.objects import Shape
+from kubesnug.model.objects import Shape, Workload
 from kubesnug.model.reasons import Why
 from kubesnug.model.units import Amount
 
@@ -67,3 +68,11 @@ class Verdict(Struct, frozen=True):
     load: Amount  # with the pod on the node
     line: Amount
     judged_by_requests: bool
+
+
+class Batch(NamedTuple):
+    """Moves off one node. When one fails, those that have not begun are dropped."""
+
+    moves: Sequence[Move]
+    empties: bool = False
+    room_for: Workload | None = None  # a waiting pod of this gets their room

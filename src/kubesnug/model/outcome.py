@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from kubesnug.decisions.forecast.risk import UNSERVED_PER_RISK, WORST_WORKLOAD_PER_RISK
 from kubesnug.model.arrays import Floats, Ints
 from kubesnug.model.colocation import Harm, OfflineFigures
 from kubesnug.model.scenario import Scenario
 from kubesnug.model.settings import Settings
 
-# Unserved CPU and the unluckiest workload's overload are allowed these multiples of the CPU risk.
-UNSERVED_PER_RISK = 0.4
-WORST_WORKLOAD_PER_RISK = 5
 MOST_ABOVE_REQUEST_PCT = 25
 
 

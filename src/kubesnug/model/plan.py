@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.arrays import Floats
 from kubesnug.model.constraints import Selector, selects
 from kubesnug.model.evidence import Evidence
@@ -15,7 +16,6 @@ from kubesnug.model.reasons import Why
 from kubesnug.model.recommendations import WorkloadSizing
 from kubesnug.model.replicas import ReplicaAdvice
 from kubesnug.model.resizing import Wishes
-from kubesnug.model.settings import Settings
 from kubesnug.model.sizing import HpaTarget, WorkloadSpec
 from kubesnug.model.units import DAY, GIB, Amount
 
@@ -125,7 +125,7 @@ class Cost(Struct, frozen=True, kw_only=True):
 class Plan(Struct, frozen=True, kw_only=True):
     entries: tuple[Entry, ...]  # the biggest saving first
     evidence: Evidence
-    settings: Settings
+    settings: AllSettings
     cost: Cost | None  # None for sizes only, or where a note says why not
     notes: tuple[str, ...]
     replicas: Mapping[Workload, ReplicaAdvice | Why] = {}  # the advice, or why there is none; empty for sizes only

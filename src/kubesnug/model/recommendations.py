@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from kubesnug.model.objects import Workload
 from kubesnug.model.reasons import Reason, Why
+from kubesnug.model.sizes import Size
 from kubesnug.model.sizing import HpaTarget
 from kubesnug.model.units import NOTHING, Amount
 
@@ -17,16 +18,6 @@ POOLED_ASSUMES = (
     "Pooled requests are what `kubesnug run` sets while it places the pods and watches each node's load. "
     "Patches hold stand-alone sizes, which are safe without it."
 )
-
-
-class Size(Struct, frozen=True):
-    """Whole millicores and mebibytes where changed, by "cpu" and "memory". What is not set has no key."""
-
-    requests: Mapping[str, float]
-    limits: Mapping[str, float]
-
-    def of(self, resource: str) -> tuple[float | None, float | None]:
-        return self.requests.get(resource), self.limits.get(resource)
 
 
 class Grounds(Struct, frozen=True, kw_only=True):

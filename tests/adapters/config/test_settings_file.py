@@ -15,6 +15,7 @@ from kubesnug.adapters.config.document import Value, embedded_documents
 from kubesnug.adapters.config.manual import table, with_tables
 from kubesnug.adapters.config.settings_file import salvage_settings
 from kubesnug.cli.options import load_settings
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.errors import InputError
 from kubesnug.model.fields import Bytes, Duration, Percents, about
 from kubesnug.model.scoring import (
@@ -26,7 +27,6 @@ from kubesnug.model.scoring import (
     TargetLoadPacking,
     Window,
 )
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import GIB, Amount
 
 MANUAL = Path(__file__).parents[3] / "docs" / "settings.md"
@@ -53,24 +53,24 @@ def test_the_manual_is_current():
 
 
 def test_the_manuals_example(load):
-    assert load(re.search(r"```yaml\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)[1]) == Settings(
+    assert load(re.search(r"```yaml\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)[1]) == AllSettings(
         cpu_risk=0.5,
         release_after=300,
-        assumed_size=Amount(0.5, Settings().assumed_size.memory),
+        assumed_size=Amount(0.5, AllSettings().assumed_size.memory),
         scoring=(Pooled(weight=3), LoadAware(usage_thresholds=Percents(70, 95)), SmallestNodeFirst()),
     )
 
 
 def test_the_defaults_in_the_manual_read_back_as_the_defaults():
-    for key, text in re.findall(r"^\| `([\w.]+)` \| `([^`]+)`", table(Settings), re.MULTILINE):
+    for key, text in re.findall(r"^\| `([\w.]+)` \| `([^`]+)`", table(AllSettings), re.MULTILINE):
         for name in reversed(key.split(".")):
             text = f"{{{name}: {text}}}"
-        assert convert(parsed(text)[0], Settings) == Settings(), text
+        assert convert(parsed(text)[0], AllSettings) == AllSettings(), text
 
 
 @pytest.mark.parametrize("content", ["", "# nothing yet\n", "---\n", "scoring:\n  # - pooled\n"])
 def test_an_empty_file_gives_the_defaults(load, content):
-    assert load(content) == Settings()
+    assert load(content) == AllSettings()
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_an_empty_file_gives_the_defaults(load, content):
     ],
 )
 def test_other_spellings_give_the_same_settings(load, content):
-    assert load(content) == Settings(cpu_risk=1, probation=5400)
+    assert load(content) == AllSettings(cpu_risk=1, probation=5400)
 
 
 def test_nested_arguments_keep_the_defaults_that_they_leave_out(load):
@@ -195,12 +195,12 @@ PIECES = [
 @given(st.lists(st.sampled_from([*PIECES, *"[]{},?!|'\"%~"]), max_size=14).map("".join))
 def test_any_text_gives_settings_or_an_input_error(text):
     with suppress(InputError):
-        assert all(isinstance(convert(document, Settings), Settings) for document in parsed(text))
+        assert all(isinstance(convert(document, AllSettings), AllSettings) for document in parsed(text))
 
 
 def test_flags_override_the_file_and_keep_its_arguments(load):
     content = "cpuRisk: 1\nmemoryRisk: 1\nscoring: [{policy: target-load-packing, targetUtilization: 70}, load-aware]"
-    assert load(content, cpu_risk="2%", scores=["TargetLoadPacking=3", "pooled"]) == Settings(
+    assert load(content, cpu_risk="2%", scores=["TargetLoadPacking=3", "pooled"]) == AllSettings(
         cpu_risk=2, memory_risk=1, scoring=(TargetLoadPacking(weight=3, target_utilization=70), Pooled())
     )
 

@@ -6,10 +6,11 @@ from kubesnug.adapters.kube.schema import KubePod, PodSpec
 from kubesnug.adapters.kube.workloads.kept import kept_limits, kept_requests
 from kubesnug.decisions.sizing.live.containers import Sizable, fit
 from kubesnug.decisions.sizing.live.terms import Aim, Terms
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.objects import Workload
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.resizing import Wishes, size_of
-from kubesnug.model.settings import Settings
+from kubesnug.model.resizing import Wishes
+from kubesnug.model.sizes import size_of
 from kubesnug.model.units import GIB, MIB
 from tests.support.manifests import container
 
@@ -95,7 +96,7 @@ def live(pod, asked=None, **wishes):
     sizable = Sizable(containers, {each.name: size_of(each) for each in originals}, kept=kept_requests(pod))
     aim = Aim({"cpu": 0.01, "memory": 50 * MIB}, Why(Reason.FOLLOWS_USE), settled=True)
     terms = Terms(workload=Workload("shop", "Deployment", "web"), wishes=Wishes(**wishes))
-    return fit(sizable, aim, terms, Settings(), 0).sizes["app"].requests
+    return fit(sizable, aim, terms, AllSettings(), 0).sizes["app"].requests
 
 
 def test_live_sizes_keep_such_a_request_and_give_back_one_that_was_cut():

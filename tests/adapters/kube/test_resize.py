@@ -11,8 +11,8 @@ from kubesnug.adapters.kube.sizes.originals import RECORD, SEAL, claimed_record,
 from kubesnug.adapters.kube.sizes.resize import Host, Support, has_taken_effect, obstacles
 from kubesnug.adapters.kube.sizes.wishes import read_wishes
 from kubesnug.adapters.kube.surroundings import Surroundings
-from kubesnug.model.recommendations import Size
-from kubesnug.model.resizing import Entry, Record, Wishes
+from kubesnug.model.resizing import Wishes
+from kubesnug.model.sizes import Entry, Record, Size
 from kubesnug.model.units import GIB, MIB, Amount
 from tests.support import manifests
 

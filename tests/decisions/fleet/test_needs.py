@@ -14,8 +14,9 @@ from kubesnug.model.constraints import Constraints, Taint, Toleration
 from kubesnug.model.fleet import FleetReason
 from kubesnug.model.objects import Node, Workload
 from kubesnug.model.prices import is_spot
-from kubesnug.model.settings.fleet import FleetSettings, OverflowSettings, SpotSettings
+from kubesnug.model.settings.fleet import FleetSettings
 from kubesnug.model.settings.moves import MoveSettings
+from kubesnug.model.settings.placement import OverflowSettings, SpotSettings
 from kubesnug.model.units import DAY, GIB, MIB, MINUTE, Amount
 from tests.support.builders import NOW, give_history, make_cluster, make_node, make_pod, measure, measure_nodes, steady
 from tests.support.planning import CATALOG, admit, make_planner, only

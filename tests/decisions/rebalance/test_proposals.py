@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 
-from kubesnug.decisions.decide import Planner
 from kubesnug.decisions.proposals.rebalancer import Rebalancer
 from kubesnug.decisions.proposals.situation import Situation
 from kubesnug.decisions.rebalance.disruption import MoveReason
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.constraints import Constraints, Requirement
-from kubesnug.model.counts import Counts
+from kubesnug.model.counts import Counts, Scarce
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.settings import Settings
 from kubesnug.model.settings.fleet import FleetSettings
-from kubesnug.model.settings.moves import MoveSettings, PressureRule, Scarce, WorkloadClass
+from kubesnug.model.settings.moves import MoveSettings, PressureRule, WorkloadClass
 from kubesnug.model.units import DAY, GIB, HOUR, MIB, MINUTE
 from tests.support.builders import NOW, give_history, make_cluster, make_node, make_pod, measure, steady
+from tests.support.planning import Planner
 
 POLL = 15.0
 CPU_AT_85 = PressureRule(resource=Scarce.CPU, threshold=85, target=80)
@@ -32,7 +32,7 @@ class Live:
             if history and node:
                 give_history(self.cluster, name, steady(cpu), steady(memory * GIB))
             self.waiting += [name] * (node is None)
-        settings = Settings(moves=MoveSettings(**moves))
+        settings = AllSettings(moves=MoveSettings(**moves))
         self.planner, self.rebalancer = Planner(self.cluster, settings), Rebalancer(settings.moves, NOW)
 
     def obstacle(self, uid):

@@ -11,7 +11,7 @@ from kubesnug.decisions.replicas.advice import advise_replicas
 from kubesnug.decisions.replicas.windows import suggest_windows
 from kubesnug.decisions.sizing.containers.workloads import size_workloads
 from kubesnug.drivers.replay.replicas.clinic import clinic
-from kubesnug.model.settings import Settings
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.sizing import HpaTarget
 from tests.support.replicas import make_load, noisy, office_hours
 from tests.support.sizing import make_container, make_evidence, make_history, make_spec
@@ -29,8 +29,8 @@ def advise(total, replicas, *containers, **fields):
         for n, each in enumerate(spec.template)
     }
     evidence = make_evidence(histories)
-    sizing = size_workloads([spec], evidence, Settings()).workloads[0]
-    return advise_replicas(spec, sizing, evidence, Settings()), sizing.standalone
+    sizing = size_workloads([spec], evidence, AllSettings()).workloads[0]
+    return advise_replicas(spec, sizing, evidence, AllSettings()), sizing.standalone
 
 
 def test_a_daily_load_on_a_fixed_count_is_advised_to_scale():
@@ -43,7 +43,7 @@ def test_a_daily_load_on_a_fixed_count_is_advised_to_scale():
     assert advice.replayed.replica_hours < 0.6 * advice.past_replica_hours
     spared = 10 - advice.replayed.replica_hours / (14 * 24)
     assert advice.saving == pytest.approx([spared * amount for amount in sizes.pod_after])
-    scaling = scaling_of(msgspec.convert(advice.manifest["spec"], PolicySpec), Settings().replicas)
+    scaling = scaling_of(msgspec.convert(advice.manifest["spec"], PolicySpec), AllSettings().replicas)
     assert scaling.capacity == sizes.pod_after.cpu
     assert advice.hpa["spec"].items() <= advice.manifest["spec"].items()
     assert len(advice.windows) == 1

@@ -10,11 +10,11 @@ from kubesnug.decisions.sizing.live.containers import Sizable, fit
 from kubesnug.decisions.sizing.live.lessons import Kill, after_kills, after_throttling, aged
 from kubesnug.decisions.sizing.live.restoring import restorable
 from kubesnug.decisions.sizing.live.terms import Aim, Terms, in_rollout
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.objects import Container, Workload
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.recommendations import Size
-from kubesnug.model.resizing import Wishes, size_of
-from kubesnug.model.settings import Settings
+from kubesnug.model.resizing import Wishes
+from kubesnug.model.sizes import Size, size_of
 from kubesnug.model.sizing import HpaTarget, LimitRange, Quota
 from kubesnug.model.units import DAY, GIB, HOUR, MIB, Amount
 from tests.support.builders import NOW
@@ -28,7 +28,7 @@ CUT = replace(APP, requests={"cpu": 0.1, "memory": 100 * MIB})
 def fitted(*containers, cpu=0.1, memory=100 * MIB, asked=None, subject=None, may_cut=True, **terms):
     asked = {each.name: size_of(each) for each in asked or containers}
     aim = Aim({"cpu": cpu, "memory": memory}, Why(Reason.FOLLOWS_USE), settled=True, may_cut=may_cut)
-    return fit(Sizable(containers, asked, **subject or {}), aim, Terms(workload=WEB, **terms), Settings(), NOW)
+    return fit(Sizable(containers, asked, **subject or {}), aim, Terms(workload=WEB, **terms), AllSettings(), NOW)
 
 
 def requests(result, name="app"):
@@ -146,7 +146,9 @@ def test_a_growing_rollout_keeps_those_that_were_in():
 
 
 def killed(limit, time, lesson=None):
-    return after_kills(lesson, [Kill(time, size_of(APP), Size(CUT.requests, {"memory": limit}), 60 * GIB)], Settings())
+    return after_kills(
+        lesson, [Kill(time, size_of(APP), Size(CUT.requests, {"memory": limit}), 60 * GIB)], AllSettings()
+    )
 
 
 def test_fifty_kills_at_one_limit_raise_it_once_and_raises_stop_at_a_ceiling():
@@ -163,13 +165,13 @@ def test_a_kill_holds_memory_up_until_the_cool_off_ends_or_the_owner_edits_it():
     lesson, _ = killed(2 * GIB, NOW)
     assert requests(fitted(CUT, asked=[APP], lessons={"app": lesson})) == (0.1, 2458)
     assert requests(fitted(CUT, lessons={"app": lesson})) == (0.1, 100)
-    later = aged(lesson, Settings(), NOW + 8 * DAY, has_pods=True)
+    later = aged(lesson, AllSettings(), NOW + 8 * DAY, has_pods=True)
     assert fitted(APP, lessons={"app": later}).sizes["app"] == Size(CUT.requests, {"cpu": 2, "memory": 2458 * MIB})
-    assert aged(lesson, Settings(), NOW + 8 * DAY, has_pods=False) is None
+    assert aged(lesson, AllSettings(), NOW + 8 * DAY, has_pods=False) is None
 
 
 def test_a_kill_under_a_limit_beyond_its_node_only_undoes_the_cut():
-    lesson, _ = after_kills(None, [Kill(NOW, size_of(APP), size_of(CUT), 1.5 * GIB)], Settings())
+    lesson, _ = after_kills(None, [Kill(NOW, size_of(APP), size_of(CUT), 1.5 * GIB)], AllSettings())
     assert fitted(CUT, asked=[APP], lessons={"app": lesson}).sizes["app"] == Size(
         {"cpu": 0.1, "memory": GIB}, APP.limits
     )
@@ -182,9 +184,9 @@ def test_throttling_is_remembered_unless_it_came_with_the_start():
 
 def test_a_new_pod_keeps_a_generous_share_and_an_oversized_one_gets_a_trial():
     node, trial = Amount(4, 16 * GIB), Amount(0.5, 2 * GIB)
-    assert aims.generous(Amount(2, 4 * GIB), node, trial, Settings()).requests == {"cpu": 1, "memory": 3 * GIB}
-    assert aims.generous(Amount(0.1, MIB), node, trial, Settings()).requests == {"cpu": 0.1, "memory": MIB}
-    assert aims.generous(Amount(8, GIB), node, trial, Settings()).assumed == (0.5, GIB)
+    assert aims.generous(Amount(2, 4 * GIB), node, trial, AllSettings()).requests == {"cpu": 1, "memory": 3 * GIB}
+    assert aims.generous(Amount(0.1, MIB), node, trial, AllSettings()).requests == {"cpu": 0.1, "memory": MIB}
+    assert aims.generous(Amount(8, GIB), node, trial, AllSettings()).assumed == (0.5, GIB)
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,12 @@ from kubesnug.decisions.sizing.containers.draft import admitted
 from kubesnug.decisions.sizing.containers.workloads import size_workloads
 from kubesnug.decisions.sizing.live.containers import UNBOUNDED, Sizable, fit
 from kubesnug.decisions.sizing.live.terms import Aim, Terms
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.evidence import OomKill, StartUp
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.resizing import Lesson, Wishes, size_of
-from kubesnug.model.settings import Settings
+from kubesnug.model.resizing import Lesson, Wishes
 from kubesnug.model.settings.sizing import Rule, SizingSettings
+from kubesnug.model.sizes import size_of
 from kubesnug.model.sizing import HpaTarget, LimitRange, Probe, Process, Quota
 from kubesnug.model.units import DAY, GIB, MIB, STEPS_PER_DAY, Amount
 from tests.support.builders import NOW
@@ -266,7 +267,7 @@ def assert_no_limit_falls(before, after):
 def test_by_default_no_patch_adds_or_lowers_a_limit(seed, rule, any_class):
     spec, histories, sizing = random_workload(np.random.default_rng(seed))
     evidence = make_evidence({(spec.workload, name): each for name, each in histories.items()})
-    options = Settings(sizing=SizingSettings(rule=rule, allow_qos_change=any_class, **sizing))
+    options = AllSettings(sizing=SizingSettings(rule=rule, allow_qos_change=any_class, **sizing))
     for each in size_workloads([spec], evidence, options).workloads[0].standalone.containers:
         assert_no_limit_falls(each.current, each.recommended or each.current)
 
@@ -290,6 +291,6 @@ def test_no_live_size_adds_or_lowers_a_limit(seed, cpu, memory, exists, any_clas
     )
     aim = Aim({"cpu": cpu, "memory": memory}, Why(Reason.FOLLOWS_USE), settled=True)
     # The option is the plan's alone.
-    sizes = fit(pod, aim, terms, Settings(sizing=SizingSettings(limits=True, **sizing)), NOW).sizes
+    sizes = fit(pod, aim, terms, AllSettings(sizing=SizingSettings(limits=True, **sizing)), NOW).sizes
     for each in containers:
         assert_no_limit_falls(each, sizes[each.name])

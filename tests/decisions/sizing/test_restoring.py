@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubesnug.decisions.sizing.live.restoring import Shortfall, restorable, to_replace
-from kubesnug.model.resizing import size_of
+from kubesnug.model.sizes import size_of
 from kubesnug.model.units import GIB, MIB, NOTHING, Amount
 from tests.support.sizing import make_container
 

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from kubesnug.decisions.sizing.containers.workloads import size_workloads
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.reasons import Reason
-from kubesnug.model.settings import Settings
 from kubesnug.model.settings.sizing import Rule, SizingSettings
 from kubesnug.model.sizing import Quota
 from kubesnug.model.units import GIB, MIB, Amount
@@ -14,13 +14,13 @@ from tests.support.sizing import make_container, make_evidence, make_history, ma
 
 def plan(specs, histories, settings=None, **options):
     evidence = make_evidence({(spec.workload, "app"): each for spec, each in zip(specs, histories, strict=False)})
-    return size_workloads(specs, evidence, settings or Settings(), **options)
+    return size_workloads(specs, evidence, settings or AllSettings(), **options)
 
 
 def test_a_plan_that_outgrows_the_nodes_is_refused():
     specs = [make_spec(make_container((0.01, 32)), name=f"w{number}", replicas=100) for number in range(20)]
     histories = [make_history(0.002, 20)] * 20
-    floors = Settings(min_requests=Amount(0.025, 250 * MIB))
+    floors = AllSettings(min_requests=Amount(0.025, 250 * MIB))
     assert plan(specs, histories).freed == pytest.approx((14, 0))
     assert plan(specs, histories, floors).freed.memory < -400 * GIB
     refused = plan(specs, histories, floors, unrequested=Amount(100, 100 * GIB))
@@ -32,7 +32,7 @@ def test_a_memory_floor_above_the_limit_takes_the_limit_along():
     sizing = plan(
         [make_spec()],
         [make_history(memory=20)],
-        Settings(min_requests=Amount(0.001, 250 * MIB), sizing=SizingSettings(limits=True)),
+        AllSettings(min_requests=Amount(0.001, 250 * MIB), sizing=SizingSettings(limits=True)),
     )
     new = sizing.workloads[0].standalone.patch["app"]
     assert new.requests["memory"] == new.limits["memory"] == 250 * MIB
@@ -54,7 +54,7 @@ def test_a_rollouts_patch_goes_to_the_deployment_that_holds_its_template():
 
 @pytest.mark.parametrize("rule", Rule)
 def test_containers_without_samples_are_skipped_by_every_rule(rule):
-    specs, settings = [make_spec(name=name) for name in "ab"], Settings(sizing=SizingSettings(rule=rule))
+    specs, settings = [make_spec(name=name) for name in "ab"], AllSettings(sizing=SizingSettings(rule=rule))
     sizing = plan(specs, [make_history(when=False)], settings)
     assert [each.standalone.containers[0].why.reason for each in sizing.workloads] == [Reason.NO_DATA] * 2
     assert plan([], [], settings).workloads == ()

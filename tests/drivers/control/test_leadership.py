@@ -17,8 +17,8 @@ from kubesnug.drivers.control.leadership.election import Election
 from kubesnug.drivers.control.leadership.standby import stand_by
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.drivers.control.state.observer import Observer
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.objects import Pod, Workload
-from kubesnug.model.settings import Settings
 from tests.support.chart import NO_FEATURE
 from tests.support.processes import wait_for
 
@@ -45,7 +45,7 @@ async def test_a_term_ends_even_if_a_task_deep_in_it_swallows_its_cancellation(m
 
 async def test_a_standby_with_every_feature_off_goes_on_standing_by():
     nothing = {field.name: None for field in fields(Context)}
-    context = Context(**nothing | {"settings": msgspec.convert(NO_FEATURE, Settings)})
+    context = Context(**nothing | {"settings": msgspec.convert(NO_FEATURE, AllSettings)})
     standing = asyncio.create_task(stand_by(context, lambda: True))
     done, _ = await asyncio.wait([standing], timeout=0.1)
     standing.cancel()
@@ -92,7 +92,7 @@ async def test_gating_stops_during_a_stall_and_the_stall_is_logged(monkeypatch, 
     monkeypatch.setattr(gatekeeper, "STUCK_AFTER", 0.5)
     monkeypatch.setattr(Mirror, "current", True)
     mirror = Mirror(None)
-    keeper = Gatekeeper(mirror, Observer(None, mirror, Settings(), None), Executor(None, mirror, dry_run=False))
+    keeper = Gatekeeper(mirror, Observer(None, mirror, AllSettings(), None), Executor(None, mirror, dry_run=False))
     running = asyncio.create_task(keeper.run())
     assert await until(lambda: keeper.healthy, 30)
 
@@ -111,5 +111,5 @@ async def test_the_history_of_a_pod_without_an_owner_goes_with_the_pod():
         cluster.usage.workloads.samples[cluster.pods.workload[row]] = 1
     for name in ("gone", "scaled-down"):
         cluster.drop_pod(name)
-    Observer(None, mirror, Settings(), None).tidy()
+    Observer(None, mirror, AllSettings(), None).tidy()
     assert {each.name for _, each in cluster.usage.workloads} == {"there", "scaled-down"}

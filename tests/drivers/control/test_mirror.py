@@ -14,8 +14,7 @@ from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.model.actions import Place, Release
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.recommendations import Size
-from kubesnug.model.resizing import Entry, Record
+from kubesnug.model.sizes import Entry, Record, Size
 from kubesnug.model.units import GIB, Amount
 from tests.support import manifests
 from tests.support.processes import wait_for

@@ -5,7 +5,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from kubesnug.adapters.kube.replicas.held_hpa import HOLD, Hpa, cpu_target, hold_patch
+from kubesnug.adapters.kube.hpa import HOLD
+from kubesnug.adapters.kube.replicas.held_hpa import Hpa, cpu_target, hold_patch
 from kubesnug.adapters.kube.replicas.policy import ReplicaPolicy
 from kubesnug.adapters.store.loads import save_load, saved_load
 from kubesnug.drivers.control.changes import Changes
@@ -13,9 +14,9 @@ from kubesnug.drivers.control.events import Events
 from kubesnug.drivers.control.replicas.holding import obstacle
 from kubesnug.drivers.control.replicas.loads import Loads, Track, pods_of
 from kubesnug.drivers.control.replicas.pilot import Pilot
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.objects import Container, Pod, Workload
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import DAY
 
 NOW = 1_767_600_000.0  # 2026-01-05 08:00 UTC
@@ -40,7 +41,7 @@ def context(tmp_path):
     cluster.usage.record_pods(NOW, np.array(rows), np.array([[0.5, 1], [0.25, 1], [1, 1]]))
     events = Events(sent, dry_run=False)
     return SimpleNamespace(
-        **{"mirror": SimpleNamespace(cluster=cluster), "settings": Settings(), "prometheus": None, "sent": sent},
+        **{"mirror": SimpleNamespace(cluster=cluster), "settings": AllSettings(), "prometheus": None, "sent": sent},
         **{"changes": Changes(sent, events, dry_run=False), "events": events, "state_dir": tmp_path, "cluster_id": "c"},
     )
 

@@ -18,10 +18,9 @@ from kubesnug.adapters.kube.sizes.originals import new_seal
 from kubesnug.drivers.control.metering.journal import Journal
 from kubesnug.drivers.control.metering.sampler import Sampler
 from kubesnug.drivers.control.state.mirror import Mirror
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.billing.periods import Span
-from kubesnug.model.recommendations import Size
-from kubesnug.model.resizing import Entry, Record
-from kubesnug.model.settings import Settings
+from kubesnug.model.sizes import Entry, Record, Size
 from kubesnug.model.units import GIB, MIB, Amount
 from tests.support import manifests, queue_rounds
 from tests.support.sizing_rounds import Sizing, replica_of
@@ -105,8 +104,8 @@ class Town(Sizing):
 
     def __init__(self):
         super().__init__(nodes=3)
-        self.now, self.seal, self.mirror = NOW.timestamp(), self.knowledge.seal, Mirror(None, Settings().colocation)
-        self.around.colocation = Settings().colocation
+        self.now, self.seal, self.mirror = NOW.timestamp(), self.knowledge.seal, Mirror(None, AllSettings().colocation)
+        self.around.colocation = AllSettings().colocation
         self.mirror.cluster, self.mirror.around, self.mirror.pods = self.cluster, self.around, self.sources
         self.mirror.trust(self.seal)
         self.namespace({})

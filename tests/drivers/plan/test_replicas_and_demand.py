@@ -7,7 +7,7 @@ from kubesnug.drivers.plan.replicas import with_replicas
 from kubesnug.drivers.report.plan.as_document import as_json
 from kubesnug.drivers.report.plan.as_page import as_page
 from kubesnug.drivers.report.plan.as_text import as_text
-from kubesnug.model.settings import Settings
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.units import STEPS_PER_DAY
 from tests.support.controller import COMMAND, environment
 from tests.support.plans import EVERYTHING, make_nodes, make_plan, make_reading, make_service
@@ -18,7 +18,7 @@ NODES = make_nodes(6)
 def test_every_output_shows_the_replica_advice_or_why_there_is_none():
     week = {"steps": 8 * STEPS_PER_DAY, "cpu": 0.001}
     services = [make_service("idle", NODES, **week), make_service("agent", NODES, kind="DaemonSet", **week)]
-    plan = with_replicas(plan_sizes(make_reading(NODES, services), EVERYTHING, Settings()))
+    plan = with_replicas(plan_sizes(make_reading(NODES, services), EVERYTHING, AllSettings()))
     advice = {each["workload"]: each for each in json.loads(as_json(plan))["replicas"]}
     count = advice["idle"]["recommended"]["maximum"]
     assert 2 <= count < 6

@@ -16,10 +16,10 @@ from kubesnug.drivers.plan.replicas import with_replicas
 from kubesnug.drivers.report.plan.as_document import as_document
 from kubesnug.drivers.report.plan.as_patches import write_patches
 from kubesnug.drivers.report.plan.as_text import as_text
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.evidence import OomKill
 from kubesnug.model.objects import Workload
 from kubesnug.model.plan import Filter
-from kubesnug.model.settings import Settings
 from kubesnug.model.settings.sizing import Rule, SizingSettings
 from kubesnug.model.sizing import Process
 from kubesnug.model.units import DAY, GIB, MIB, STEPS_PER_DAY
@@ -43,7 +43,9 @@ def plan_of(*things, history=None, **sizing):
     inventory = read(*things)
     specs = [each.spec for each in inventory.workloads]
     histories = {(spec.workload, each.name): history or used() for spec in specs for each in spec.template}
-    return plan_sizes(Reading(inventory, make_evidence(histories)), Filter(), Settings(sizing=SizingSettings(**sizing)))
+    return plan_sizes(
+        Reading(inventory, make_evidence(histories)), Filter(), AllSettings(sizing=SizingSettings(**sizing))
+    )
 
 
 def advice(*things, **options):

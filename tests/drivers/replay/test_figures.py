@@ -6,8 +6,8 @@ import pytest
 
 from kubesnug.drivers.replay.figures import measure
 from kubesnug.drivers.replay.timeline import InvalidScheduleError
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.scenario import Lease, Schedule, Stay
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import CPU, GIB, MEMORY
 from tests.support.scenarios import BOX, three_workloads
 
@@ -118,7 +118,7 @@ def test_each_condition_alone_turns_a_verdict(name, edge, past):
     def passes(value):
         changes = {"cpu_overload_pct": 0, "cpu_unserved_pct": 0, name: value}
         figures = msgspec.structs.replace(measure(*three_workloads()).figures, **changes)
-        return figures.honest_requests if "request" in name else figures.within_budget(Settings())
+        return figures.honest_requests if "request" in name else figures.within_budget(AllSettings())
 
     assert passes(edge)
     assert not passes(past)

@@ -6,7 +6,7 @@ import pytest
 from kubesnug.drivers.replay.figures import measure
 from kubesnug.drivers.replay.generate import generate
 from kubesnug.drivers.replay.simulate import simulate
-from kubesnug.model.settings import Settings
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.units import GIB, MEMORY, MIB, Amount
 
 LARGE = 3
@@ -20,7 +20,7 @@ def test_a_pod_that_first_takes_the_memory_it_declared_does_not_overload_a_crowd
     usage[:, :LARGE], declared[:LARGE, MEMORY] = (0.005, 100 * MIB), 12 * GIB
     steps = np.random.default_rng(seed).choice(np.arange(scenario.first_scored + 24, len(usage)), LARGE, replace=False)
     usage[steps, np.arange(LARGE), MEMORY] = 11 * GIB
-    scenario, settings = replace(scenario, usage=usage, declared=declared), Settings()
+    scenario, settings = replace(scenario, usage=usage, declared=declared), AllSettings()
 
     series = measure(scenario, simulate(scenario, "pooled", settings)).series
 

@@ -4,9 +4,9 @@ import pytest
 from kubesnug.drivers.replay.figures import measure
 from kubesnug.drivers.replay.peers import PEERS
 from kubesnug.drivers.replay.simulate import simulate
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.objects import Shape
 from kubesnug.model.scenario import Scenario
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import GIB, STEPS_PER_DAY, Amount
 
 CATALOG = (
@@ -25,7 +25,7 @@ def replay(policy, usage, declared=None, first_scored=DAY):
     declared = np.nanmax(usage, axis=0) if declared is None else np.array(declared, float)
     names = tuple(f"w{number}" for number in range(len(declared)))
     scenario = Scenario("test", names, declared, usage, 0, first_scored, CATALOG)
-    schedule = simulate(scenario, policy, Settings())
+    schedule = simulate(scenario, policy, AllSettings())
     measure(scenario, schedule)  # refuses overfull nodes and pods without one
     return schedule
 

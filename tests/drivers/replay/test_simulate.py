@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from kubesnug.drivers.replay.figures import measure
 from kubesnug.drivers.replay.policies import POLICIES
 from kubesnug.drivers.replay.simulate import simulate
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.scenario import Scenario
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import GIB, STEPS_PER_DAY
 from tests.support.builders import NOW
 from tests.support.planning import CATALOG
@@ -43,7 +43,7 @@ def test_changing_samples_from_a_time_on_changes_no_decision_up_to_it(policy):
     changed = scenario.usage.copy()
     changed[cut] *= 1.5
     changed[cut + 1 :] = wild_usage(2, 39)
-    ours, theirs = (simulate(each, policy, Settings()) for each in (scenario, replace(scenario, usage=changed)))
+    ours, theirs = (simulate(each, policy, AllSettings()) for each in (scenario, replace(scenario, usage=changed)))
     assert decided_up_to(ours, cut) == decided_up_to(theirs, cut)
     assert ours != theirs
     measure(scenario, ours)
@@ -53,7 +53,7 @@ def test_changing_samples_from_a_time_on_changes_no_decision_up_to_it(policy):
 @given(seed=st.integers(0, 10_000), history=st.sampled_from([0, 3, 100]), risk=st.sampled_from([0.01, 0.25, 5]))
 def test_every_running_workload_has_a_node_on_which_its_requests_fit(seed, history, risk):
     scenario = scenario_of(wild_usage(seed, history + 80), history)
-    schedule = simulate(scenario, "pooled", Settings(cpu_risk=risk))
+    schedule = simulate(scenario, "pooled", AllSettings(cpu_risk=risk))
     figures = measure(scenario, schedule).figures  # raises on a schedule that a kubelet would refuse
     assert figures.cost >= figures.floor
 
@@ -62,6 +62,6 @@ def test_steady_load_leads_to_no_move_no_resize_and_no_node_change():
     rng = np.random.default_rng(3)
     levels = rng.lognormal(-1.5, 1, (40, 2)) * (1, GIB)
     scenario = scenario_of(np.tile(levels, (3 * STEPS_PER_DAY, 1, 1)), 2 * STEPS_PER_DAY)
-    schedule = simulate(scenario, "pooled", Settings())
+    schedule = simulate(scenario, "pooled", AllSettings())
     assert len(schedule.stays) == 40
     assert {(lease.start, lease.end) for lease in schedule.leases} == {(2 * STEPS_PER_DAY, 3 * STEPS_PER_DAY)}

@@ -6,8 +6,8 @@ from kubesnug.drivers.replay.figures import measure
 from kubesnug.drivers.report.charts import MOST_HEAT_COLUMNS, MOST_HEAT_ROWS, Line, Times, load_map, over_time
 from kubesnug.drivers.report.pages import write_page
 from kubesnug.drivers.report.replay.as_page import as_page
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.outcome import Comparison
-from kubesnug.model.settings import Settings
 from tests.support.browser import PHONE, chromium, offline_page, wait_for_charts
 from tests.support.scenarios import BOX, three_workloads
 
@@ -22,7 +22,7 @@ def report(tmp_path_factory):
     scenario, schedule = three_workloads((WORKLOAD, "b", "c"), msgspec.structs.replace(BOX, name=SHAPE), SCENARIO)
     outcome = measure(scenario, schedule)
     path = tmp_path_factory.mktemp("report") / "report.html"
-    write_page(path, as_page(Comparison(scenario, Settings(), {"pooled": outcome, POLICY: outcome})))
+    write_page(path, as_page(Comparison(scenario, AllSettings(), {"pooled": outcome, POLICY: outcome})))
     return path
 
 

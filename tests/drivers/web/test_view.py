@@ -8,10 +8,10 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 from msgspec.structs import replace
 
-from kubesnug.decisions.decide import Planner
 from kubesnug.drivers.billing.statements import Pricing, statement
 from kubesnug.drivers.control.telemetry.logs import JsonLines
 from kubesnug.drivers.control.telemetry.source import saving_of
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.drivers.web import pages
 from kubesnug.drivers.web.address import listening
 from kubesnug.drivers.web.logbook import Logbook
@@ -25,18 +25,18 @@ from kubesnug.model.overview import Bills, Deed, Saving, Viewer
 from kubesnug.model.prices import Price
 from kubesnug.model.queues import Queue, Standing
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import DAY, GIB, HOUR, MINUTE, STEP, Amount
 from tests.support import billing
 from tests.support.builders import NOW, give_history, make_cluster, make_node, make_pod, measure, measure_nodes, steady
 from tests.support.dashboard import PAGES
+from tests.support.planning import Planner
 
 WEB, VAULT = Workload("shop", "Deployment", "web"), Workload("secret", "Deployment", "secret-vault")
 TENANT = Viewer("alice", frozenset({"shop"}), nodes=False)
 
 
 def surveyed(cluster):
-    planner, logbook = Planner(cluster, Settings()), Logbook(Settings())
+    planner, logbook = Planner(cluster, AllSettings()), Logbook(AllSettings())
     planner.observe(NOW)
     for time in (NOW - MINUTE, NOW):
         logbook.note(cluster, time)
@@ -96,7 +96,7 @@ def every_page(overview, viewer, cluster):
 
 
 def test_nodes_have_the_planners_loads_and_lines(cluster):
-    planner = Planner(cluster, Settings())
+    planner = Planner(cluster, AllSettings())
     nodes = surveyed(cluster).nodes
     assert nodes["state"].to_list() == ["over its line", "under its line", "under its line"]
     planner.observe(NOW)
@@ -137,7 +137,7 @@ def test_raised_requests_are_set_against_freed_ones(cluster):
 
 
 def test_overload_is_the_share_of_measured_pod_time(cluster):
-    logbook = Logbook(Settings())
+    logbook = Logbook(AllSettings())
     logbook.note(cluster, NOW)
     logbook.note(cluster, NOW + MINUTE)
     measure(cluster, nodes={"host-busy": (1, GIB)}, at=NOW + 2 * MINUTE)

@@ -9,16 +9,16 @@ from msgspec import NODEFAULT, inspect
 from msgspec.structs import replace
 
 from kubesnug.adapters.config.schema import NOTATIONS, Group, Kind, Number, describe_range, members
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.fields import LARGEST
 from kubesnug.model.scoring import POLICIES, Scoring
-from kubesnug.model.settings import Settings
 
 MARKER = "<!-- The rest is written by: python -m kubesnug.adapters.config.manual docs/settings.md -->"
 _NOUNS = {"": "number", "percent": "percentage", "duration": "duration", "cpu": "cores", "memory": "bytes"}
 
 
 def with_tables(page: str) -> str:
-    sections = [page.partition(MARKER)[0] + MARKER, "## Keys", table(Settings), "## Keys of a scoring policy"]
+    sections = [page.partition(MARKER)[0] + MARKER, "## Keys", table(AllSettings), "## Keys of a scoring policy"]
     sections.append(table(Scoring))
     for name, policy in POLICIES.items():
         if len(policy.__struct_fields__) > len(Scoring.__struct_fields__):

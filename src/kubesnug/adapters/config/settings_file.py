@@ -7,18 +7,18 @@ from msgspec.structs import replace
 
 from kubesnug.adapters.config.convert import choose, convert
 from kubesnug.adapters.config.document import Value, read_document
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.errors import InputError
 from kubesnug.model.scoring import POLICIES, ScoringPolicy
-from kubesnug.model.settings import Settings
 
 
-def read_settings(path: Path) -> Settings:
-    return _with_value(Settings(), [], read_document(path))
+def read_settings(path: Path) -> AllSettings:
+    return _with_value(AllSettings(), [], read_document(path))
 
 
-def salvage_settings(path: Path) -> tuple[Settings, list[str]]:
+def salvage_settings(path: Path) -> tuple[AllSettings, list[str]]:
     """With defaults in place of the values that are wrong, and what is wrong with those."""
-    settings, faults = Settings(), []
+    settings, faults = AllSettings(), []
 
     def take(value: Value, keys: Sequence[str]) -> None:
         nonlocal settings
@@ -35,12 +35,12 @@ def salvage_settings(path: Path) -> tuple[Settings, list[str]]:
     return settings, faults
 
 
-def with_flag(settings: Settings, flag: str, text: str, path: Sequence[str] = ()) -> Settings:
+def with_flag(settings: AllSettings, flag: str, text: str, path: Sequence[str] = ()) -> AllSettings:
     """Set the field at `path`, or the one that a flag such as --cpu-risk is named after, with a file's checks."""
     return _with_value(settings, path or [flag], Value(flag, text))
 
 
-def with_scoring(settings: Settings, scoring: Sequence[ScoringPolicy], source: object) -> Settings:
+def with_scoring(settings: AllSettings, scoring: Sequence[ScoringPolicy], source: object) -> AllSettings:
     try:
         return replace(settings, scoring=tuple(scoring))
     except ValueError as error:
@@ -57,8 +57,8 @@ def read_score(text: str, flag: str, configured: Mapping[str, ScoringPolicy]) ->
     return scored
 
 
-def _with_value(settings: Settings, keys: Sequence[str], value: Value) -> Settings:
+def _with_value(settings: AllSettings, keys: Sequence[str], value: Value) -> AllSettings:
     for key in reversed(keys):
         value = value.holding({key: value})
-    changed: Settings = convert(value, Settings, settings)
+    changed: AllSettings = convert(value, AllSettings, settings)
     return changed

@@ -13,7 +13,7 @@ from yarl import URL
 
 from kubesnug.adapters.kube.access import Access
 from kubesnug.adapters.kube.credentials import Credentials, load_credentials, renew_credentials
-from kubesnug.model.errors import ServiceError
+from kubesnug.model.errors import KubesnugError, ServiceError
 from kubesnug.model.text import one_line
 
 Answer = TypeVar("Answer")
@@ -183,3 +183,12 @@ async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
         *lines, unfinished = (unfinished + chunk).split(b"\n")
         for line in lines:
             yield line
+
+
+def is_gone(error: KubesnugError) -> bool:
+    return isinstance(error, ApiError) and error.status == HTTPStatus.NOT_FOUND
+
+
+def is_refusal(error: ApiError) -> bool:
+    """Asking again would not help."""
+    return error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)

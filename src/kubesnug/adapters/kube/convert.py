@@ -7,14 +7,19 @@ from msgspec.structs import replace
 
 from kubesnug.adapters.kube import schema
 from kubesnug.adapters.kube.constraints import to_constraints
-from kubesnug.adapters.kube.enrolment import has_default_scheduler, is_daemon, is_enrolled, is_mirror
+from kubesnug.adapters.kube.enrolment import (
+    has_default_scheduler,
+    is_daemon,
+    is_enrolled,
+    is_mirror,
+    stated_run_time,
+)
 from kubesnug.adapters.kube.node_record import ANNOTATION, as_amount, current_record
-from kubesnug.adapters.kube.queues.marks import RUN_TIME, read_marks
 from kubesnug.adapters.kube.schema import KubeNode, KubePod, Quantities
 from kubesnug.adapters.kube.surroundings import Surroundings, claim_paths
 from kubesnug.model.notation import parse_quantity
 from kubesnug.model.objects import Container, Node, Pod
-from kubesnug.model.resizing import Record, size_of
+from kubesnug.model.sizes import Record, size_of
 from kubesnug.model.units import RESOURCES, Amount
 
 Sizes = dict[str, float]
@@ -175,8 +180,11 @@ def asks_to_stay(pod: KubePod) -> bool:
 def _run_time(pod: KubePod, around: Surroundings) -> float:
     meta, owner = pod.metadata, pod.metadata.controller
     job = around.jobs.get(f"{meta.namespace}/{owner.name}") if owner and owner.kind == "Job" else None
-    stated = read_marks(meta, job.metadata) if job else read_marks(meta) if RUN_TIME in meta.annotations else None
-    return min(stated.run_time if stated else math.inf, pod.spec.active_deadline_seconds or math.inf)
+    deadline = pod.spec.active_deadline_seconds or math.inf
+    try:
+        return min(deadline, stated_run_time(meta, job.metadata) if job else stated_run_time(meta))
+    except ValueError:
+        return deadline
 
 
 def _pinned(pod: KubePod, around: Surroundings) -> str:

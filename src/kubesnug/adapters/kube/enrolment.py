@@ -1,9 +1,13 @@
 """Which pods kubesnug may touch."""
 
+import math
 from collections.abc import Mapping
 
 from kubesnug.adapters.kube.schema import KubePod, Meta
 from kubesnug.adapters.kube.surroundings import Surroundings
+from kubesnug.model.notation import parse_duration
+
+RUN_TIME = "kubesnug.io/run-time"
 
 ENROLMENT_LABEL = "kubesnug.io/enabled"
 GATE = "kubesnug.io/placement"
@@ -46,3 +50,10 @@ def waits_for_node(pod: Meta, around: Surroundings) -> bool:
         if WAIT_FOR_NODE in meta.annotations:
             return meta.annotations[WAIT_FOR_NODE].strip().lower() == "true"
     return False
+
+
+def stated_run_time(*metas: Meta) -> float:
+    """By the first of these objects with such a label or annotation. Raises ValueError."""
+    marks = (meta.annotations | meta.labels for meta in metas)
+    text = next((each[RUN_TIME].strip() for each in marks if RUN_TIME in each), "") or "0"
+    return parse_duration(text + "s" * text.isdecimal()) or math.inf

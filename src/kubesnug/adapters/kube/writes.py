@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from kubesnug.adapters.kube.client import JSON, STRATEGIC_MERGE, Kube
 from kubesnug.adapters.kube.enrolment import GATE
 from kubesnug.adapters.kube.kinds import pod_path
@@ -71,3 +73,10 @@ def quantity(resource: str, amount: float) -> str:
     if amount % 1:
         return f"{math.floor(round(amount * 1000, 6))}m"
     return f"{int(amount) // MIB}Mi" if resource != "cpu" and amount and not amount % MIB else str(int(amount))
+
+
+class Swept(Struct):
+    released: list[str] = []  # as namespace/name
+    undone: list[str] = []  # placeholders that were removed, and detached pods that were attached again
+    withdrawn: list[str] = []  # requests for nodes, and the nodes whose marks were removed
+    failed: dict[str, str] = {}  # with the cause

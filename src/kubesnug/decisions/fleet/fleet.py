@@ -1,7 +1,7 @@
 """Adds and removes nodes in the snapshot."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from kubesnug.decisions.fleet.market import Market, Purchase
 from kubesnug.decisions.forecast.risk import pod_loads
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.placement.placer import Placer
 from kubesnug.decisions.placement.pooled import largest_first
 from kubesnug.decisions.placement.spot import may_use_spot, next_in_mix
@@ -19,11 +20,12 @@ from kubesnug.model.columns import NOWHERE
 from kubesnug.model.objects import Node, Shape
 from kubesnug.model.prices import is_spot
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.settings.fleet import SpotSettings
+from kubesnug.model.settings.placement import SpotSettings
 
 
 class Fleet:
-    def __init__(self, catalog: Sequence[Shape], spot: SpotSettings) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
+        catalog, spot = snapshot.catalog, snapshot.settings.of(SpotSettings)
         self._spot_shapes = [shape for shape in catalog if spot.enabled and is_spot(shape)]
         self.market = Market([shape for shape in catalog if not (spot.enabled and is_spot(shape))])
         self._market_of = lru_cache(Market)
@@ -64,7 +66,7 @@ class Fleet:
 
     def _next_spot_node(self, placer: Placer, rows: Ints) -> list[Purchase]:
         """One at a time, since each changes the mix and the workloads' shares."""
-        cluster, spot = placer.cluster, placer.settings.fleet.spot
+        cluster, spot = placer.cluster, placer.settings.of(SpotSettings)
         if not self._spot_shapes:
             return []
         market = self._market_of(next_in_mix(cluster, self._spot_shapes, spot))
@@ -123,3 +125,9 @@ def hosts_of(cluster: Cluster, pods: Mask) -> Mask:
     hosts = np.zeros(len(cluster.nodes.live), np.bool_)
     hosts[cluster.pods.node[pods & (cluster.pods.node != NOWHERE)]] = True
     return hosts
+
+
+def named(cluster: Cluster, names: Iterable[str]) -> Mask:
+    named = np.zeros_like(cluster.nodes.live)
+    named[[cluster.nodes.rows[name] for name in names if name in cluster.nodes.rows]] = True
+    return named

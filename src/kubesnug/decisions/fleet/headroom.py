@@ -11,6 +11,7 @@ from kubesnug.decisions.placement.placer import Placer
 from kubesnug.model.actions import AddNode
 from kubesnug.model.fleet import FleetReason
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.fleet import FleetSettings
 from kubesnug.model.units import HOUR
 
 # A spare node is kept down to this share of the packing, and of the worth, at which it was bought.
@@ -24,7 +25,7 @@ class Headroom(NamedTuple):
 
 def headroom(placer: Placer, fleet: Fleet, wait: float) -> Headroom:
     """`wait` is how long a pod waits for a node that is bought for it. Added nodes are booked."""
-    cluster, settings, found = placer.cluster, placer.settings.fleet, Headroom([], [])
+    cluster, settings, found = placer.cluster, placer.settings.of(FleetSettings), Headroom([], [])
     pods, nodes = cluster.pods, cluster.nodes
     if wait <= 0:
         return found

@@ -10,13 +10,13 @@ from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.fleet import FleetReason
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.settings.fleet import OverflowSettings
+from kubesnug.model.settings.placement import OverflowSettings
 from kubesnug.model.units import GIB
 
 
 def overflow(placer: Placer, action: Place | Hold | Release) -> Place | Hold | Release:
     """Book a held pod on a virtual node that its own rules allow, once it has waited. Other actions stay."""
-    cluster, settings = placer.cluster, placer.settings.fleet.overflow
+    cluster, settings = placer.cluster, placer.settings.of(OverflowSettings)
     if not (settings.enabled and isinstance(action, Hold) and action.why.reason == Reason.NO_SAFE_NODE):
         return action
     pod = cluster.pods.rows[action.pod]

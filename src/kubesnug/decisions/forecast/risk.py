@@ -12,8 +12,11 @@ from kubesnug.decisions.forecast.jumps import chance_of_jump, chance_of_memory_j
 from kubesnug.decisions.kernel import kernel, lean_kernel
 from kubesnug.model.arrays import Floats, Ints, Mask
 from kubesnug.model.cluster import Cluster
-from kubesnug.model.outcome import WORST_WORKLOAD_PER_RISK
 from kubesnug.model.units import CPU, GIB, MEMORY
+
+# Unserved CPU and the unluckiest workload's overload are allowed these multiples of the CPU risk.
+UNSERVED_PER_RISK = 0.4
+WORST_WORKLOAD_PER_RISK = 5
 
 # Capacity is counted in cores. Clouds charge about as much for this much memory as for a core.
 BYTES_PER_CORE = 7.5 * GIB

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kubesnug.decisions.forecast.risk import RiskModel, size_of
+from kubesnug.decisions.forecast.risk import UNSERVED_PER_RISK, WORST_WORKLOAD_PER_RISK, RiskModel, size_of
 from kubesnug.model.accounts import Balances
 from kubesnug.model.arrays import Floats, Mask
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE, Nodes
-from kubesnug.model.outcome import UNSERVED_PER_RISK, WORST_WORKLOAD_PER_RISK
 from kubesnug.model.settings import Settings
 from kubesnug.model.units import CPU, DAY, STEP
 from kubesnug.model.usage import Workloads

@@ -13,6 +13,7 @@ from kubesnug.decisions.placement.refusal import Refusal
 from kubesnug.model.actions import Hold, Place, Release
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.reasons import Reason, Why
+from kubesnug.model.settings.placement import OverflowSettings
 
 
 def admit(placer: Placer, pod: int) -> Place | Hold | Release:
@@ -26,7 +27,7 @@ def admit(placer: Placer, pod: int) -> Place | Hold | Release:
         return placer.nominate(pod, node)
     held = hold(placer, pod)
     if not _is_overdue(placer, pod):
-        if cluster.pods.waits_for_node[pod] or may_overflow(cluster, pod, placer.settings.fleet):
+        if cluster.pods.waits_for_node[pod] or may_overflow(cluster, pod, placer.settings.of(OverflowSettings)):
             return make_way_somewhere(placer, pod) or held
         if held.why.reason == Reason.AWAITING_BINDING:
             return held

@@ -12,25 +12,26 @@ from kubesnug.model.cluster import Cluster
 from kubesnug.model.fleet import FleetReason
 from kubesnug.model.objects import Pod
 from kubesnug.model.reasons import Why
-from kubesnug.model.settings.fleet import FleetSettings
+from kubesnug.model.settings import Settings
+from kubesnug.model.settings.placement import OverflowSettings, SpotSettings
 
 VIRTUAL_KEY, VIRTUAL_VALUE = "type", "virtual-kubelet"
 
 
-def capacity_refusals(cluster: Cluster, pod: int, settings: FleetSettings) -> Iterator[Refusal]:
-    item = cluster.pods[pod]
-    if settings.spot.enabled and not tolerates_spot(item):
+def capacity_refusals(cluster: Cluster, pod: int, settings: Settings) -> Iterator[Refusal]:
+    item, spot = cluster.pods[pod], settings.of(SpotSettings)
+    if spot.enabled and not tolerates_spot(item):
         yield Refusal(spot_nodes(cluster), lambda _: Why(FleetReason.SPOT_NOT_TOLERATED))
     # The placeholder of a move stands for a pod that was counted when the move was chosen.
-    elif settings.spot.enabled and item.managed and spot_places_left(cluster, pod, settings.spot) < 1:
-        yield Refusal(spot_nodes(cluster), lambda _: Why(FleetReason.SPOT_SHARE, "", {"most": settings.spot.share}))
-    if settings.overflow.enabled and not selects_virtual(item):
+    elif spot.enabled and item.managed and spot_places_left(cluster, pod, spot) < 1:
+        yield Refusal(spot_nodes(cluster), lambda _: Why(FleetReason.SPOT_SHARE, "", {"most": spot.share}))
+    if settings.of(OverflowSettings).enabled and not selects_virtual(item):
         yield Refusal(virtual_nodes(cluster), lambda _: Why(FleetReason.OVERFLOW_ONLY))
 
 
-def may_overflow(cluster: Cluster, pod: int, settings: FleetSettings) -> bool:
+def may_overflow(cluster: Cluster, pod: int, settings: OverflowSettings) -> bool:
     """Whether the pod has a virtual node to go to, once it has waited for a real one."""
-    return settings.overflow.enabled and bool(passing(virtual_nodes(cluster), required.refusals(cluster, pod)).any())
+    return settings.enabled and bool(passing(virtual_nodes(cluster), required.refusals(cluster, pod)).any())
 
 
 def virtual_nodes(cluster: Cluster) -> Mask:

@@ -9,6 +9,7 @@ from kubesnug.decisions.placement.refusal import Refusal
 from kubesnug.model.arrays import Floats, Mask
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.colocation import ColocationSettings
 from kubesnug.model.units import CPU, MEMORY
 
 
@@ -17,7 +18,7 @@ class GuestFit:
         cluster = room.cluster
         self._room, self._requests = room, cluster.pods.requests[pod]
         self._wanted = guests_of(cluster, np.array([pod]), settings, now).wanted[0]
-        self._hours = int(hours_of(np.array([cluster.pods[pod].run_time]), settings.colocation)[0])
+        self._hours = int(hours_of(np.array([cluster.pods[pod].run_time]), settings.of(ColocationSettings))[0])
         self._deserted = ~room.wanted_by_online & ~cluster.pods.may_buy[pod]
         others = guests_of(cluster, cluster.placed_guests(), settings, now)
         self._free = vacancies(room, others, among & ~self._deserted, self._wanted)

@@ -51,7 +51,7 @@ class OverLine:
         cluster, pod, line = self._cluster, self._pod, self._line
         requests, room = cluster.pods.requests[pod], unrequested(cluster)
         fitting = self._schedulable & fits(requests, room)
-        bought_for = passing(self._schedulable, capacity_refusals(cluster, pod, self._placer.settings.fleet))
+        bought_for = passing(self._schedulable, capacity_refusals(cluster, pod, self._placer.settings))
         holding = bought_for & line.holds(pod) & (line.has_requested_room(pod) | self._could_preempt())
         if (fitting & holding).any() and self._awaits_first_reading():
             holding &= ~line.could_overfill(pod)

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from kubesnug.decisions.colocation.room import Room
-from kubesnug.decisions.forecast.risk import RiskModel, load_and_line, node_loads, pod_loads
+from kubesnug.decisions.forecast.risk import load_and_line, node_loads, pod_loads
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.placement import pooled, spreading
 from kubesnug.decisions.placement.capacity_types import capacity_refusals
 from kubesnug.decisions.placement.constraints import preferred, required
@@ -15,11 +16,10 @@ from kubesnug.decisions.placement.refusal import Refusal, passing
 from kubesnug.decisions.placement.scoring import policies
 from kubesnug.model.actions import Place, Verdict
 from kubesnug.model.arrays import Floats, Mask
-from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.scoring import Pooled
-from kubesnug.model.settings import Settings
+from kubesnug.model.settings.colocation import ColocationSettings
 from kubesnug.model.units import CPU, MEMORY, RESOURCES, Amount
 
 
@@ -29,16 +29,15 @@ class Placer:
     An online pod is judged as though guests held no CPU, memory or slots; `making_way` deals with those.
     """
 
-    def __init__(self, cluster: Cluster, settings: Settings, model: RiskModel, now: float) -> None:
-        self.cluster = cluster
-        self.settings = settings
-        self.model = model
-        self.now = now
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        snapshot.forecast_new_pods(now)
+        self.snapshot, self.now = snapshot, now
+        self.cluster, self.settings, self.model = snapshot.cluster, snapshot.settings, snapshot.model
 
     @cached_property
     def room(self) -> Room:
         """What is left to guests."""
-        return Room(self.cluster, self.model, self.settings.colocation)
+        return Room(self.cluster, self.model, self.settings.of(ColocationSettings))
 
     def choose(self, pod: int, among: Mask | None = None, *, starting: bool = False) -> int:
         """The best safe node, or NOWHERE. A pod that is `starting` now keeps away from others that are."""
@@ -97,7 +96,15 @@ class Placer:
         return [*self._rules(pod), *fit, line]
 
     def explain(self, pod: int) -> list[Verdict]:
-        """Every node's verdict, the best first."""
+        """Every node's verdict on this pod, as though it were waiting; the best node first."""
+        host = self.cluster.pods.node[pod]
+        self.cluster.unassign(pod)
+        verdicts = self._verdicts(pod)
+        if host != NOWHERE:
+            self.cluster.assign(pod, host)
+        return verdicts
+
+    def _verdicts(self, pod: int) -> list[Verdict]:
         nodes, refusals = self.cluster.nodes, self.refusals(pod)
         safe = passing(nodes.live, refusals)
         costs = self._costs(pod, safe) + spreading.start_up_shortfall(self.cluster, pod, self.now)
@@ -134,7 +141,7 @@ class Placer:
 
     def _constraints(self, pod: int) -> Iterator[Refusal]:
         yield from required.refusals(self.cluster, pod)
-        yield from capacity_refusals(self.cluster, pod, self.settings.fleet)
+        yield from capacity_refusals(self.cluster, pod, self.settings)
 
     def _rules(self, pod: int) -> Iterator[Refusal]:
         yield from self._constraints(pod)

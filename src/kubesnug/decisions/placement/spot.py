@@ -11,7 +11,7 @@ from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.objects import Pod, Shape
 from kubesnug.model.prices import SPOT_LABELS, is_spot
-from kubesnug.model.settings.fleet import SpotSettings
+from kubesnug.model.settings.placement import SpotSettings
 
 SPOT_LABEL = "kubesnug.io/spot"
 

@@ -1,1 +1,1 @@
-"""What a live cluster needs next, worked out on a fork of the planner."""
+"""What a live cluster needs next, worked out on a fork of the snapshot."""

@@ -6,23 +6,29 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from kubesnug.decisions.decide import Planner
-from kubesnug.decisions.fleet.fleet import hosts_of
+from kubesnug.decisions.fleet.fleet import Fleet, hosts_of, named
 from kubesnug.decisions.fleet.overflow import overflowed
 from kubesnug.decisions.forecast.risk import node_loads, pod_loads, strains
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.placement.capacity_types import virtual_nodes
-from kubesnug.decisions.proposals.situation import Batch, Proposal, Situation
+from kubesnug.decisions.placement.placer import Placer
+from kubesnug.decisions.proposals.situation import Proposal, Situation
+from kubesnug.decisions.rebalance.consolidation import consolidate
 from kubesnug.decisions.rebalance.defragmentation import defragment
 from kubesnug.decisions.rebalance.evacuation import evacuate
 from kubesnug.decisions.rebalance.pressure import Pressure
+from kubesnug.decisions.rebalance.relief import relieve
 from kubesnug.decisions.rebalance.use import Departure, follow_readings, has_settled, has_short_history, present_use
-from kubesnug.model.actions import Action, AddNode, Move, Place
+from kubesnug.model.actions import Action, AddNode, Batch, Move, Place
 from kubesnug.model.arrays import Floats, Mask
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE, Pods
 from kubesnug.model.fleet import FleetReason
 from kubesnug.model.prices import NO_CATALOG
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.fleet import FleetSettings
+from kubesnug.model.settings.moves import MoveSettings
+from kubesnug.model.settings.placement import OverflowSettings
 from kubesnug.model.units import MEMORY
 
 # Running out of memory kills, so it is watched for only this share of `sustained`.
@@ -30,12 +36,13 @@ MEMORY_PATIENCE = 1 / 3
 
 
 class Look:
-    def __init__(self, fork: Planner, situation: Situation, departures: list[Departure]) -> None:
+    def __init__(self, fork: Snapshot, situation: Situation, departures: list[Departure]) -> None:
         self.cluster, self.situation, self._fork = fork.cluster, situation, fork
-        self._placer = placer = fork.placer(situation.now)
+        self._placer = placer = Placer(fork, situation.now)
         pods, nodes = self.cluster.pods, self.cluster.nodes
-        self._use = use = present_use(placer, situation.counts, departures)
-        follow_readings(placer, use, use.leaving | use.known & has_settled(placer) & has_short_history(placer))
+        settle = placer.settings.of(MoveSettings).settle
+        self._use = use = present_use(placer, situation.counts, settle, departures)
+        follow_readings(placer, use, use.leaving | use.known & has_settled(placer, settle) & has_short_history(placer))
         hot = self._strains() > 1
         follow_readings(placer, use, hot[pods.node])
         self._pressure = Pressure(placer, use)
@@ -75,7 +82,7 @@ class Look:
         doomed = named(self.cluster, self.situation.interrupted)[pods.node]
         for reason, among in (
             (FleetReason.INTERRUPTED, doomed),
-            (FleetReason.BACK_FROM_OVERFLOW, overflowed(self.cluster, self._placer.settings.fleet.overflow)),
+            (FleetReason.BACK_FROM_OVERFLOW, overflowed(self.cluster, self._placer.settings.of(OverflowSettings))),
         ):
             if (among & self._free).any():
                 self.proposal.skipped |= self._permit(self.cluster, among)
@@ -93,7 +100,7 @@ class Look:
             pressed = np.flatnonzero(left & self.pressed).tolist()
             moves = [move for node in pressed for move in self._pressure.relieve(node)]
             self._keep_to(left, moves)
-            moves += [move for move in _moves(self._fork.relieve(self.situation.now)) if self._pressure.bears([move])]
+            moves += [move for move in _moves(relieve(self._placer, Fleet(self._fork))) if self._pressure.bears([move])]
             self._keep_to(left, moves)
             self.proposal.batches += [Batch([move]) for move in moves]
         self.proposal.stuck += [
@@ -103,16 +110,20 @@ class Look:
     def make_room(self) -> None:
         pods, now = self.cluster.pods, self.situation.now
         rows = [pods.rows[uid] for uid in self.situation.waiting]
-        self._with_skips(self._fork, self._free, lambda fork: defragment(fork.placer(now), rows))
+        self._with_skips(self._fork, self._free, lambda fork: defragment(Placer(fork, now), rows))
         # Once the pods that came before it have settled, one move may do.
-        patient = {pods[row].workload for row in rows if now - pods[row].created >= self._placer.settings.moves.settle}
+        patient = {
+            pods[row].workload
+            for row in rows
+            if now - pods[row].created >= self._placer.settings.of(MoveSettings).settle
+        }
         self.proposal.batches = [
             each for each in self.proposal.batches if len(each.moves) == 1 or each.room_for in patient
         ]
 
-    def repack(self, fork: Planner) -> None:
+    def repack(self, fork: Snapshot) -> None:
         """Savings are not urgent, so they rest on the whole forecast, with probation."""
-        pods, nodes, settings = fork.cluster.pods, fork.cluster.nodes, self._placer.settings.moves
+        pods, nodes, settings = fork.cluster.pods, fork.cluster.nodes, self._placer.settings.of(MoveSettings)
         for row, node in nodes:
             nodes.price[row] = self.situation.prices.get(node.name, node.price) or NO_CATALOG.price_of(node, {}).hourly
         nodes.pressure[:] = self._closed | ~hosts_of(fork.cluster, ~pods.daemon)
@@ -123,9 +134,10 @@ class Look:
         if not fork.cluster.scales_down:
             worth = self._one_to_try(fork.cluster, worth)
         added: list[AddNode] = []
+        fleet = Fleet(fork)
 
-        def consolidate(fork: Planner) -> list[Action]:
-            actions = fork.consolidate(self.situation.now)
+        def cheaper(fork: Snapshot) -> list[Action]:
+            actions = consolidate(Placer(fork, self.situation.now), fleet)
             added.extend(action for action in actions if isinstance(action, AddNode))
             moves = _moves(actions)
             receivers = named(fork.cluster, (move.node for move in moves))
@@ -133,14 +145,16 @@ class Look:
                 return []
             return [move for move in moves if move.why.numbers.get("hourly_saving", math.inf) >= settings.least_saving]
 
-        self._with_skips(fork, worth[pods.node], consolidate, empties=True)
+        self._with_skips(fork, worth[pods.node], cheaper, empties=True)
         destinations = {move.node for batch in self.proposal.batches for move in batch.moves}
         self.proposal.nodes = [each for each in added if each.node in destinations]
 
     def _one_to_try(self, cluster: Cluster, worth: Mask) -> Mask:
         """While nothing is known to remove nodes, one is emptied to find out, with no memory overcommitted for it."""
         pods, nodes = cluster.pods, cluster.nodes
-        old = self.situation.now - nodes.created > self._placer.settings.fleet.removal  # a new one may await a swap
+        old = (
+            self.situation.now - nodes.created > self._placer.settings.of(FleetSettings).removal
+        )  # a new one may await a swap
         if (old & self.cluster.nodes.open & ~hosts_of(cluster, ~pods.daemon)).any():
             return np.zeros_like(worth)
         self._permit(cluster, worth[pods.node])
@@ -149,7 +163,7 @@ class Look:
         return named(cluster, [nodes[free[nodes.declared[free, MEMORY].argmin()]].name]) if len(free) else worth
 
     def _with_skips(
-        self, fork: Planner, among: Mask, decide: Callable[[Planner], list[Action]], *, empties: bool = False
+        self, fork: Snapshot, among: Mask, decide: Callable[[Snapshot], list[Action]], *, empties: bool = False
     ) -> None:
         """Decide, and where nothing comes of it, name the pods that stood in the way."""
         obstacles = self._permit(fork.cluster, among)
@@ -187,12 +201,6 @@ class Look:
 
     def _strains(self) -> Floats:
         return strains(self._placer.model, node_loads(self.cluster), pod_loads(self.cluster))
-
-
-def named(cluster: Cluster, names: Iterable[str]) -> Mask:
-    named = np.zeros_like(cluster.nodes.live)
-    named[[cluster.nodes.rows[name] for name in names if name in cluster.nodes.rows]] = True
-    return named
 
 
 def _moves(actions: Iterable[Action]) -> list[Move]:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.decisions.decide import Planner
-from kubesnug.decisions.fleet.fleet import drop_with_daemons, hosts_of, put_with_daemons
+from kubesnug.decisions.fleet.fleet import Fleet, drop_with_daemons, hosts_of, put_with_daemons
 from kubesnug.decisions.fleet.headroom import headroom
 from kubesnug.decisions.fleet.overflow import overflow_prices, overflowed
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.placement.capacity_types import virtual_nodes
 from kubesnug.decisions.placement.constraints.taints import hard
+from kubesnug.decisions.placement.placer import Placer
 from kubesnug.decisions.proposals.over_line import lift_pods_over_line
 from kubesnug.decisions.rebalance.use import by_node
 from kubesnug.model.actions import AddNode
@@ -22,6 +23,8 @@ from kubesnug.model.fleet import FleetReason
 from kubesnug.model.objects import Node, Shape, Workload
 from kubesnug.model.prices import TYPE_LABELS, is_spot
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.fleet import FleetSettings
+from kubesnug.model.settings.placement import OverflowSettings
 
 MOST_EXPECTED = 1000  # replicas of one workload
 # A node is busy from this share of its allocatable, and stays so down to a share of that.
@@ -41,14 +44,18 @@ class Needs(NamedTuple):
     kept: set[str]  # the nodes, real or coming, that are empty now and have a use
 
 
-def needs(fork: Planner, demand: Demand) -> Needs:
+def needs(fork: Snapshot, demand: Demand) -> Needs:
     """It changes the fork at will."""
-    cluster, now = fork.cluster, demand.now
+    cluster, fleet, now = fork.cluster, Fleet(fork), demand.now
     pods, nodes, real = cluster.pods, cluster.nodes, np.flatnonzero(cluster.nodes.live)
     for name, shape in demand.coming.items():
         put_with_daemons(cluster, name, shape, now)
     empty = [nodes[row].name for row in _idle(cluster)]
-    added = [*_for_present_pods(fork, demand, real), *_for_over_line(fork, now), *_for_forecast(fork, demand)]
+    added = [
+        *_for_present_pods(fork, fleet, demand, real),
+        *_for_over_line(fork, fleet, now),
+        *_for_forecast(fork, fleet, demand),
+    ]
     hosts = hosts_of(cluster, ~pods.daemon)
     idle = [name for name in empty if not hosts[nodes.rows[name]]]
     found = Needs([], set(empty) - set(idle))
@@ -59,21 +66,21 @@ def needs(fork: Planner, demand: Demand) -> Needs:
             found.kept.add(twin)
         else:
             found.added.append(each)
-    placer = fork.placer(now)
-    spare = headroom(placer, fork.fleet, placer.settings.fleet.arrival)
+    placer = Placer(fork, now)
+    spare = headroom(placer, fleet, placer.settings.of(FleetSettings).arrival)
     return Needs(found.added + spare.added, found.kept.union(spare.kept))
 
 
-def _for_present_pods(fork: Planner, demand: Demand, real: Ints) -> Iterator[AddNode]:
+def _for_present_pods(fork: Snapshot, fleet: Fleet, demand: Demand, real: Ints) -> Iterator[AddNode]:
     """The homeless have been refused by the real nodes already. Those that overflowed get a node if it is cheaper."""
-    cluster, placer = fork.cluster, fork.placer(demand.now)
-    homeless, overflow = _rows(cluster, demand.homeless), placer.settings.fleet.overflow
+    cluster, placer = fork.cluster, Placer(fork, demand.now)
+    homeless, overflow = _rows(cluster, demand.homeless), placer.settings.of(OverflowSettings)
     away = overflowed(cluster, overflow)[homeless]
     for row in homeless:
         cluster.unassign(row)
-    yield from fork.fleet.house(placer, _rows(cluster, demand.waiting), closed=real[:0])
-    yield from fork.fleet.house(placer, homeless[~away], closed=real)
-    for each in fork.fleet.house(placer, homeless[away], closed=real):
+    yield from fleet.house(placer, _rows(cluster, demand.waiting), closed=real[:0])
+    yield from fleet.house(placer, homeless[~away], closed=real)
+    for each in fleet.house(placer, homeless[away], closed=real):
         requests = cluster.pods.requests[cluster.pods_on(cluster.nodes.rows[each.node])]
         if overflow_prices(requests, overflow).sum() > each.shape.price:
             yield each
@@ -81,15 +88,15 @@ def _for_present_pods(fork: Planner, demand: Demand, real: Ints) -> Iterator[Add
             drop_with_daemons(cluster, each.node)
 
 
-def _for_over_line(fork: Planner, now: float) -> Iterator[AddNode]:
-    placer = fork.placer(now)
+def _for_over_line(fork: Snapshot, fleet: Fleet, now: float) -> Iterator[AddNode]:
+    placer = Placer(fork, now)
     leaving = lift_pods_over_line(placer)
-    yield from fork.fleet.house(placer, leaving, closed=leaving[:0])
+    yield from fleet.house(placer, leaving, closed=leaving[:0])
 
 
-def _for_forecast(fork: Planner, demand: Demand) -> Iterator[AddNode]:
+def _for_forecast(fork: Snapshot, fleet: Fleet, demand: Demand) -> Iterator[AddNode]:
     expected = _expect(fork.cluster, demand)
-    for each in fork.fleet.house(fork.placer(demand.now), expected, closed=expected[:0]):
+    for each in fleet.house(Placer(fork, demand.now), expected, closed=expected[:0]):
         yield replace(each, why=Why(FleetReason.FORECAST, each.why.detail, each.why.numbers))
 
 

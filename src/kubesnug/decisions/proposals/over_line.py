@@ -5,10 +5,12 @@ import numpy as np
 from kubesnug.decisions.fleet.fleet import hosts_of
 from kubesnug.decisions.forecast.risk import node_loads, pod_loads, risk_now, size_of
 from kubesnug.decisions.placement.placer import Placer
+from kubesnug.decisions.placement.spreading import START_UP
 from kubesnug.decisions.rebalance.use import follow_readings, has_settled, present_use
 from kubesnug.model.arrays import Ints, Mask
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.counts import Counts
+from kubesnug.model.settings.fleet import FleetSettings
 from kubesnug.model.units import CPU
 
 # Replicas of these kinds share one load, whereas each of a Job's pods brings its own.
@@ -18,7 +20,7 @@ SERVICES = ("Deployment", "StatefulSet", "Rollout")
 def lift_pods_over_line(placer: Placer) -> Ints:
     """Unassign the latest of them until their nodes are under the line. After a while, relief speaks for them."""
     cluster, pods, nodes = placer.cluster, placer.cluster.pods, placer.cluster.nodes
-    recent = (pods.node != NOWHERE) & (placer.now - pods.over_line_at < placer.settings.fleet.longest_wait)
+    recent = (pods.node != NOWHERE) & (placer.now - pods.over_line_at < placer.settings.of(FleetSettings).longest_wait)
     lifted, rows = [], np.flatnonzero(recent)
     if len(rows):
         _drop_assumptions(placer, hosts_of(cluster, recent)[pods.node] & (pods.node != NOWHERE) & ~pods.guest)
@@ -33,8 +35,8 @@ def lift_pods_over_line(placer: Placer) -> Ints:
 def _drop_assumptions(placer: Placer, among: Mask) -> None:
     """Settled pods count as their readings, and others on probation as no more than they declare."""
     cluster, pods, history = placer.cluster, placer.cluster.pods, placer.cluster.usage.workloads
-    use = present_use(placer, Counts())
-    settled = use.known & has_settled(placer)
+    use = present_use(placer, Counts(), START_UP)
+    settled = use.known & has_settled(placer, START_UP)
     follow_readings(placer, use, among & settled)
     placed = pods.node != NOWHERE
     replicas, measured = (

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from kubesnug.decisions.decide import Planner
-from kubesnug.decisions.proposals.look import Look, named
+from kubesnug.decisions.fleet.fleet import named
+from kubesnug.decisions.forecast.snapshot import Snapshot
+from kubesnug.decisions.proposals.look import Look
 from kubesnug.decisions.proposals.situation import Proposal, Situation
 from kubesnug.decisions.rebalance.use import Departure
 from kubesnug.model.arrays import Mask
@@ -24,7 +25,7 @@ class Rebalancer:
         self._overloaded_since: dict[str, float] = {}
         self._departures: dict[str, tuple[Departure, float]] = {}  # with the last time at which it was under way
 
-    def propose(self, fork: Planner, situation: Situation) -> Proposal:
+    def propose(self, fork: Snapshot, situation: Situation) -> Proposal:
         """It changes the fork at will."""
         settings, now = self._settings, situation.now
         self._forget(fork.cluster, situation)
@@ -67,7 +68,7 @@ class Rebalancer:
         return sustained
 
 
-def _would_leave(fork: Planner, situation: Situation, departures: list[Departure], stuck: list[str]) -> list[str]:
+def _would_leave(fork: Snapshot, situation: Situation, departures: list[Departure], stuck: list[str]) -> list[str]:
     """The pods that relief would take off these nodes, given a new node of every shape."""
     for number, shape in enumerate(situation.catalog):
         fork.cluster.put_node(Node.of_shape(f"offered/{number}", shape, situation.now))

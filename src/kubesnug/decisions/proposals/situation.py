@@ -5,19 +5,11 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from kubesnug.model.actions import AddNode, Move
+from kubesnug.model.actions import AddNode, Batch
 from kubesnug.model.counts import Counts
-from kubesnug.model.objects import Shape, Workload
+from kubesnug.model.objects import Shape
 from kubesnug.model.reasons import Why
 from kubesnug.model.units import Amount
-
-
-class Batch(NamedTuple):
-    """Moves off one node. When one fails, those that have not begun are dropped."""
-
-    moves: Sequence[Move]
-    empties: bool = False
-    room_for: Workload | None = None  # a waiting pod of this gets their room
 
 
 class Leeway(Protocol):

@@ -33,9 +33,9 @@ class Offer(NamedTuple):
     gain: float  # over the horizon, less the moves and the added risk
 
 
-def consolidate(placer: Placer, fleet: Fleet, price_of_move: float, hours_to_rise: float | None) -> list[Action]:
-    cluster = placer.cluster
-    if hours_to_rise is not None:
+def consolidate(placer: Placer, fleet: Fleet) -> list[Action]:
+    cluster, price_of_move = placer.cluster, placer.snapshot.steering.price_of_move(placer.cluster.nodes)
+    if (hours_to_rise := placer.snapshot.hours_until_load_rises()) is not None:
         # A saving that ends sooner has less time in which to pay for its moves.
         price_of_move /= 1 + TRUST_IN_OUTLOOK * (hours_to_rise / HORIZON - 1)
     actions: list[Action] = []

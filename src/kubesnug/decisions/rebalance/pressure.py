@@ -11,9 +11,10 @@ from kubesnug.decisions.rebalance.use import FORECAST, Use, by_node
 from kubesnug.model.actions import Move
 from kubesnug.model.arrays import Floats, Ints, Mask
 from kubesnug.model.columns import NOWHERE, Nodes
+from kubesnug.model.counts import Scarce
 from kubesnug.model.objects import Node
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.settings.moves import BUILT_IN_RULES, PressureRule, Scarce, WorkloadClass
+from kubesnug.model.settings.moves import BUILT_IN_RULES, MoveSettings, PressureRule, WorkloadClass
 from kubesnug.model.units import MEMORY
 
 ONLINE, OFFLINE = 0, 1
@@ -55,7 +56,7 @@ class Pressure:
 
     def __init__(self, placer: Placer, use: Use) -> None:
         self._placer, self._pods, self._nodes = placer, placer.cluster.pods, placer.cluster.nodes
-        self._limits = limits_of(self._nodes, placer.settings.moves.pressure)
+        self._limits = limits_of(self._nodes, placer.settings.of(MoveSettings).pressure)
         self._capacity, self._present, self._coming = use.capacity, use.pods.copy(), use.pods.copy()
         # No node can be more than full. Beyond that, a growing pod would seem to fit nowhere.
         grown = by_node(placer.cluster, use.growth[:, None])[:, 0]

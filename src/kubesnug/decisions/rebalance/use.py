@@ -18,8 +18,7 @@ from kubesnug.decisions.placement.placer import Placer
 from kubesnug.model.arrays import Floats, Ints, Mask
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE, Pods
-from kubesnug.model.counts import Counts
-from kubesnug.model.settings.moves import Scarce
+from kubesnug.model.counts import Counts, Scarce
 from kubesnug.model.units import MEMORY
 
 # The columns that the forecast has too: CPU and memory.
@@ -49,7 +48,7 @@ class Use(NamedTuple):
     leaving: Mask
 
 
-def present_use(placer: Placer, counts: Counts, departures: Iterable[Departure] = ()) -> Use:
+def present_use(placer: Placer, counts: Counts, settle: float, departures: Iterable[Departure] = ()) -> Use:
     cluster, pods, nodes = placer.cluster, placer.cluster.pods, placer.cluster.nodes
     of_pods, of_nodes, capacity = _readings(placer, counts)
     measured = ~np.isnan(of_pods[:, MEMORY])
@@ -65,7 +64,7 @@ def present_use(placer: Placer, counts: Counts, departures: Iterable[Departure] 
             before[node] = np.fmin(before[node], each.unattributed)
     rest -= np.fmin(np.fmax(rest - before, 0), gone)
     # Pods without readings of their own share what is left of their node's, up to their requests.
-    sharing = ~measured & has_settled(placer) & ~np.isnan(rest[pods.node, MEMORY])
+    sharing = ~measured & has_settled(placer, settle) & ~np.isnan(rest[pods.node, MEMORY])
     asked = pods.requests * sharing[:, None]
     share = np.nan_to_num(rest[:, FORECAST] / (by_node(cluster, asked) + 1e-9)).clip(max=1)
     shares = asked * share[pods.node]
@@ -77,11 +76,11 @@ def present_use(placer: Placer, counts: Counts, departures: Iterable[Departure] 
     return Use(of_pods, of_nodes, left, rest, capacity, growth, measured | sharing, leaving)
 
 
-def has_settled(placer: Placer) -> Mask:
+def has_settled(placer: Placer, settle: float) -> Mask:
     """The pods that have run for long enough to show what they use."""
     pods = placer.cluster.pods
     bound = pods.derived("is bound", lambda pod: pod.started is not None, np.bool_) & (pods.node != NOWHERE)
-    return np.asarray(bound & (placer.now - pods.placed_at >= placer.settings.moves.settle))
+    return np.asarray(bound & (placer.now - pods.placed_at >= settle))
 
 
 def has_short_history(placer: Placer) -> Mask:

@@ -28,6 +28,7 @@ from kubesnug.model.replicas import (
     replicas_for,
 )
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.replicas import ReplicaSettings
 from kubesnug.model.sizing import HpaTarget, WorkloadSpec
 from kubesnug.model.units import DAY, HOUR, MINUTE, STEP, Amount
 
@@ -56,10 +57,10 @@ def advise_replicas(
 
     load, ran = total_cpu(evidence.start, histories), np.fmax.reduce([each.replicas for each in histories])
     least = min(2, max(int(np.nanmin(ran)), 1))  # a pair stays a pair, and nothing goes to zero
-    peak = float(np.nanquantile(load.values, 1 - settings.replicas.risk / 100))
+    peak = float(np.nanquantile(load.values, 1 - settings.of(ReplicaSettings).risk / 100))
     count = max(least, min(replicas_for(peak, capacity), int(np.nanmax(ran))))
     base = Scaling(
-        minimum=least, maximum=count, target=capacity, capacity=capacity, startup=settings.replicas.startup,
+        minimum=least, maximum=count, target=capacity, capacity=capacity, startup=settings.of(ReplicaSettings).startup,
         schedule=Schedule(zone=zone), predict=False,
     )  # fmt: skip
     counts = np.full(len(load.values), count)
@@ -67,7 +68,7 @@ def advise_replicas(
     why = Why(ReplicaReason.FIXED_IS_ENOUGH, "scaling would save too little, or be overloaded too often")
     # An HPA that is there stays: it also guards against more load than the history shows.
     if count > least or trigger:
-        scaled, figures, safe = _best_scaling(load, base, trigger, settings.replicas.risk / 100)
+        scaled, figures, safe = _best_scaling(load, base, trigger, settings.of(ReplicaSettings).risk / 100)
         if trigger or (safe and figures.replica_hours < (1 - LEAST_SAVING) * replayed.replica_hours):
             hours = {"replica_hours": round(figures.replica_hours), "when_fixed": round(replayed.replica_hours)}
             scaling, replayed, why = scaled, figures, Why(ReplicaReason.SCALING_PAYS, numbers=hours)

@@ -6,13 +6,13 @@ import numpy as np
 
 from kubesnug.decisions.forecast.futures import RECENT
 from kubesnug.decisions.forecast.risk import NodeLoads, PodLoads, RiskModel, load_and_line, node_loads, pod_loads
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.kernel import kernel, lean_kernel
 from kubesnug.model.actions import Resize
 from kubesnug.model.arrays import Floats, Ints, Mask
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import HOUR, MIB, Amount
 
 # Typical use is the recent mean plus this many deviations, but no more than the peak of the last few steps.
@@ -39,13 +39,15 @@ class Sizes(NamedTuple):
     patience: float = 1.0  # stretches the waits between resizes while their budget is short
 
 
-def sizes(cluster: Cluster, settings: Settings, model: RiskModel, largest_room: Floats, patience: float) -> Sizes:
-    pods = cluster.pods
+def sizes(snapshot: Snapshot, now: float) -> Sizes:
+    """What every pod should request."""
+    snapshot.forecast_new_pods(now)
+    cluster, pods = snapshot.cluster, snapshot.cluster.pods
     loads = node_loads(cluster), pod_loads(cluster)
-    typical, wanted = _wanted(model, *loads, pods.node, pods.live & ~pods.guest)
-    wanted = np.ceil(np.maximum(wanted, settings.min_requests) / GRAIN) * GRAIN
-    most = np.minimum(pods.limits, largest_room)
-    return Sizes(np.minimum(typical, most), np.minimum(wanted, most), patience)
+    typical, wanted = _wanted(snapshot.model, *loads, pods.node, pods.live & ~pods.guest)
+    wanted = np.ceil(np.maximum(wanted, snapshot.settings.min_requests) / GRAIN) * GRAIN
+    most = np.minimum(pods.limits, snapshot.largest_room())
+    return Sizes(np.minimum(typical, most), np.minimum(wanted, most), snapshot.steering.resizes.price)
 
 
 def resize(cluster: Cluster, sizes: Sizes, now: float) -> list[Resize]:

@@ -1,7 +1,7 @@
 """What each feature of the live controller is given."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kubesnug.adapters.kube.client import Kube
@@ -9,6 +9,7 @@ from kubesnug.adapters.kube.sizes.originals import Seal, ensure_seal, new_seal
 from kubesnug.adapters.metrics.endpoint import Endpoint
 from kubesnug.drivers.control.changes import Changes
 from kubesnug.drivers.control.events import Events
+from kubesnug.drivers.control.fleet.board import Board
 from kubesnug.drivers.control.gate.executor import Executor
 from kubesnug.drivers.control.gate.gatekeeper import Gatekeeper
 from kubesnug.drivers.control.state.mirror import Mirror
@@ -28,6 +29,7 @@ class Context:
     admission: Admission
     gatekeeper: Gatekeeper
     settings: Settings
+    board: Board = field(default_factory=Board)
     prometheus: Endpoint | None
     state_dir: Path  # of the embedded store; made by whoever first writes there
     cluster_id: str  # the uid of kube-system, as several clusters may share a store

@@ -26,6 +26,7 @@ from kubesnug.drivers.control.leadership.election import Election
 from kubesnug.drivers.control.leadership.overdue import lift_overdue_gates
 from kubesnug.drivers.control.leadership.roles import Roles
 from kubesnug.drivers.control.leadership.shared_certificate import SharedCertificate
+from kubesnug.drivers.control.leaving.cleanup import clean_up
 from kubesnug.drivers.control.oversell.feature import protect_oversold_nodes
 from kubesnug.drivers.control.pause.switch import Switch
 from kubesnug.drivers.control.state.mirror import Mirror
@@ -40,6 +41,9 @@ from kubesnug.drivers.control.webhook.server import serving
 from kubesnug.model.errors import InputError, ServiceError
 from kubesnug.model.notation import quote
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.colocation import ColocationSettings
+from kubesnug.model.settings.leadership import LeadershipSettings
+from kubesnug.model.settings.queues import QueueSettings
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +99,7 @@ async def _control(options: Options) -> None:
 
 async def _connect(options: Options, stack: AsyncExitStack) -> tuple[Context, Doorway]:
     kube = await stack.enter_async_context(Kube(options.access))
-    mirror = Mirror(kube, options.settings.colocation)
+    mirror = Mirror(kube, options.settings.of(ColocationSettings))
     observer = await stack.enter_async_context(Observer(kube, mirror, options.settings, options.prometheus))
     executor = Executor(kube, mirror, dry_run=options.dry_run)
     gatekeeper = Gatekeeper(mirror, observer, executor)
@@ -106,9 +110,9 @@ async def _connect(options: Options, stack: AsyncExitStack) -> tuple[Context, Do
     if home not in mirror.around.namespaces:
         raise InputError("--home", f"there is no namespace {quote(home)}")
     log.info("nodes: %d, pods: %d", len(mirror.cluster.nodes), len(mirror.pods))
-    lifetime = options.settings.leadership.certificate_lifetime
+    lifetime = options.settings.of(LeadershipSettings).certificate_lifetime
     shared = SharedCertificate(kube, home, lifetime) if options.leader_elect else None
-    jobs = options.settings.queues.enabled or options.settings.colocation.enabled
+    jobs = options.settings.of(QueueSettings).enabled or options.settings.of(ColocationSettings).enabled
     doorway = Doorway(kube, None if options.dry_run else options.webhook, shared, jobs=jobs)
     context = Context(
         kube=kube,
@@ -147,7 +151,7 @@ async def _take_part(
     """Start what every replica does, and from here on let the context's client write only for a leader."""
     # For what a standby may write too. With connections of its own, a renewal never queues behind other requests.
     own = await stack.enter_async_context(Kube(options.access))
-    settings, lease = options.settings, options.settings.leadership.lease_duration
+    settings, lease = options.settings, options.settings.of(LeadershipSettings).lease_duration
     election = Election(own, context.home, lease) if options.leader_elect and not options.dry_run else None
     switch = Switch(own, context.home, context.changes)
     roles = Roles(context, doorway, election, switch)
@@ -164,7 +168,7 @@ async def _take_part(
         stack.push_async_callback(election.resign)
     else:
         if not options.dry_run:
-            stack.push_async_callback(doorway.close)
+            stack.push_async_callback(doorway.close, partial(clean_up, context.kube, None, keep_marks=True))
         await protect_oversold_nodes(context)
     if not options.dry_run:
         await switch.load()

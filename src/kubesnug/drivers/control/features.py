@@ -14,6 +14,7 @@ from kubesnug.drivers.control.queues import feature as queues
 from kubesnug.drivers.control.replicas import feature as replicas
 from kubesnug.drivers.control.sizes import feature as sizes
 from kubesnug.drivers.control.state import stored_accounts
+from kubesnug.drivers.settings import switched_off
 
 FEATURES: dict[str, Feature] = {
     "sizes": sizes.run,
@@ -33,5 +34,5 @@ ALWAYS_STARTED = ("oversell", "fleet")
 
 async def keep_running(name: str, feature: Feature, context: Context) -> None:
     """Unless it is switched off."""
-    if name not in context.settings.switched_off or name in ALWAYS_STARTED:
+    if name not in switched_off(context.settings) or name in ALWAYS_STARTED:
         await keep_going(name, partial(feature, context))

@@ -3,7 +3,12 @@
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.decisions.decide import Planner
+from kubesnug.decisions.fleet.fleet import Fleet
+from kubesnug.decisions.forecast.snapshot import Snapshot
+from kubesnug.decisions.placement.admission import admit
+from kubesnug.decisions.placement.placer import Placer
+from kubesnug.decisions.rebalance.relief import relieve
+from kubesnug.decisions.sizing.requests import sizes
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.constraints import UNCONSTRAINED, Constraints, HostPort, PodTerm, Requirement, Spread
 from kubesnug.model.objects import Container, Node, Pod, Workload
@@ -33,14 +38,15 @@ def warm_up(settings: Settings) -> None:
     for name in "xy":
         cluster.put_pod(_pod(name, 1.0, node="overloaded"), now)
     cluster.usage.record_nodes(now, np.array([overloaded]), np.full((1, 2), 0.1))
-    planner = Planner(cluster, settings)
-    planner.observe(now)
+    snapshot = Snapshot(cluster, settings)
+    snapshot.observe(now)
     waiting = _pod("plain", 0.1), _pod("choosy", 0.1, _EVERY_KIND), _pod("too large", 99.0)
-    planner.admit([cluster.put_pod(pod, now) for pod in waiting], now)
-    planner.admit([cluster.put_pod(replace(_pod("guest", 0.1), guest=True), now)], now)
-    planner.placer(now).room.lasting(cluster.nodes.live)
-    planner.sizes(now)
-    planner.relieve(now)
+    for pod in (*waiting, replace(_pod("offline", 0.1), guest=True)):
+        row = cluster.put_pod(pod, now)
+        admit(Placer(snapshot, now), row)
+    Placer(snapshot, now).room.lasting(cluster.nodes.live)
+    sizes(snapshot, now)
+    relieve(Placer(snapshot, now), Fleet(snapshot))
 
 
 def _pod(name: str, cpu: float, constraints: Constraints = UNCONSTRAINED, node: str | None = None) -> Pod:

@@ -16,6 +16,7 @@ from kubesnug.model.errors import KubesnugError
 from kubesnug.model.evidence import Evidence
 from kubesnug.model.notation import format_duration
 from kubesnug.model.plan import Inventory
+from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.units import CPU, DAY, MEMORY, MINUTE, STEP
 
 SLOWEST_SCRAPE = 2 * MINUTE
@@ -49,7 +50,9 @@ async def prometheus(patient: Patient) -> AsyncIterator[Finding]:
 async def coverage(patient: Patient) -> AsyncIterator[Finding]:
     if not (patient.endpoint and patient.inventory):
         return
-    evidence = await read_evidence(patient.endpoint, patient.inventory, patient.settings.sizing.window, patient.now)
+    evidence = await read_evidence(
+        patient.endpoint, patient.inventory, patient.settings.of(SizingSettings).window, patient.now
+    )
     for finding in (*_history(evidence), *_series(evidence), *_running(evidence, patient.inventory)):
         yield finding
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from kubesnug.adapters.kube.identity import Right, may, own_namespace
 from kubesnug.adapters.tasks import all_of
 from kubesnug.drivers.doctor.findings import Finding, Patient, Status
+from kubesnug.drivers.settings import switched_off
 from kubesnug.model.settings import Settings
 
 FIX = (
@@ -55,7 +56,7 @@ def needs(settings: Settings, home: str) -> list[Need]:
         Need("queues", "create delete", "pods"),
         Need("signIn", "create", "tokenreviews.authentication.k8s.io subjectaccessreviews.authorization.k8s.io"),
     ]
-    return [need for need in every if need.feature not in settings.switched_off]
+    return [need for need in every if need.feature not in switched_off(settings)]
 
 
 async def writes(patient: Patient) -> AsyncIterator[Finding]:

@@ -9,6 +9,7 @@ from kubesnug.adapters.kube.schema import KubePod, Object
 from kubesnug.adapters.kube.versioned import find
 from kubesnug.adapters.kube.watch import list_items
 from kubesnug.drivers.doctor.findings import Finding, Patient, Status
+from kubesnug.model.settings import PlaceholderSettings
 
 FIX = (
     "See that a replica is Ready and has logged `ready:`, and that no firewall or NetworkPolicy keeps the API server "
@@ -27,7 +28,7 @@ async def gating(patient: Patient) -> AsyncIterator[Finding]:
     names = [each.name for each in namespaces if is_enrolled(each.name, each.labels) and not each.deletion_timestamp]
     names = [name for name in names if not patient.namespaces or name in patient.namespaces]
     if registered and names:
-        yield await _try_pod(kube, names[0], patient.settings.moves.placeholder_image)
+        yield await _try_pod(kube, names[0], patient.settings.of(PlaceholderSettings).placeholder_image)
     elif registered:
         yield Finding("webhook", Status.OK, "registered, but not tried until a namespace is enrolled")
     elif names:

@@ -10,7 +10,8 @@ import numpy as np
 from kubesnug.drivers.plan import blockers, waste
 from kubesnug.drivers.plan.blockers import Block
 from kubesnug.drivers.plan.history import Histories
-from kubesnug.drivers.plan.pools import Machine, machines
+from kubesnug.drivers.plan.machines import machines
+from kubesnug.drivers.plan.pools import Machine
 from kubesnug.drivers.plan.scenario import Ground, make_scenario
 from kubesnug.drivers.replay.figures import measure
 from kubesnug.drivers.replay.policies import DEFAULT_POLICY

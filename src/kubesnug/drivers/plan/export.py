@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kubesnug.adapters.traces.scenario import write_scenario
 from kubesnug.drivers.plan.history import Histories
-from kubesnug.drivers.plan.pools import machines
+from kubesnug.drivers.plan.machines import machines
 from kubesnug.drivers.plan.reading import Reading
 from kubesnug.drivers.plan.scenario import Ground, make_scenario
 from kubesnug.model.errors import InputError, KubesnugError

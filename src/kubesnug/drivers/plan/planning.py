@@ -7,12 +7,12 @@ from kubesnug.drivers.plan import gaps
 from kubesnug.drivers.plan.pooled import pooled_sizes
 from kubesnug.drivers.plan.reading import Reading
 from kubesnug.drivers.plan.room import unrequested, with_node_sizes
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.plan import Entry, Filter, Inventory, Plan, worth
-from kubesnug.model.settings import Settings
 
 
-def plan_sizes(reading: Reading, chosen: Filter, settings: Settings) -> Plan:
+def plan_sizes(reading: Reading, chosen: Filter, settings: AllSettings) -> Plan:
     """All that was read is sized, so that a kind or a selector does not change any size."""
     inventory, evidence, _ = reading
     live = {each.spec.workload: each for each in inventory.workloads if chosen.passes(each.spec.workload, each.labels)}

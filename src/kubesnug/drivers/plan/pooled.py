@@ -1,4 +1,4 @@
-"""The requests that `run` would set on today's nodes, by its own planner and its own sharing among containers."""
+"""The requests that `run` would set on today's nodes, by its own snapshot and its own sharing among containers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.decisions.decide import Planner
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.sizing.containers import hpa
 from kubesnug.decisions.sizing.containers.draft import admitted, as_pod
 from kubesnug.decisions.sizing.live.aims import by_name
@@ -15,16 +15,18 @@ from kubesnug.decisions.sizing.live.containers import Sizable
 from kubesnug.decisions.sizing.live.lending import Lending, fit_within_loans, is_under_quota
 from kubesnug.decisions.sizing.live.stateful import is_stateful, last_memory, next_memory
 from kubesnug.decisions.sizing.live.terms import Aim, Terms
+from kubesnug.decisions.sizing.requests import sizes
 from kubesnug.drivers.control.state.recording import record
 from kubesnug.drivers.plan.history import Histories
 from kubesnug.drivers.plan.reading import Reading
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.objects import Container, Workload
 from kubesnug.model.plan import LiveWorkload
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.recommendations import Pooled
-from kubesnug.model.resizing import size_of
-from kubesnug.model.settings import Settings
+from kubesnug.model.settings.sizing import SizingSettings
+from kubesnug.model.sizes import size_of
 from kubesnug.model.sizing import HpaTarget
 from kubesnug.model.units import MEMORY, RESOURCES, Amount
 
@@ -32,7 +34,7 @@ from kubesnug.model.units import MEMORY, RESOURCES, Amount
 ROUNDING_SHARE, ROUNDING_FLOORS = 1.05, 5
 
 
-def pooled_sizes(reading: Reading, settings: Settings) -> dict[Workload, Pooled]:
+def pooled_sizes(reading: Reading, settings: AllSettings) -> dict[Workload, Pooled]:
     """For each workload that `run` could size, once its namespace is enrolled."""
     now = reading.recent.time or reading.evidence.end
     workloads = [each for each in reading.inventory.workloads if each.example.managed]
@@ -40,12 +42,12 @@ def pooled_sizes(reading: Reading, settings: Settings) -> dict[Workload, Pooled]
     rows: defaultdict[Workload, list[int]] = defaultdict(list)
     for row, pod in cluster.pods:
         rows[pod.workload].append(row)
-    planner = Planner(cluster, settings)
+    snapshot = Snapshot(cluster, settings)
     for live in (each for each in workloads if each.spec.workload not in rows):
         stand_in = replace(live.example, uid="/".join(live.spec.workload), managed=False)
         rows[live.spec.workload] = [cluster.put_pod(stand_in, now)]
-    planner.observe(now)
-    wanted, history, use = planner.sizes(now).wanted, cluster.usage.workloads, _use_by_container(reading)
+    snapshot.observe(now)
+    wanted, history, use = sizes(snapshot, now).wanted, cluster.usage.workloads, _use_by_container(reading)
     known = history.proven & ~np.isnan(history.ceiling).any(axis=1)
     pooled = {}
     for live in workloads:
@@ -64,7 +66,7 @@ def pooled_sizes(reading: Reading, settings: Settings) -> dict[Workload, Pooled]
     return pooled
 
 
-def _snapshot(reading: Reading, settings: Settings, now: float) -> Cluster:
+def _snapshot(reading: Reading, settings: AllSettings, now: float) -> Cluster:
     inventory, evidence, recent = reading
     cluster, histories = Cluster(), Histories(evidence)
     for node in inventory.nodes:
@@ -91,14 +93,16 @@ def _use_by_container(reading: Reading) -> defaultdict[Workload, dict[str, Amoun
     return use
 
 
-def _made_absolute(target: HpaTarget, containers: Sequence[Container], settings: Settings) -> bool:
-    return target.editable and settings.sizing.convert_hpas and hpa.trigger_of(target, containers) is not None
+def _made_absolute(target: HpaTarget, containers: Sequence[Container], settings: AllSettings) -> bool:
+    return (
+        target.editable and settings.of(SizingSettings).convert_hpas and hpa.trigger_of(target, containers) is not None
+    )
 
 
 def _fitted(
     live: LiveWorkload,
     use: dict[str, Amount],
-    settings: Settings,
+    settings: AllSettings,
     now: float,
     aim: Amount,
     wanted: Amount,

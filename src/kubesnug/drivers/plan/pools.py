@@ -2,16 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.drivers.plan.history import Histories
 from kubesnug.model.constraints import Constraints
-from kubesnug.model.objects import Node, Pod, Shape, Workload
-from kubesnug.model.plan import Inventory
+from kubesnug.model.objects import Node, Pod, Shape
 from kubesnug.model.prices import REGION_LABEL, TYPE_LABELS, ZONE_LABEL, Price, PriceList, is_spot
 from kubesnug.model.units import GIB, Amount
 
@@ -21,7 +18,6 @@ CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.
 VIRTUAL = {"type": "virtual-kubelet", "eks.amazonaws.com/compute-type": "fargate"}
 # Taints that tell a node's state, which a new one would not share.
 PASSING = ("node.kubernetes.io/", "node.cloudprovider.", "karpenter.sh/", "ToBeDeletedBy", "DeletionCandidateOf")
-DAEMON_QUANTILE = 0.95
 LEAST_PRICE = 1e-6  # a replay divides by prices
 LEAST_ROOM = 0.01  # of a node's allocatable
 
@@ -60,25 +56,6 @@ class Machine(NamedTuple):
         room = Amount(*np.maximum(shape.allocatable, requests).tolist())
         shape = replace(shape, allocatable=room, slots=max(shape.slots, len(self.pods)))
         return replace(self.node, allocatable=room, slots=shape.slots, price=shape.price, created=time), shape
-
-
-def machines(inventory: Inventory, histories: Histories, prices: PriceList) -> list[Machine]:
-    hosted: defaultdict[str | None, list[Pod]] = defaultdict(list)
-    for pod in inventory.pods:
-        if pod.started is not None and not pod.terminating:
-            hosted[pod.node].append(pod)
-
-    @cache
-    def taken(workload: Workload, requests: Amount) -> Amount:
-        return Amount(*map(max, requests, histories.of(workload).level(requests, DAEMON_QUANTILE)))
-
-    found = []
-    for node in inventory.nodes:
-        daemons = [taken(pod.workload, pod.requests) for pod in hosted[node.name] if pod.daemon]
-        price = prices.price_of(node, inventory.node_annotations.get(node.name, {}))
-        others = tuple(pod for pod in hosted[node.name] if not pod.daemon)
-        found.append(Machine(node, price, Amount(*np.sum([(0, 0), *daemons], axis=0).tolist()), len(daemons), others))
-    return found
 
 
 def shapes_to_buy(

@@ -13,14 +13,15 @@ from kubesnug.drivers.replay.fleet import fleet_figures, with_spot
 from kubesnug.drivers.replay.policies import make_policy
 from kubesnug.drivers.replay.product import Product
 from kubesnug.drivers.replay.simulate import drive
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.outcome import Comparison
 from kubesnug.model.scenario import Scenario
-from kubesnug.model.settings import Settings
+from kubesnug.model.settings.fleet import FleetSettings
 
 
 def compare(
     scenario: Scenario,
-    settings: Settings,
+    settings: AllSettings,
     policies: Sequence[str],
     on_step: Callable[[str], None],
     decisions: Path | None = None,
@@ -36,7 +37,7 @@ def compare(
         schedule = drive(scenario, shared or decider, partial(on_step, policy))
         if decisions:
             write_schedule(decisions_folders(decisions, policies)[policy], scenario, schedule)
-        fleet = fleet_figures(scenario, schedule, settings.fleet)
+        fleet = fleet_figures(scenario, schedule, settings.of(FleetSettings))
         outcomes[policy] = replace(
             measure(scenario, schedule), fleet=fleet, offline=shared.figures() if shared else None
         )

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from kubesnug.decisions.fleet.overflow import overflow_prices
 from kubesnug.decisions.placement.spot import SPOT_LABEL, spot_nodes
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.arrays import Mask
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.objects import Pod
 from kubesnug.model.outcome import FleetFigures
 from kubesnug.model.prices import NO_CATALOG, is_spot
 from kubesnug.model.scenario import Scenario, Schedule
-from kubesnug.model.settings import Settings
 from kubesnug.model.settings.fleet import FleetSettings, ReplaySettings
 from kubesnug.model.units import DAY, HOUR, STEP
 
@@ -21,7 +21,7 @@ from kubesnug.model.units import DAY, HOUR, STEP
 SPOT, OVERFLOW, INTERRUPTIONS = range(3)
 
 
-def with_spot(scenario: Scenario, settings: Settings) -> tuple[Scenario, Settings]:
+def with_spot(scenario: Scenario, settings: AllSettings) -> tuple[Scenario, AllSettings]:
     """Where some workloads tolerate spot nodes, every shape can also be had as one, at a guessed price."""
     fleet, labels = settings.fleet, {"karpenter.sh/capacity-type": "spot"}
     if not fleet.replay.spot:

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from kubesnug.drivers.replay.peers import PEERS
 from kubesnug.drivers.replay.product import Product
 from kubesnug.drivers.replay.world import Policy
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.arrays import Floats
 from kubesnug.model.objects import Shape
 from kubesnug.model.prices import is_spot
 from kubesnug.model.scenario import RealCluster
 from kubesnug.model.scoring import POLICIES as SCORING_POLICIES
-from kubesnug.model.settings import Settings
 
 DEFAULT_POLICY = "pooled"
 POLICIES = (DEFAULT_POLICY, *PEERS, *(name for name in SCORING_POLICIES if name != DEFAULT_POLICY))
@@ -23,7 +23,7 @@ def make_policy(
     workloads: Sequence[str],
     declared: Floats,
     catalog: Sequence[Shape],
-    settings: Settings,
+    settings: AllSettings,
     real: RealCluster | None = None,
 ) -> Policy:
     """`pooled` is kubesnug as configured. A scoring policy is kubesnug with that score alone choosing the nodes."""

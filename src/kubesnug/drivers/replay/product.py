@@ -1,13 +1,15 @@
-"""kubesnug itself in a replay: the same Planner as the live controller's, fed from the trace."""
+"""kubesnug itself in a replay: the live controller's decisions, fed from the trace."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.decisions.decide import Planner
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.drivers.replay.fleet import Interruptions, tolerating_spot
+from kubesnug.drivers.replay.passes import Passes
 from kubesnug.drivers.replay.world import World
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.actions import Action, AddNode, Hold, Move, Place, RemoveNode, Resize
 from kubesnug.model.arrays import Floats, Ints, Mask
 from kubesnug.model.cluster import Cluster
@@ -15,7 +17,7 @@ from kubesnug.model.columns import NOWHERE
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.objects import Container, Pod, Shape, Workload
 from kubesnug.model.scenario import RealCluster
-from kubesnug.model.settings import Settings
+from kubesnug.model.settings.fleet import FleetSettings
 from kubesnug.model.units import RESOURCES, STEP
 from kubesnug.model.usage import per_replica
 
@@ -30,17 +32,18 @@ class Product:
         names: Sequence[str],
         declared: Floats,
         catalog: Sequence[Shape],
-        settings: Settings,
+        settings: AllSettings,
         real: RealCluster | None = None,
     ) -> None:
         self.on_forecast: Callable[[int], None] = lambda _: None  # called before each pass
         self._real = real
         self._begun = False
         self._cluster = Cluster()
-        self.planner = Planner(self._cluster, settings, catalog)
+        self.snapshot = Snapshot(self._cluster, settings, catalog)
+        self._passes = Passes(self.snapshot)
         self._pods = list(real.pods if real else map(_pod, names, declared.tolist()))
-        self._pods = tolerating_spot(self._pods, settings.fleet.replay)
-        self._interruptions = Interruptions(settings.fleet.replay)
+        self._pods = tolerating_spot(self._pods, settings.of(FleetSettings).replay)
+        self._interruptions = Interruptions(settings.of(FleetSettings).replay)
         self._workload_of = {name: index for index, name in enumerate(names)}
         self._history_rows = np.array([self._cluster.usage.workloads.row(pod.workload) for pod in self._pods])
         self._pod_rows = np.full(len(names), NOWHERE)
@@ -71,13 +74,13 @@ class Product:
                 self._cluster.drop_pod(self._pods[workload].uid)
                 self._pod_rows[workload] = NOWHERE
         world.interruptions += self._interruptions.strike(self._cluster)
-        self.planner.observe(time)
+        self.snapshot.observe(time)
         self.on_forecast(time)
-        for action in self.planner.decide(time):
+        for action in self._passes.decide(time):
             self._apply(action, world)
 
     def hosts(self) -> Ints:
-        """Each workload's node, as a row of the planner's cluster."""
+        """Each workload's node, as a row of the snapshot's cluster."""
         return np.where(self._pod_rows == NOWHERE, NOWHERE, self._cluster.pods.node[self._pod_rows])
 
     def _begin(self, real: RealCluster, time: int, running: Mask, world: World) -> None:

@@ -6,13 +6,13 @@ import numpy as np
 
 from kubesnug.drivers.replay.policies import make_policy
 from kubesnug.drivers.replay.world import Policy, World
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.scenario import Scenario, Schedule
-from kubesnug.model.settings import Settings
 
 
 def simulate(
-    scenario: Scenario, policy: str, settings: Settings, on_step: Callable[[], None] = lambda: None
+    scenario: Scenario, policy: str, settings: AllSettings, on_step: Callable[[], None] = lambda: None
 ) -> Schedule:
     decider = make_policy(policy, scenario.workloads, scenario.declared, scenario.catalog, settings, scenario.real)
     return drive(scenario, decider, on_step)

@@ -11,10 +11,10 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from kubesnug.adapters.output import writing
 
 
-def render(template: str, **values: object) -> str:
-    """page.js unpacks the charting library."""
+def render(package: str, template: str, **values: object) -> str:
+    """With a template of that package. page.js unpacks the charting library."""
     library = base64.b64encode(packed_plotly()).decode()
-    return environment(__package__).get_template(template).render(values, packed_plotly=library)
+    return environment(package, __package__).get_template(template).render(values, packed_plotly=library)
 
 
 def write_page(path: Path, page: str) -> None:

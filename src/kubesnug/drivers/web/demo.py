@@ -17,6 +17,7 @@ from kubesnug.decisions.queues.tree import Tree
 from kubesnug.drivers.replay.product import Product
 from kubesnug.drivers.replay.simulate import drive, simulate
 from kubesnug.drivers.replay.world import World
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.drivers.web.logbook import Logbook
 from kubesnug.drivers.web.server import Dashboard, serving
 from kubesnug.drivers.web.survey import Survey, past_of
@@ -27,7 +28,7 @@ from kubesnug.model.overview import Bills, Deed, Overview, Past, Saving
 from kubesnug.model.prices import Price
 from kubesnug.model.queues import Clocks, Job, Queue, Standing
 from kubesnug.model.scenario import RealCluster, Scenario
-from kubesnug.model.settings import Settings
+from kubesnug.model.settings.queues import QueueSettings
 from kubesnug.model.units import GIB, RESOURCES, STEPS_PER_DAY, STEPS_PER_HOUR
 
 NAMESPACES = ("checkout", "catalog", "search", "payments", "analytics", "accounts", "platform")
@@ -38,7 +39,7 @@ RECENT = 500
 class Demo(Product):
     """Making it runs the replay."""
 
-    def __init__(self, scenario: Scenario, settings: Settings) -> None:
+    def __init__(self, scenario: Scenario, settings: AllSettings) -> None:
         real = _as_declared(scenario, settings)
         super().__init__(scenario.workloads, scenario.declared, scenario.catalog, settings, real)
         self._deeds: deque[Deed] = deque(maxlen=RECENT)
@@ -47,7 +48,7 @@ class Demo(Product):
         self.on_forecast = self._note
         drive(scenario, self, lambda: None)
         survey, (nodes, hourly) = (
-            Survey(self.planner, self._logbook, self._now),
+            Survey(self.snapshot, self._logbook, self._now),
             np.mean(self._last_day, axis=0).tolist(),
         )
         saved = sum(shape.price for _, shape in real.nodes) - hourly
@@ -87,7 +88,7 @@ class Demo(Product):
         self._deeds.appendleft(Deed(self._now, "Pod", workload.namespace, action.pod, why, workload))
 
 
-def _as_declared(scenario: Scenario, settings: Settings) -> RealCluster:
+def _as_declared(scenario: Scenario, settings: AllSettings) -> RealCluster:
     """The nodes that the `declared` baseline buys at the start."""
     first = simulate(with_fields(scenario, usage=scenario.usage[: scenario.first_scored + 1]), "declared", settings)
     names = {lease.node: f"first-{lease.node}" for lease in first.leases}
@@ -116,7 +117,7 @@ def _bills(scenario: Scenario, real: RealCluster) -> Bills:
     return Bills("in the replayed days", GUESSED_TARIFF.currency, lines, guessed=True)
 
 
-def _queues(settings: Settings) -> list[Standing]:
+def _queues(settings: AllSettings) -> list[Standing]:
     """One allocation of invented jobs, on capacity apart from the replayed nodes."""
     queues = (
         Queue("reports", reserved={"cpu": 8}, namespaces=("analytics",)),
@@ -127,5 +128,5 @@ def _queues(settings: Settings) -> list[Standing]:
     for queue, count in zip(queues, (2, 12, 6), strict=True):
         for number in range(count):
             book.add(Job(key=f"{queue.name}-{number}", queue=queue.name, task={"cpu": 2, "memory": 6 * GIB}))
-    Allocation(book, settings.queues, 0.0, Clocks())
-    return standings(book, POLICIES[settings.queues.sharing])
+    Allocation(book, settings.of(QueueSettings), 0.0, Clocks())
+    return standings(book, POLICIES[settings.of(QueueSettings).sharing])

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from kubesnug.decisions.decide import Planner
 from kubesnug.decisions.forecast.risk import NodeLoads, PodLoads, load_and_line, node_loads, pod_loads
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.drivers.plan import blockers
 from kubesnug.drivers.plan.pools import Machine
 from kubesnug.drivers.web.logbook import Logbook, unrolled
@@ -26,9 +26,10 @@ MOST_FULLNESS = 9.99  # a line can be at zero
 
 
 class NodeSurvey:
-    def __init__(self, planner: Planner, now: float) -> None:
-        cluster = planner.cluster
-        self._model = planner.placer(now).model
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        cluster = snapshot.cluster
+        snapshot.forecast_new_pods(now)
+        self._model = snapshot.model
         self._loads = NodeLoads._make(column.copy() for column in node_loads(cluster))
         self._no_pod = PodLoads._make(column[:1].copy() for column in pod_loads(cluster))
         self._nodes, self._open = dict(iter(cluster.nodes)), cluster.nodes.open.copy()
@@ -49,9 +50,9 @@ class NodeSurvey:
 
 
 class Survey(NodeSurvey):
-    def __init__(self, planner: Planner, logbook: Logbook, now: float) -> None:
-        super().__init__(planner, now)
-        pods, history = planner.cluster.pods, planner.cluster.usage.workloads
+    def __init__(self, snapshot: Snapshot, logbook: Logbook, now: float) -> None:
+        super().__init__(snapshot, now)
+        pods, history = snapshot.cluster.pods, snapshot.cluster.usage.workloads
         self._now, self._risk, self._past = now, logbook.risk(), logbook.past()
         live, self._workloads = pods.live, dict(iter(history))
         self._host, self._of = pods.node[live], pods.workload[live]

@@ -1,29 +1,24 @@
-"""Everything that a user can set, with its default.
+"""The settings that all features share. Each feature has a section of its own, which `app.settings` adds to these.
 
 A field's line here is all that the settings file and docs/settings.md need; `fields.py` has the types. A group of
 settings is a nested Struct with `rename="camel"`. Checks across fields raise ValueError in `__post_init__`.
 """
 
-from typing import Annotated
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, TypeVar, cast
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from kubesnug.model.fields import Duration, OpenPercent, Rate, about
 from kubesnug.model.scoring import Pooled, ScoringPolicy
-from kubesnug.model.settings.billing import BillingSettings
-from kubesnug.model.settings.colocation import ColocationSettings
-from kubesnug.model.settings.dashboard import DashboardSettings
-from kubesnug.model.settings.fleet import FleetSettings
-from kubesnug.model.settings.leadership import LeadershipSettings
-from kubesnug.model.settings.moves import MoveSettings
-from kubesnug.model.settings.overcommit import OvercommitSettings
-from kubesnug.model.settings.queues import QueueSettings
-from kubesnug.model.settings.replicas import ReplicaSettings
-from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.units import GIB, HOUR, MIB, MINUTE, Amount
 
+Section = TypeVar("Section", bound=Struct)
 
-class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
+
+class Settings(Struct, frozen=True, kw_only=True, rename="camel", dict=True):
     cpu_risk: Annotated[OpenPercent, about("The share of pod time that may be spent on a node short of CPU.")] = 0.25
     memory_risk: Annotated[OpenPercent, about("The same for memory, whose overload kills.")] = 0.005
     scoring: Annotated[tuple[ScoringPolicy, ...], about("The policies that rank the safe nodes.")] = (Pooled(),)
@@ -42,33 +37,17 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     moves_a_day: Annotated[Rate, about("The moves that an average pod may bear in a day.")] = 0.6
     resizes_a_day: Annotated[Rate, about("The same for changes of its requests.")] = 4.0
     move_cooldown: Annotated[Duration, about("How long a pod stays before it may move to save money.")] = 15 * MINUTE
-    sizing: Annotated[SizingSettings, about("Containers' sizes in a plan.")] = SizingSettings()
-    overcommit: OvercommitSettings = OvercommitSettings()
-    moves: MoveSettings = MoveSettings()
-    fleet: FleetSettings = FleetSettings()
-    billing: BillingSettings = BillingSettings()
-    replicas: ReplicaSettings = ReplicaSettings()
-    queues: QueueSettings = QueueSettings()
-    colocation: ColocationSettings = ColocationSettings()
-    dashboard: DashboardSettings = DashboardSettings()
-    leadership: LeadershipSettings = LeadershipSettings()
 
-    @property
-    def switched_off(self) -> set[str]:
-        """Features, by the names that the controller, `doctor` and the chart's rules share."""
-        switches = {
-            "sizes": self.overcommit.enabled,
-            "oversell": self.overcommit.oversell.enabled,
-            "moves": self.moves.enabled,
-            "fleet": self.fleet.enabled,
-            "keepBusy": self.fleet.keep_busy,
-            "replicas": self.replicas.enabled,
-            "queues": self.queues.enabled,
-            "colocation": self.colocation.enabled,
-            "metering": self.billing.enabled,
-            "signIn": self.dashboard.enabled and self.dashboard.sign_in,
-        }
-        return {name for name, on in switches.items() if not on}
+    def of(self, section: type[Section]) -> Section:
+        """A feature's own settings, wherever they are nested; the defaults where they are not."""
+        found = self._sections
+        if section not in found:
+            found[section] = next((each for each in _nested(self) if isinstance(each, section)), None) or section()
+        return cast(Section, found[section])
+
+    @cached_property
+    def _sections(self) -> dict[type, Struct]:
+        return {}
 
     def __post_init__(self) -> None:
         names = [policy.name for policy in self.scoring]
@@ -76,3 +55,18 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
             raise ValueError(f"scoring names {twice[0]} twice")
         if not any(policy.weight for policy in self.scoring):
             raise ValueError("scoring needs a policy with a weight above 0")
+
+
+class PlaceholderSettings(Struct, frozen=True, kw_only=True, rename="camel"):
+    """For the pods that hold a move's room or ask for a node."""
+
+    placeholder_image: Annotated[str, about("Run by a request for a node that gets bound.")] = (
+        "registry.k8s.io/pause:3.10"
+    )
+
+
+def _nested(group: Struct) -> Iterator[Struct]:
+    for value in astuple(group):
+        if isinstance(value, Struct):
+            yield value
+            yield from _nested(value)

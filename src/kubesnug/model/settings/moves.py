@@ -5,21 +5,13 @@ from typing import Annotated
 
 from msgspec import Struct
 
+from kubesnug.model.counts import Scarce
 from kubesnug.model.fields import Count, Duration, Factor, Percent, about
+from kubesnug.model.settings import PlaceholderSettings
 from kubesnug.model.units import MINUTE
 
 # Without a target of its own, a rule relieves a node down to this share of its threshold.
 TARGET_SHARE = 0.9
-
-
-class Scarce(StrEnum):
-    """What a node can run out of. Arrays keep this order, which begins like that of an Amount."""
-
-    CPU = "cpu"
-    MEMORY = "memory"
-    FILE_DESCRIPTORS = "fileDescriptors"
-    INODES = "inodes"
-    PIDS = "pids"
 
 
 class WorkloadClass(StrEnum):
@@ -57,7 +49,7 @@ BUILT_IN_RULES = (
 )
 
 
-class MoveSettings(Struct, frozen=True, kw_only=True, rename="camel"):
+class MoveSettings(PlaceholderSettings, frozen=True, kw_only=True, rename="camel"):
     enabled: Annotated[bool, about("Whether `run` moves pods at all, also off interrupted nodes.")] = True
     relief: Annotated[bool, about("Move pods off nodes that are about to cross their line or a threshold.")] = True
     defragment: Annotated[bool, about("Move pods to make room for one that fits on no node.")] = True
@@ -78,9 +70,6 @@ class MoveSettings(Struct, frozen=True, kw_only=True, rename="camel"):
     least_saving: Annotated[Factor, about("A node is not emptied to save less than this an hour.")] = 0.005
     keep_empty: Annotated[Duration, about("How long an emptied node takes only what fits nowhere else.")] = (
         20.0 * MINUTE
-    )
-    placeholder_image: Annotated[str, about("Run by a request for a node that gets bound.")] = (
-        "registry.k8s.io/pause:3.10"
     )
 
     def __post_init__(self) -> None:

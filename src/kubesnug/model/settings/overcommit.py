@@ -1,15 +1,14 @@
-"""What a user can set about live sizes and node oversell."""
+"""What a user can set about live sizes."""
 
 from typing import Annotated
 
 from msgspec import Struct
 
 from kubesnug.model.fields import Duration, Percent, Percents, about
-from kubesnug.model.settings.oversell import OversellSettings
 from kubesnug.model.units import MINUTE
 
 
-class OvercommitSettings(Struct, frozen=True, kw_only=True, rename="camel"):
+class LiveSizingSettings(Struct, frozen=True, kw_only=True, rename="camel"):
     enabled: Annotated[bool, about("Whether `run` sizes pods. Oversell has a switch of its own.")] = True
     rollout: Annotated[Percent, about("The share of enrolled workloads whose pods are sized.")] = 100.0
     compression: Annotated[Percents, about("The share of its requests that a pod on probation keeps.")] = Percents(
@@ -18,4 +17,3 @@ class OvercommitSettings(Struct, frozen=True, kw_only=True, rename="camel"):
     try_oversized: Annotated[bool, about("Try a new pod that is larger than every node in the most room.")] = True
     raise_limits: Annotated[bool, about("Raise a memory limit at which a container was OOM-killed.")] = True
     restart_every: Annotated[Duration, about("The least time between two restarts for a new size.")] = MINUTE
-    oversell: OversellSettings = OversellSettings()

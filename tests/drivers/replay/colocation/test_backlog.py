@@ -11,10 +11,10 @@ from kubesnug.drivers.replay.colocation.colocated import Colocated
 from kubesnug.drivers.replay.generate import generate
 from kubesnug.drivers.replay.policies import make_policy
 from kubesnug.drivers.replay.simulate import drive, simulate
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.objects import Shape
 from kubesnug.model.queues import Job, JobLog, LoggedJob
 from kubesnug.model.scenario import Scenario
-from kubesnug.model.settings import Settings
 from kubesnug.model.units import GIB, HOUR, STEPS_PER_DAY, Amount
 from tests.support.scenarios import START
 
@@ -35,8 +35,8 @@ def beside(scenario, sizes, on_step=lambda _: None):
         LoggedJob(Job(key=str(n), queue="ann", task={"cpu": cpu, "memory": GIB / 4}), seconds)
         for n, (cpu, seconds) in enumerate(sizes)
     )
-    product = make_policy("pooled", scenario.workloads, scenario.declared, scenario.catalog, Settings())
-    both = Colocated(product, Batch(JobLog("log", tuple(jobs))), scenario, Settings())
+    product = make_policy("pooled", scenario.workloads, scenario.declared, scenario.catalog, AllSettings())
+    both = Colocated(product, Batch(JobLog("log", tuple(jobs))), scenario, AllSettings())
     return drive(scenario, both, lambda: on_step((product, both.backlog))), both.figures()
 
 
@@ -51,7 +51,7 @@ def test_a_backlog_raises_utilisation_within_allocatable_and_changes_no_online_d
 
     scenario = generate(seed=1, services=60, days=1)
     schedule, figures = beside(scenario, [(0.1, HOUR)] * 2000, check)
-    assert schedule == simulate(scenario, "pooled", Settings())
+    assert schedule == simulate(scenario, "pooled", AllSettings())
     assert figures.finished > 20
     assert figures.finished_core_hours == pytest.approx(0.1 * figures.finished)
 

@@ -10,15 +10,14 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
+from kubesnug.adapters.kube.enrolment import RUN_TIME, stated_run_time
 from kubesnug.adapters.kube.queues.objects import JOB_CONTROLLER, KubeJob
 from kubesnug.adapters.kube.schema import Meta
-from kubesnug.model.notation import parse_duration
 from kubesnug.model.queues import LARGEST_AMOUNT, Resources
 
 QUEUE_GATE = "kubesnug.io/queue"
 QUEUE = "kubesnug.io/queue"
 GANG = "kubesnug.io/gang"
-RUN_TIME = "kubesnug.io/run-time"
 LEAST = ("kubesnug.io/min-parallelism", "kueue.x-k8s.io/job-min-parallelism")
 MOST = ("kubesnug.io/max-parallelism",)
 GROUP_NAMES = (
@@ -81,12 +80,11 @@ def read_marks(*metas: Meta) -> Marks:
         faults.append(next(key for key in keys if key in found))
         return 0
 
-    def seconds(key: str) -> float:
-        try:
-            return parse_duration(text + "s" if (text := first([key]) or "0").isdecimal() else text)
-        except ValueError:
-            faults.append(key)
-            return 0
+    try:
+        run_time = stated_run_time(*metas)
+    except ValueError:
+        run_time = math.inf
+        faults.append(RUN_TIME)
 
     return Marks(
         queue=first([QUEUE]),
@@ -95,7 +93,7 @@ def read_marks(*metas: Meta) -> Marks:
         gang=first([GANG]).lower() == "true",
         least=count(LEAST),
         most=count(MOST),
-        run_time=seconds(RUN_TIME) or math.inf,
+        run_time=run_time,
         faults=tuple(faults),
     )
 

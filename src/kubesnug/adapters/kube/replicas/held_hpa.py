@@ -3,10 +3,11 @@
 import copy
 import math
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 
+from kubesnug.adapters.kube.hpa import HOLD, Hold
 from kubesnug.adapters.kube.kinds import Kind
 from kubesnug.adapters.kube.replicas.policy import Json, ReplicaPolicy
 from kubesnug.adapters.kube.schema import Object, Part
@@ -14,15 +15,7 @@ from kubesnug.model.notation import parse_quantity
 from kubesnug.model.objects import Pod, Workload
 from kubesnug.model.replicas import POLICY_API, POLICY_KIND
 
-HOLD = "kubesnug.io/replica-policy"
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
-
-
-class Hold(msgspec.Struct, frozen=True):
-    version: Literal[1]
-    policy: str
-    original: Json  # of each field of the spec that was changed; null where there was none
-    applied: Json
 
 
 class _Original(Part, frozen=True, forbid_unknown_fields=True):

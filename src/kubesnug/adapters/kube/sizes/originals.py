@@ -10,7 +10,7 @@ import msgspec
 from kubesnug.adapters.kube.client import ApiError, Kube
 from kubesnug.adapters.kube.schema import Meta, Object
 from kubesnug.model.errors import ServiceError
-from kubesnug.model.resizing import Record
+from kubesnug.model.sizes import Record
 
 RECORD = "kubesnug.io/sizes"
 SEAL = "kubesnug.io/sizes-seal"

@@ -22,7 +22,7 @@ from kubesnug.adapters.kube.schema import (
     Termination,
 )
 from kubesnug.adapters.kube.writes import quantity
-from kubesnug.model.recommendations import Size
+from kubesnug.model.sizes import Size
 from kubesnug.model.units import RESOURCES
 
 SIDECARS_FROM, LOWER_LIMITS_FROM = 33, 34

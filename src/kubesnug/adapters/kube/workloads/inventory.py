@@ -23,7 +23,8 @@ from kubesnug.model.notation import format_duration, parse_duration, quote
 from kubesnug.model.objects import Container, Pod, Workload
 from kubesnug.model.plan import LONGEST_WINDOW, Inventory, LiveWorkload
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.resizing import Wishes, size_of
+from kubesnug.model.resizing import Wishes
+from kubesnug.model.sizes import size_of
 from kubesnug.model.sizing import BATCH_KINDS, WorkloadSpec
 from kubesnug.model.units import HOUR, RESOURCES, Amount
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kubesnug.decisions.sizing.containers.rounding import exceeds
 from kubesnug.model.objects import Container, Pod
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.recommendations import Size
+from kubesnug.model.sizes import Size
 from kubesnug.model.sizing import WorkloadSpec
 from kubesnug.model.units import RESOURCES
 

@@ -10,7 +10,7 @@ from kubesnug.decisions.sizing.containers.observed import FULL_WEEK, Observed
 from kubesnug.decisions.sizing.rules import vpa
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.settings import Settings
-from kubesnug.model.settings.sizing import Rule
+from kubesnug.model.settings.sizing import Rule, SizingSettings
 from kubesnug.model.sizing import Process
 from kubesnug.model.units import DAY, GIB, RESOURCES
 
@@ -23,7 +23,7 @@ _LEAST_GROWTH = 0.05  # of the peak; the margins hold less
 
 def oom_ceiling(first_killed: float, settings: Settings) -> float:
     """How far kills may raise memory, so that a leak cannot do so for ever."""
-    return min(max(4 * first_killed, first_killed + GIB), settings.sizing.oom_ceiling)
+    return min(max(4 * first_killed, first_killed + GIB), settings.of(SizingSettings).oom_ceiling)
 
 
 class Needs(NamedTuple):
@@ -59,7 +59,7 @@ class Needs(NamedTuple):
             draft.requests.pop(resource, None)
             if resource in draft.current.requests:
                 draft.requests[resource] = draft.current.requests[resource]
-        if self.settings.sizing.limits:
+        if self.settings.of(SizingSettings).limits:
             draft.notes += self.kept_limits.values()
 
     def _cpu(self) -> None:
@@ -75,7 +75,7 @@ class Needs(NamedTuple):
         self._request("cpu", self.observed.grounds.by_rule["cpu"], may_cut=not signals.starved)
 
     def _cpu_limit(self, current: float) -> float:
-        grounds, signals, sizing = self.observed.grounds, self.observed.signals, self.settings.sizing
+        grounds, signals, sizing = self.observed.grounds, self.observed.signals, self.settings.of(SizingSettings)
         steady = max(grounds.by_rule["cpu"], self.settings.min_requests.cpu)
         start = start_up.cpu_bounds(self.process, signals)
         if self.guaranteed:
@@ -95,7 +95,7 @@ class Needs(NamedTuple):
 
     def _memory(self, demand: float, ceiling: float) -> None:
         draft, grounds = self.draft, self.observed.grounds
-        cooling = self.observed.signals.since_kill < self.settings.sizing.oom_cool_off
+        cooling = self.observed.signals.since_kill < self.settings.of(SizingSettings).oom_cool_off
         if "memory" in grounds.by_rule:
             growth, by_rule = self._growth(), grounds.by_rule["memory"]
             if self._sizes_limit("memory"):
@@ -120,7 +120,7 @@ class Needs(NamedTuple):
         return growth
 
     def _memory_limit(self, growth: float, demand: float, ceiling: float, *, may_cut: bool) -> None:
-        draft, grounds, sizing = self.draft, self.observed.grounds, self.settings.sizing
+        draft, grounds, sizing = self.draft, self.observed.grounds, self.settings.of(SizingSettings)
         current, wanted = draft.limits.get("memory"), grounds.by_rule["memory"]
         if sizing.rule is not Rule.POOLED:
             wanted = max(wanted, grounds.peak["memory"] * _PEAK_MARGIN)
@@ -152,15 +152,19 @@ class Needs(NamedTuple):
             draft.note(Reason.AT_FLOOR, f"the {resource} request is at its floor")
         may_cut &= self._trusts()
         current, wanted = draft.current.requests.get(resource), max(wanted, floor)
-        request = rounding.settle(resource, current, wanted, self.settings.sizing, may_cut=may_cut)
+        request = rounding.settle(resource, current, wanted, self.settings.of(SizingSettings), may_cut=may_cut)
         draft.requests[resource] = min(request, draft.limits.get(resource, request))
 
     def _sizes_limit(self, resource: str) -> bool:
         """Otherwise only a kill or throttling changes the limit, and only upwards."""
-        return self.settings.sizing.limits and resource not in {*self.kept_requests, *self.kept_limits}
+        return self.settings.of(SizingSettings).limits and resource not in {*self.kept_requests, *self.kept_limits}
 
     def _trusts(self) -> bool:
         return self.observed.grounds.covered >= FULL_WEEK and not self.observed.grounds.partial
 
     def _at_least(self, resource: str, amount: float, least: float) -> float:
-        return max(amount, rounding.regular(resource, least, self.settings.sizing)) if least > amount else amount
+        return (
+            max(amount, rounding.regular(resource, least, self.settings.of(SizingSettings)))
+            if least > amount
+            else amount
+        )

@@ -10,8 +10,10 @@ from kubesnug.decisions.sizing.containers.needs import Needs
 from kubesnug.decisions.sizing.containers.observed import Observed
 from kubesnug.model.objects import Pod
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.recommendations import Grounds, HpaChange, Proposal, Qos, Recommendation, Size
+from kubesnug.model.recommendations import Grounds, HpaChange, Proposal, Qos, Recommendation
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.sizing import SizingSettings
+from kubesnug.model.sizes import Size
 from kubesnug.model.sizing import Kept, Process, WorkloadSpec
 from kubesnug.model.units import MIB, NOTHING, RESOURCES, Amount
 
@@ -53,7 +55,7 @@ def propose(spec: WorkloadSpec, observed: Mapping[str, Observed], settings: Sett
     drafts = [Draft.of(*each) for each in admitted(spec)]
     qos_before = qos.qos_class([draft.current for draft in drafts])
     # BestEffort is the lack of any size, so it has nothing to keep.
-    free = spec.allow_qos_change or settings.sizing.allow_qos_change or qos_before == "BestEffort"
+    free = spec.allow_qos_change or settings.of(SizingSettings).allow_qos_change or qos_before == "BestEffort"
     kept = None if free else qos_before
     requests = qos.still_kept({**_as_headroom(spec, observed), **spec.kept_requests}, may_change_class=free)
     needed = []
@@ -132,7 +134,7 @@ def _grounds(spec: WorkloadSpec, draft: Draft, grounds: Grounds) -> Grounds:
 
 def _bound(spec: WorkloadSpec, drafts: Sequence[Draft], settings: Settings, kept: Qos | None) -> None:
     for target in spec.hpa_targets:
-        hpa.protect(target, drafts, settings.sizing, guaranteed=kept == "Guaranteed")
+        hpa.protect(target, drafts, settings.of(SizingSettings), guaranteed=kept == "Guaranteed")
     if kept == "Guaranteed":
         qos.keep_guaranteed(drafts)
     if spec.limit_ranges:
@@ -151,9 +153,9 @@ def _refusal(
     if spec.rolling_out:
         return Why(Reason.ROLLOUT_IN_PROGRESS, "wait until the release ends")
     for change in changes:
-        if not (change.target.editable and settings.sizing.convert_hpas):
+        if not (change.target.editable and settings.of(SizingSettings).convert_hpas):
             return Why(Reason.HPA_READS_IT, f"the change needs a request that HPA {change.target.hpa} reads")
-    lowered = None if settings.sizing.limits else limit_ranges.lowered_limit(drafts)
+    lowered = None if settings.of(SizingSettings).limits else limit_ranges.lowered_limit(drafts)
     return lowered or limit_ranges.violation(spec, drafts)
 
 

@@ -14,6 +14,7 @@ from kubesnug.model.objects import Container, Workload
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.recommendations import Proposal, Sizing, WorkloadSizing
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.sizing import WorkloadSpec
 from kubesnug.model.units import RESOURCES, Amount
 
@@ -23,8 +24,8 @@ def size_workloads(
 ) -> Sizing:
     """Stand-alone sizes. `unrequested` is the room left on all nodes, beyond which requests may not grow in sum."""
     ordered, quotas = sorted(specs, key=lambda spec: spec.workload), room.Quotas()
-    observed, strays = observe(ordered, evidence, settings.sizing), _strays(ordered, evidence)
-    observed_strays = observe(list(strays.values()), evidence, settings.sizing)
+    observed, strays = observe(ordered, evidence, settings.of(SizingSettings)), _strays(ordered, evidence)
+    observed_strays = observe(list(strays.values()), evidence, settings.of(SizingSettings))
 
     def proposal(spec: WorkloadSpec) -> Proposal:
         own = propose(spec, observed[spec.workload], settings, quotas)

@@ -9,6 +9,7 @@ from kubesnug.model.cluster import Cluster
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.resizing import SizeReason
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.overcommit import LiveSizingSettings
 from kubesnug.model.units import MEMORY, MIB, RESOURCES, Amount
 
 # Well inside the line for placing, so that the pod still gets there when the load has moved a little.
@@ -40,7 +41,7 @@ def on_trial(asked: Amount, room: Amount, settings: Settings) -> Aim:
 
 
 def _compressed(asked: Amount, settings: Settings) -> Amount:
-    kept = np.multiply(asked, settings.overcommit.compression) / 100
+    kept = np.multiply(asked, settings.of(LiveSizingSettings).compression) / 100
     return Amount(*np.minimum(asked, np.maximum(kept, settings.assumed_size)).tolist())
 
 

@@ -11,9 +11,10 @@ from kubesnug.decisions.sizing.containers.room import Quotas
 from kubesnug.decisions.sizing.live.terms import Aim, Terms
 from kubesnug.model.objects import Container
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.recommendations import Size
-from kubesnug.model.resizing import SizeReason, alike, size_of
+from kubesnug.model.resizing import SizeReason
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.sizing import SizingSettings
+from kubesnug.model.sizes import Size, alike, size_of
 from kubesnug.model.sizing import WorkloadSpec
 from kubesnug.model.units import RESOURCES, Amount
 
@@ -41,7 +42,9 @@ def fit(pod: Sizable, aim: Aim | None, terms: Terms, settings: Settings, now: fl
     """No limit is added or lowered, and nothing is removed."""
     drafts, qos_before = [_open(each, pod) for each in pod.containers], qos.qos_class(pod.containers)
     guaranteed = qos_before == "Guaranteed"
-    may_change_class = not pod.exists and (terms.wishes.allow_qos_change or settings.sizing.allow_qos_change)
+    may_change_class = not pod.exists and (
+        terms.wishes.allow_qos_change or settings.of(SizingSettings).allow_qos_change
+    )
     kept = qos.still_kept(pod.kept, may_change_class=may_change_class)
     if qos_before == "BestEffort" and not kept and aim and aim.settled and terms.wishes.resize:
         if may_change_class:

@@ -10,9 +10,8 @@ from kubesnug.decisions.sizing.containers.rounding import exceeds
 from kubesnug.decisions.sizing.live.containers import Fit, Sizable, fit
 from kubesnug.decisions.sizing.live.terms import Aim, Terms
 from kubesnug.model.objects import Container
-from kubesnug.model.recommendations import Size
-from kubesnug.model.resizing import size_of
 from kubesnug.model.settings import Settings
+from kubesnug.model.sizes import Size, size_of
 from kubesnug.model.sizing import Quota
 
 

@@ -9,9 +9,11 @@ from kubesnug.decisions.sizing.containers import rounding
 from kubesnug.decisions.sizing.containers.needs import oom_ceiling
 from kubesnug.decisions.sizing.rules.vpa import after_oom_kill
 from kubesnug.model.evidence import START_UP
-from kubesnug.model.recommendations import Size
-from kubesnug.model.resizing import Lesson, alike
+from kubesnug.model.resizing import Lesson
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.overcommit import LiveSizingSettings
+from kubesnug.model.settings.sizing import SizingSettings
+from kubesnug.model.sizes import Size, alike
 from kubesnug.model.units import DAY
 
 
@@ -31,7 +33,7 @@ def after_kills(known: Lesson | None, kills: Sequence[Kill], settings: Settings)
         at_limit = 0 < limit < kill.most  # or else its node ran out
         first = asked.limits.get("memory", limit) if at_limit else original
         ceiling = min(oom_ceiling(first, settings), kill.most)
-        if at_limit and not settings.overcommit.raise_limits:
+        if at_limit and not settings.of(LiveSizingSettings).raise_limits:
             ceiling = limit
         demand = after_oom_kill(limit if at_limit else kill.had.requests.get("memory", 0.0))
         size = min(rounding.up("memory", demand), rounding.down("memory", ceiling))
@@ -53,7 +55,7 @@ def after_throttling(known: Lesson | None, asked: Size, age: float, now: float) 
 
 def aged(lesson: Lesson, settings: Settings, now: float, *, has_pods: bool) -> Lesson | None:
     """After the cool-off the request follows use again. The limit that was needed stays while the workload does."""
-    if now - lesson.killed_at >= settings.sizing.oom_cool_off:
+    if now - lesson.killed_at >= settings.of(SizingSettings).oom_cool_off:
         lesson = replace(lesson, request=0.0, limit=lesson.limit * has_pods)
     return lesson if lesson.request or lesson.limit or now < lesson.throttled_until else None
 

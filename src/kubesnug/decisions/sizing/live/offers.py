@@ -8,9 +8,8 @@ from kubesnug.decisions.sizing.live.containers import UNBOUNDED
 from kubesnug.decisions.sizing.live.stateful import STEP_SHARE, is_stateful
 from kubesnug.decisions.sizing.live.terms import Aim
 from kubesnug.model.objects import Workload
-from kubesnug.model.recommendations import Size
-from kubesnug.model.resizing import alike
 from kubesnug.model.settings import Settings
+from kubesnug.model.sizes import Size, alike
 from kubesnug.model.units import Amount
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from kubesnug.decisions.sizing.containers.qos import qos_class
 from kubesnug.decisions.sizing.containers.rounding import down, exceeds
 from kubesnug.model.objects import Container
-from kubesnug.model.recommendations import Size
-from kubesnug.model.resizing import size_of
+from kubesnug.model.sizes import Size, size_of
 from kubesnug.model.units import MIB, RESOURCES, Amount
 
 _NOISE = np.array([0.0005, MIB / 2])

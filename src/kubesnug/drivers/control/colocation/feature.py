@@ -11,12 +11,13 @@ from kubesnug.drivers.control.colocation.host import Host
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.faults import keep_going
 from kubesnug.drivers.control.gate.waiting import rest_after
+from kubesnug.model.settings.colocation import ColocationSettings
 
 NAME = "colocation"
 
 
 async def run(context: Context) -> None:
-    settings = context.settings.colocation
+    settings = context.settings.of(ColocationSettings)
     if not settings.enabled:
         return
     context.admission.jobs[NAME] = partial(prepare_job, context.mirror.around)

@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kubesnug.adapters.kube.convert import is_guest
-from kubesnug.adapters.kube.queues.marks import RUN_TIME
+from kubesnug.adapters.kube.enrolment import RUN_TIME
 from kubesnug.adapters.kube.queues.objects import JOB_CONTROLLER, JobSpec, KubeJob
 from kubesnug.adapters.kube.surroundings import Surroundings
 from kubesnug.drivers.control.webhook.admission import Mutation, Review

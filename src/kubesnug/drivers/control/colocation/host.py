@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from kubesnug.adapters.kube.client import ApiError
+from kubesnug.adapters.kube.client import ApiError, is_refusal
 from kubesnug.adapters.kube.index import Index, by_path, whole
 from kubesnug.adapters.kube.moves import evict
 from kubesnug.adapters.kube.sizes.originals import Seal
@@ -21,12 +21,12 @@ from kubesnug.drivers.control.colocation.squeeze import change_for, is_squeezabl
 from kubesnug.drivers.control.colocation.unschedulable import Unschedulable
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.faults import Guard
-from kubesnug.drivers.control.gate.executor import is_refusal
 from kubesnug.drivers.control.sizes.replica import Change, Replica
 from kubesnug.drivers.control.sizes.resizer import is_overtaken, send_resize
 from kubesnug.model.arrays import Ints
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.colocation import ColocationSettings
 from kubesnug.model.units import CPU, HOUR, MINUTE
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class Host:
         self._guests = {cluster.pods[row].uid: guest for row, guest in marked.items() if guest}
         if not self._guests:
             return []
-        placer = self._context.observer.planner().placer(now)
+        placer = Placer(self._context.observer.snapshot(), now)
         self._unschedulable.make_way(placer)
         staying = [not each or each.leaving_since == math.inf for each in marked.values()]
         return list(self._tend(placer, rows[staying]))
@@ -124,7 +124,9 @@ class Host:
             if guest is None:
                 continue
             guest.unwanted_since = min(guest.unwanted_since, now) if why else math.inf
-            if why and (why.reason not in PATIENT or now - guest.unwanted_since >= settings.colocation.evict_after):
+            if why and (
+                why.reason not in PATIENT or now - guest.unwanted_since >= settings.of(ColocationSettings).evict_after
+            ):
                 pods.ousted[row] = True  # or a pod at the gate would oust another before this one is seen to go
                 yield self._attempt("eviction", guest, self._evict, why)
             elif columns.squeezable[at] and pods[row].started is not None:

@@ -8,7 +8,7 @@ from kubesnug.adapters.kube.sizes.resize import NOT_RUNNING, Host, Support, obst
 from kubesnug.decisions.colocation.guests import TOKEN_REQUEST, GuestReason
 from kubesnug.drivers.control.sizes.replica import Change, Replica
 from kubesnug.model.reasons import Why
-from kubesnug.model.resizing import alike
+from kubesnug.model.sizes import alike
 
 MILLICORE = 0.001
 # The kernel's smallest quota.

@@ -7,6 +7,7 @@ from kubesnug.adapters.kube.access import Access
 from kubesnug.adapters.kube.client import Kube
 from kubesnug.adapters.kube.enrolment import gates
 from kubesnug.adapters.metrics.endpoint import Endpoint
+from kubesnug.decisions.placement.placer import Placer
 from kubesnug.drivers.control.fleet.autoscaler import Autoscaler
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.drivers.control.state.observer import Observer
@@ -15,6 +16,8 @@ from kubesnug.model.errors import InputError
 from kubesnug.model.notation import quote
 from kubesnug.model.objects import Pod
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.colocation import ColocationSettings
+from kubesnug.model.settings.fleet import FleetSettings
 
 
 class Explanation(NamedTuple):
@@ -30,15 +33,15 @@ async def explain_pod(
     access: Access, settings: Settings, prometheus: Endpoint | None, namespace: str | None, name: str
 ) -> Explanation:
     async with Kube(access) as kube:
-        mirror = Mirror(kube, settings.colocation)
+        mirror = Mirror(kube, settings.of(ColocationSettings))
         await mirror.load()
         row = _find(mirror, namespace or kube.credentials.namespace, name)
         async with Observer(kube, mirror, settings, prometheus) as observer:
             await observer.try_history()
             await observer.poll()
     pod, now = mirror.cluster.pods[row], time.time()
-    Autoscaler(mirror, settings.fleet).observe(now)
-    verdicts = observer.planner().explain(row, now)
+    Autoscaler(mirror, settings.of(FleetSettings)).observe(now)
+    verdicts = Placer(observer.snapshot(), now).explain(row)
     return Explanation(pod, gates(mirror.pods[pod.uid]), now, observer.source, verdicts, prometheus is not None)
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from kubesnug.decisions.proposals.situation import Batch
-from kubesnug.model.actions import AddNode
+from kubesnug.model.actions import AddNode, Batch
 from kubesnug.model.objects import Shape, Workload
 
 

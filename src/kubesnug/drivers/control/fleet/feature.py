@@ -13,7 +13,7 @@ from kubesnug.adapters.kube.enrolment import GATE, gates
 from kubesnug.adapters.kube.schema import KubeNode
 from kubesnug.adapters.prices.catalog import read_catalog
 from kubesnug.adapters.tasks import together
-from kubesnug.decisions.decide import Planner
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.proposals.needs import Demand, Needs, idle_node_like, needs
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.fleet.autoscaler import Autoscaler
@@ -24,6 +24,8 @@ from kubesnug.drivers.control.gate.waiting import rest_after
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.prices import NO_CATALOG, PriceList
+from kubesnug.model.settings.billing import BillingSettings
+from kubesnug.model.settings.fleet import FleetSettings
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +35,14 @@ PATIENCE = 3
 
 
 async def run(context: Context) -> None:
-    path = context.settings.billing.prices
+    path = context.settings.of(BillingSettings).prices
     prices = await asyncio.to_thread(read_catalog, Path(path)) if path else NO_CATALOG
     with Orders(context) as orders:
         async with together() as parts:
             parts.create_task(_repeat(orders.settle, SETTLE_EVERY))
-            parts.create_task(_repeat(_Buyer(context, orders, prices).look, context.settings.fleet.interval))
+            parts.create_task(
+                _repeat(_Buyer(context, orders, prices).look, context.settings.of(FleetSettings).interval)
+            )
 
 
 async def _repeat(step: Callable[[], Awaitable[None]], interval: float) -> None:
@@ -58,7 +62,7 @@ async def _repeat(step: Callable[[], Awaitable[None]], interval: float) -> None:
 class _Buyer:
     def __init__(self, context: Context, orders: Orders, prices: PriceList) -> None:
         self._context, self._orders, self._prices = context, orders, prices
-        self._mirror, self._board, self._settings = context.mirror, context.gatekeeper.board, context.settings.fleet
+        self._mirror, self._board, self._settings = context.mirror, context.board, context.settings.of(FleetSettings)
         self._offer = Offer((), {}, fleet.Habits())
         self._seen: object = None
         self._kept: set[str] = set()
@@ -85,9 +89,9 @@ class _Buyer:
         seen = cluster.usage.version, cluster.nodes.version, orders.changes, demand[1:], cluster.pods.over_line_at.max()
         if seen == self._seen and not demand.waiting:
             return
-        planner, changes, joined = self._context.observer.planner(), orders.changes, self._mirror.nodes_joined
-        planner.placer(now)
-        fork = planner.fork()
+        snapshot, changes, joined = self._context.observer.snapshot(), orders.changes, self._mirror.nodes_joined
+        snapshot.forecast_new_pods(now)
+        fork = snapshot.fork()
         # A request that has been bound fills its node, and would have the next one bought.
         for uid in orders.pods.keys() & cluster.pods.rows.keys():
             fork.cluster.drop_pod(uid)
@@ -104,7 +108,7 @@ class _Buyer:
         self._seen = seen
 
     def _decide(
-        self, fork: Planner, sources: dict[str, KubeNode], sold_out: Collection[object], demand: Demand
+        self, fork: Snapshot, sources: dict[str, KubeNode], sold_out: Collection[object], demand: Demand
     ) -> tuple[Offer, Needs]:
         nodes = fork.cluster.nodes
         offered = offer(fork.cluster, sources, self._prices, spot=self._settings.spot.enabled)

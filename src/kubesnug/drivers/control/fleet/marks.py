@@ -8,18 +8,19 @@ import numpy as np
 from kubesnug.adapters.kube import fleet
 from kubesnug.adapters.kube.client import ApiError
 from kubesnug.adapters.kube.writes import Subject
-from kubesnug.decisions.proposals.look import named
+from kubesnug.decisions.fleet.fleet import named
 from kubesnug.decisions.proposals.needs import misjudged_nodes
 from kubesnug.drivers.control.context import Context
 from kubesnug.model.fleet import FleetReason
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.fleet import FleetSettings
 
 
 async def keep_marks(context: Context, needed_soon: Set[str]) -> None:
     cluster, sources = context.mirror.cluster, context.mirror.nodes
     marked = {name: node.metadata for name, node in sources.items() if fleet.KEPT in node.metadata.annotations}
     busy = {cluster.nodes[row].name for row in np.flatnonzero(misjudged_nodes(cluster, named(cluster, marked)))}
-    wanted = (busy | needed_soon) & sources.keys() if context.settings.fleet.keep_busy else set()
+    wanted = (busy | needed_soon) & sources.keys() if context.settings.of(FleetSettings).keep_busy else set()
     changes = [(meta, fleet.let_go, Why(FleetReason.RELEASED)) for name, meta in marked.items() if name not in wanted]
     for name in sorted(wanted - marked.keys()):
         cause = "its pods need more room than requests show" if name in busy else "it is needed soon"

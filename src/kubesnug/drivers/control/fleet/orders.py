@@ -9,18 +9,19 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from kubesnug.adapters.kube import fleet
-from kubesnug.adapters.kube.client import ApiError
+from kubesnug.adapters.kube.client import ApiError, is_gone
 from kubesnug.adapters.kube.schema import KubePod, Meta
 from kubesnug.adapters.kube.writes import Subject
 from kubesnug.decisions.proposals.needs import is_like
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.fleet.offer import identity
-from kubesnug.drivers.control.gate.executor import is_gone
 from kubesnug.drivers.control.gate.waiting import until
 from kubesnug.model.actions import AddNode
 from kubesnug.model.fleet import FleetReason
 from kubesnug.model.objects import Node, Shape
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings import PlaceholderSettings
+from kubesnug.model.settings.fleet import FleetSettings
 
 CATCH_UP = 10.0
 
@@ -40,7 +41,7 @@ class Orders:
         self.open: dict[str, Shape] = {}
         self.pods: dict[str, str] = {}  # names by uid, also of those that are withdrawn and not yet gone
         self.changes = 0
-        self._context, self._mirror, self._settings = context, context.mirror, context.settings.fleet
+        self._context, self._mirror, self._settings = context, context.mirror, context.settings.of(FleetSettings)
         self._unseen: set[str] = set()
         self._misses: list[_Miss] = []
         self._known = self._ready_nodes()  # they answer no request
@@ -74,7 +75,7 @@ class Orders:
             # It may be there already. If it is not and cannot be made, the pod is refused for that.
             with suppress(ApiError):
                 await context.changes.write(fleet.add_priority_class())
-        write = fleet.order(meta, node.shape, habits, context.settings.moves.placeholder_image)
+        write = fleet.order(meta, node.shape, habits, context.settings.of(PlaceholderSettings).placeholder_image)
         # A dry run tells of each shape once.
         about = Subject(replace(meta, uid=node.shape.name) if context.changes.dry_run else meta), node.why
         self._unseen.add(meta.name)
@@ -118,7 +119,7 @@ class Orders:
     def _welcome(self, node: str, order: str) -> None:
         """Only once the request has gone, since it may have been bound to the node and would turn pods away."""
         self._known.add(node)
-        if (swap := self._context.gatekeeper.board.swap) and order in swap.orders:
+        if (swap := self._context.board.swap) and order in swap.orders:
             swap.arrived[swap.orders[order]] = node
 
     def _ready_nodes(self) -> set[str]:

@@ -3,11 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
-from http import HTTPStatus
 from typing import Protocol
 
 from kubesnug.adapters.kube import writes
-from kubesnug.adapters.kube.client import ApiError, Kube
+from kubesnug.adapters.kube.client import ApiError, Kube, is_gone, is_refusal
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.decisions.placement.over_line import GateReason
 from kubesnug.drivers.control.events import Events
@@ -149,12 +148,3 @@ async def release(kube: Kube, pod: KubePod) -> None:
 def is_momentary(action: Place | Hold | Release) -> bool:
     """The pod only waits for others to be bound or resized, which is not worth an Event."""
     return isinstance(action, Hold) and action.why.reason in (Reason.AWAITING_BINDING, GateReason.AWAITING_RESIZE)
-
-
-def is_gone(error: KubesnugError) -> bool:
-    return isinstance(error, ApiError) and error.status == HTTPStatus.NOT_FOUND
-
-
-def is_refusal(error: ApiError) -> bool:
-    """Asking again would not help."""
-    return error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)

@@ -1,4 +1,4 @@
-"""Brings the pods at the gate before the planner: new ones at once, and held ones again and again."""
+"""Brings the pods at the gate before the snapshot: new ones at once, and held ones again and again."""
 
 import asyncio
 import heapq
@@ -13,12 +13,11 @@ from itertools import islice
 from kubesnug.adapters.kube.convert import is_guest
 from kubesnug.adapters.kube.enrolment import GATE, gates, may_gate, waits_for_node
 from kubesnug.adapters.kube.schema import KubePod
-from kubesnug.decisions.decide import Planner
 from kubesnug.decisions.fleet.overflow import overflow
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.placement.admission import admit
 from kubesnug.decisions.placement.placer import Placer
 from kubesnug.drivers.control.faults import Guard
-from kubesnug.drivers.control.fleet.board import Board
 from kubesnug.drivers.control.gate.executor import Executor, is_momentary
 from kubesnug.drivers.control.gate.promises import Promises
 from kubesnug.drivers.control.state.mirror import Mirror
@@ -46,7 +45,7 @@ class Gatekeeper:
 
     def __init__(self, mirror: Mirror, observer: Observer, executor: Executor) -> None:
         self._mirror, self._observer, self._executor = mirror, observer, executor
-        self.promises, self.board = Promises(), Board()
+        self.promises = Promises()
         self._met: dict[str, float] = {}  # when each pod that is ours to decide was first seen
         self._due: dict[str, float] = {}  # those of them that are not on their way through yet
         self._guests: set[str] = set()  # of those met; a backlog of them must not slow online pods
@@ -71,8 +70,8 @@ class Gatekeeper:
                         log.warning("the controller was stalled for %.0f s, and pods started without it", stall)
                     self._beat = time.monotonic()
                     self._arrival.clear()
-                    planner, batch = self._guard.call("the forecast", self._observer.planner), self._next_batch()
-                    for action in self._decide(planner, batch):
+                    snapshot, batch = self._guard.call("the forecast", self._observer.snapshot), self._next_batch()
+                    for action in self._decide(snapshot, batch):
                         self._carry_out(action, under_way)
                     with suppress(TimeoutError):
                         async with asyncio.timeout(0 if len(batch) == BATCH else TICK):
@@ -125,7 +124,7 @@ class Gatekeeper:
             del self._due[uid]
         return batch
 
-    def _decide(self, planner: Planner | None, batch: list[str]) -> list[Place | Hold | Release]:
+    def _decide(self, snapshot: Snapshot | None, batch: list[str]) -> list[Place | Hold | Release]:
         """A pod over which the decision fails is left to kube-scheduler at once."""
         cluster = self._mirror.cluster
         actions: list[Place | Hold | Release] = []
@@ -138,7 +137,7 @@ class Gatekeeper:
                 self._due[uid] = time.monotonic() + TICK
             else:
                 actions.append(Release(uid, Why(Reason.CANNOT_JUDGE, objection)))
-        placer = self._guard.call("new pods", planner.placer, time.time()) if planner and judged else None
+        placer = self._guard.call("new pods", Placer, snapshot, time.time()) if snapshot and judged else None
         for uid in judged:
             action = placer and self._guard.call(self._mirror.pods[uid].metadata.path, self._admit, placer, uid)
             actions.append(action or Release(uid, Why(Reason.CANNOT_JUDGE, "choosing a node failed; see the log")))

@@ -4,12 +4,12 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from kubesnug.adapters.kube.client import Kube
+from kubesnug.adapters.kube.client import Kube, is_gone
 from kubesnug.adapters.kube.convert import is_guest
 from kubesnug.adapters.kube.enrolment import GATE, gates
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.drivers.control.faults import Guard
-from kubesnug.drivers.control.gate.executor import is_gone, release
+from kubesnug.drivers.control.gate.executor import release
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.model.errors import KubesnugError
 

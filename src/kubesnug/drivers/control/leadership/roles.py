@@ -22,6 +22,8 @@ from kubesnug.drivers.control.pause.switch import Switch
 from kubesnug.drivers.control.webhook.doorway import Doorway
 from kubesnug.drivers.control.webhook.misses import report_misses
 from kubesnug.model.errors import KubesnugError
+from kubesnug.model.settings.overcommit import LiveSizingSettings
+from kubesnug.model.settings.oversell import OversellSettings
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ class Roles:
     def __init__(self, context: Context, doorway: Doorway, election: Election | None, switch: Switch) -> None:
         self._context, self._doorway, self._election, self._switch = context, doorway, election, switch
         # Oversold nodes need the webhook from the first moment, and an unready replica is sent nothing.
-        self._started = context.settings.overcommit.oversell.enabled
+        self._started = context.settings.of(OversellSettings).enabled
         self._placement_failed_at = -math.inf
 
     def acting(self) -> bool:
@@ -68,7 +70,7 @@ class Roles:
             await self._doorway.check(register=False)
             await protect_oversold_nodes(context)
         context.admission.sizing_tried.clear()
-        if not context.settings.overcommit.enabled:
+        if not context.settings.of(LiveSizingSettings).enabled:
             context.admission.sizing_tried.set()
         async with together() as parts:
             parts.create_task(keep_going("events", context.events.post))

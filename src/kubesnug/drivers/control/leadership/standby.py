@@ -20,12 +20,14 @@ from kubesnug.drivers.control.queues.hooks import Hooks
 from kubesnug.drivers.control.queues.sources import Sources
 from kubesnug.drivers.control.sizes import feature as sizes
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.colocation import ColocationSettings
+from kubesnug.model.settings.queues import QueueSettings
 
 
 async def stand_by(context: Context, attended: Callable[[], bool]) -> None:
     await until(attended, math.inf)  # the leader makes the key that seals sizes
     quiet = replace(context, changes=_Withheld(context), events=_Silence(context.kube, dry_run=True), executor=None)
-    if context.settings.colocation.enabled:
+    if context.settings.of(ColocationSettings).enabled:
         context.admission.jobs[colocation.NAME] = partial(prepare_job, context.mirror.around)
     async with together() as parts:
         parts.create_task(keep_running("sizes", sizes.run, quiet))
@@ -42,7 +44,7 @@ async def _hold_queued_work(context: Context) -> None:
         while True:
             tree = sources.tree if sources.current and context.changes.allowed else None
             hooks.hold_for(tree, kueue=sources.kueue)
-            await asyncio.sleep(context.settings.queues.interval)
+            await asyncio.sleep(context.settings.of(QueueSettings).interval)
 
 
 class _Withheld(Changes):

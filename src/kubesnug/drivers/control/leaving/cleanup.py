@@ -3,9 +3,12 @@
 import time
 
 from kubesnug.adapters.kube.client import Kube
-from kubesnug.drivers.control.leaving.sweep import Sweeper, Swept
+from kubesnug.adapters.kube.writes import Swept
+from kubesnug.drivers.control.leaving.sweep import Sweeper
 from kubesnug.drivers.control.queues.release import release_queued
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.fleet import FleetSettings
+from kubesnug.model.settings.queues import QueueSettings
 
 
 async def clean_up(kube: Kube, abandoned: Settings | None, *, dry_run: bool = False, keep_marks: bool = False) -> Swept:
@@ -19,9 +22,9 @@ async def clean_up(kube: Kube, abandoned: Settings | None, *, dry_run: bool = Fa
         before = time.time() - abandoned.release_after
         await sweeper.undo_moves(before)
         await sweeper.lift_overdue_gates(abandoned)
-        if abandoned.queues.enabled:
+        if abandoned.of(QueueSettings).enabled:
             sweeper.add(await release_queued(kube, abandoned.release_after, dry_run=dry_run))
-        await sweeper.withdraw_node_requests(before - abandoned.fleet.longest_wait)
+        await sweeper.withdraw_node_requests(before - abandoned.of(FleetSettings).longest_wait)
     else:
         await sweeper.undo_moves()
         await sweeper.lift_all_gates()

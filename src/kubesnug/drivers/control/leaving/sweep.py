@@ -10,31 +10,23 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import filterfalse
 
-from msgspec import Struct
-
 from kubesnug.adapters.kube import accounts, fleet, moves
-from kubesnug.adapters.kube.client import Kube
+from kubesnug.adapters.kube.client import Kube, is_gone
 from kubesnug.adapters.kube.enrolment import GATE, gates
 from kubesnug.adapters.kube.heartbeat import held_on_purpose
 from kubesnug.adapters.kube.kinds import NODES, UNBOUND_PODS
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.kube.watch import list_items
-from kubesnug.adapters.kube.writes import Write
+from kubesnug.adapters.kube.writes import Swept, Write
 from kubesnug.drivers.control.faults import Guard
-from kubesnug.drivers.control.gate.executor import IN_FLIGHT, is_gone, release
+from kubesnug.drivers.control.gate.executor import IN_FLIGHT, release
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.colocation import ColocationSettings
 
 log = logging.getLogger(__name__)
 
 LABEL_VALUE = re.compile("([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?")
-
-
-class Swept(Struct):
-    released: list[str] = []  # as namespace/name
-    undone: list[str] = []  # placeholders that were removed, and detached pods that were attached again
-    withdrawn: list[str] = []  # requests for nodes, and the nodes whose marks were removed
-    failed: dict[str, str] = {}  # with the cause
 
 
 class Sweeper:
@@ -67,8 +59,8 @@ class Sweeper:
         pods, _ = await list_items(self._kube, UNBOUND_PODS)
         before = time.time() - settings.release_after
         pods = [pod for pod in pods if gates(pod) == [GATE] and pod.metadata.created <= before]
-        if pods and settings.colocation.enabled:
-            pods = list(filterfalse(await held_on_purpose(self._kube, settings.colocation, before), pods))
+        if pods and settings.of(ColocationSettings).enabled:
+            pods = list(filterfalse(await held_on_purpose(self._kube, settings.of(ColocationSettings), before), pods))
         await self._release(pods)
 
     async def undo_moves(self, untouched_since: float = math.inf) -> None:

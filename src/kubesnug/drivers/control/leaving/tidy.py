@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import partial
 
 from kubesnug.adapters.kube import kinds
-from kubesnug.adapters.kube.client import Kube
+from kubesnug.adapters.kube.client import Kube, is_gone
 from kubesnug.adapters.kube.identity import Right, may
 from kubesnug.adapters.kube.replicas.held_hpa import hpas_in
 from kubesnug.adapters.kube.replicas.policy import FINALIZER, POLICIES
@@ -18,11 +18,11 @@ from kubesnug.drivers.control.changes import Changes
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.events import Events
 from kubesnug.drivers.control.faults import keep_going
-from kubesnug.drivers.control.gate.executor import is_gone
 from kubesnug.drivers.control.leaving.sweep import Sweeper
 from kubesnug.drivers.control.pause import restore as sizes
 from kubesnug.drivers.control.queues.release import release_queued
 from kubesnug.drivers.control.replicas import holding
+from kubesnug.drivers.settings import switched_off
 from kubesnug.model.errors import KubesnugError, ServiceError
 from kubesnug.model.settings import Settings
 from kubesnug.model.text import printable
@@ -39,7 +39,7 @@ class _Pods(Part, frozen=True):
 
 
 async def tidy(kube: Kube, settings: Settings, home: str) -> None:
-    off = settings.switched_off
+    off = switched_off(settings)
     failed = await undo(kube, off)
     if resizers := off & {"sizes", "colocation"}:
         await restore_sizes(kube, home, resizers)
@@ -48,7 +48,7 @@ async def tidy(kube: Kube, settings: Settings, home: str) -> None:
 
 async def run(context: Context) -> None:
     """A leader that has the rights does the urgent part itself. Under the Helm chart, a hook has them."""
-    off = () if context.changes.dry_run else STUCK.keys() & context.settings.switched_off
+    off = () if context.changes.dry_run else STUCK.keys() & switched_off(context.settings)
     await all_of(keep_going("tidy", partial(_let_go, context.kube, name)) for name in off)
 
 

@@ -26,19 +26,20 @@ from kubesnug.drivers.control.metering.sampler import Sampler
 from kubesnug.model.billing.metering import SYSTEM_NAMESPACE, Machine, Marks, Measured
 from kubesnug.model.billing.periods import Span
 from kubesnug.model.errors import KubesnugError
+from kubesnug.model.settings.billing import BillingSettings
 from kubesnug.model.units import DAY, HOUR
 
 log = logging.getLogger(__name__)
 
 
 async def run(context: Context) -> None:
-    if context.settings.billing.enabled:
+    if context.settings.of(BillingSettings).enabled:
         await _Metering(context).run()
 
 
 class _Metering:
     def __init__(self, context: Context) -> None:
-        self._context, self._settings = context, context.settings.billing
+        self._context, self._settings = context, context.settings.of(BillingSettings)
         self._database = Database(locate(context.state_dir, setting=self._settings.ledger))
         self._sampler = Sampler(context.mirror.cluster, context.settings.metrics_max_age)
         self._journal = Journal(self._settings.serverless_minimum)

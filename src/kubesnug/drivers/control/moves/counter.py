@@ -14,9 +14,9 @@ from kubesnug.adapters.metrics.client import Client
 from kubesnug.adapters.metrics.counts import read_counts
 from kubesnug.drivers.control.context import Context
 from kubesnug.model.arrays import Floats
-from kubesnug.model.counts import Counts
+from kubesnug.model.counts import Counts, Scarce
 from kubesnug.model.errors import KubesnugError
-from kubesnug.model.settings.moves import BUILT_IN_RULES, Scarce
+from kubesnug.model.settings.moves import BUILT_IN_RULES, MoveSettings
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class CountReader:
         self._failing: set[str] = set()
 
     async def keep_reading(self) -> None:
-        context, settings = self._context, self._context.settings.moves
+        context, settings = self._context, self._context.settings.of(MoveSettings)
         rules = (
             rule for rule in (*BUILT_IN_RULES, *settings.pressure) if rule.resource not in (Scarce.CPU, Scarce.MEMORY)
         )

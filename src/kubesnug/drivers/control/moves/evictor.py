@@ -5,14 +5,13 @@ import time
 from typing import Any, Self
 
 from kubesnug.adapters.kube.budgets import BUDGETS, DEPLOYMENTS, SERVICES, Service
-from kubesnug.adapters.kube.client import ApiError, Kube
+from kubesnug.adapters.kube.client import ApiError, Kube, is_gone
 from kubesnug.adapters.kube.index import Index, by_namespace, by_path, whole
 from kubesnug.adapters.kube.moves import HASH_LABEL, evict
 from kubesnug.adapters.kube.schema import Meta
 from kubesnug.adapters.kube.watch import Watch
 from kubesnug.adapters.kube.writes import Subject
 from kubesnug.drivers.control.changes import Changes
-from kubesnug.drivers.control.gate.executor import is_gone
 from kubesnug.model.reasons import Why
 
 UNEXPECTED = "an unexpected error, which is in kubesnug's log"

@@ -11,7 +11,7 @@ from kubesnug.adapters.kube.schema import Meta
 from kubesnug.adapters.kube.writes import Subject
 from kubesnug.adapters.tasks import together
 from kubesnug.decisions.proposals.rebalancer import Rebalancer
-from kubesnug.decisions.proposals.situation import Batch, Proposal, Situation
+from kubesnug.decisions.proposals.situation import Proposal, Situation
 from kubesnug.decisions.rebalance.disruption import MoveReason
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.faults import Guard, keep_going
@@ -22,11 +22,13 @@ from kubesnug.drivers.control.moves.evictor import Evictor
 from kubesnug.drivers.control.moves.mover import Mover
 from kubesnug.drivers.control.moves.permits import GuardedPermits, Permits
 from kubesnug.drivers.control.moves.transfer import with_route
+from kubesnug.model.actions import Batch
 from kubesnug.model.arrays import Ints
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.moves import MoveSettings
 
 # A pod counts as waiting after this many intervals: most that are held need only a moment.
 PATIENCE = 2
@@ -35,7 +37,7 @@ TOPIC = " move"
 
 
 async def run(context: Context) -> None:
-    settings, counts = context.settings.moves, CountReader(context)
+    settings, counts = context.settings.of(MoveSettings), CountReader(context)
     evictor = Evictor(context.kube, context.changes, settings.retry_after)
     guard = Guard("moves")
     with Mover(context, evictor) as mover:
@@ -59,9 +61,9 @@ class _Lookout:
         self, context: Context, evictor: Evictor, counts: CountReader, mover: Mover, tasks: asyncio.TaskGroup
     ) -> None:
         self._context, self._evictor, self._counts, self._mover, self._tasks = context, evictor, counts, mover, tasks
-        self._mirror, self._settings = context.mirror, context.settings.moves
+        self._mirror, self._settings = context.mirror, context.settings.of(MoveSettings)
         self._rebalancer = Rebalancer(self._settings, time.time())
-        self._board = context.gatekeeper.board
+        self._board = context.board
         self._seen = (-1, 0.0)
         self._guard = Guard("moves")
 
@@ -74,9 +76,9 @@ class _Lookout:
         unsettled = waiting or cluster.nodes.pressure.any() or self._mirror.interrupted or self._board.homeless
         if seen == self._seen and not unsettled:
             return
-        self._seen, planner = seen, self._context.observer.planner()
-        planner.placer(now)
-        fork, pod_counts = planner.fork(), cluster.nodes.pod_count.copy()
+        self._seen, snapshot = seen, self._context.observer.snapshot()
+        snapshot.forecast_new_pods(now)
+        fork, pod_counts = snapshot.fork(), cluster.nodes.pod_count.copy()
         proposal = await asyncio.to_thread(self._rebalancer.propose, fork, self._situation(fork.cluster, waiting, now))
         self._publish(proposal)
         await self._act_on(proposal, pod_counts)

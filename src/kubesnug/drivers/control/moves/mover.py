@@ -13,21 +13,22 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from kubesnug.adapters.kube import moves
+from kubesnug.adapters.kube.client import is_gone
 from kubesnug.adapters.kube.schema import KubePod, Meta
 from kubesnug.adapters.kube.writes import Subject, Write
-from kubesnug.decisions.proposals.situation import Batch
 from kubesnug.decisions.rebalance.disruption import MoveReason
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.faults import Guard
-from kubesnug.drivers.control.gate.executor import is_gone
 from kubesnug.drivers.control.gate.promises import Promise
 from kubesnug.drivers.control.gate.waiting import until
 from kubesnug.drivers.control.moves.evictor import UNEXPECTED, Evictor
 from kubesnug.drivers.control.moves.transfer import CATCH_UP, Transfer
+from kubesnug.model.actions import Batch
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.objects import Workload
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.moves import MoveSettings
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,8 @@ class Mover:
 
     def __init__(self, context: Context, evictor: Evictor) -> None:
         self.under_way: dict[str, Transfer] = {}  # by the uid of the pod that leaves
-        self.housing = context.gatekeeper.board.housing
-        self._context, self._evictor, self._settings = context, evictor, context.settings.moves
+        self.housing = context.board.housing
+        self._context, self._evictor, self._settings = context, evictor, context.settings.of(MoveSettings)
         self._promises = context.gatekeeper.promises
         self._guard = Guard("moves")
         self._marked: set[str] = set()  # the pods that have a part in some move
@@ -59,7 +60,7 @@ class Mover:
     def __exit__(self, *_: object) -> None:
         """The gatekeeper and the fleet outlive it, and must not wait for what nobody works on."""
         self._context.mirror.listeners.remove(self._notice)
-        self._context.gatekeeper.board.forget_moves()
+        self._context.board.forget_moves()
         self._promises.resting = {node: end for node, end in self._promises.resting.items() if end < math.inf}
 
     def has_room_for(self, batch: Batch) -> bool:
@@ -120,7 +121,7 @@ class Mover:
             for transfer in transfers:
                 await self._attempt(transfer, transfer.reserve, failed)
             await asyncio.gather(*(self._take_turn(transfer, failed) for transfer in transfers))
-            self._context.observer.planner().count_moves(sum(each.evicted for each in transfers))
+            self._context.observer.snapshot().count_moves(sum(each.evicted for each in transfers))
             done = all(each.evicted for each in transfers)
             if done and batch.room_for:
                 await self._house(batch.room_for, source)

@@ -24,6 +24,7 @@ from kubesnug.model.arrays import Ints
 from kubesnug.model.cluster import Cluster
 from kubesnug.model.objects import Pod, Workload
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.moves import MoveSettings
 from kubesnug.model.units import Amount
 
 
@@ -39,7 +40,9 @@ class Permits:
 
     @classmethod
     def for_moves(cls, context: Context, evictor: Evictor) -> Self:
-        return cls(context.mirror, evictor, context.settings.moves.cooldown, context.admission.pods.get("sizes"))
+        return cls(
+            context.mirror, evictor, context.settings.of(MoveSettings).cooldown, context.admission.pods.get("sizes")
+        )
 
     def on_copy(self, cluster: Cluster) -> Self:
         """For another thread, with a fork of the mirror's cluster."""

@@ -6,14 +6,16 @@ import time
 from msgspec.structs import replace
 
 from kubesnug.adapters.kube import moves
+from kubesnug.adapters.kube.client import is_gone
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.decisions.colocation.guests import are_in_the_way
+from kubesnug.decisions.placement.placer import Placer
 from kubesnug.drivers.control.context import Context
-from kubesnug.drivers.control.gate.executor import is_gone
 from kubesnug.drivers.control.gate.promises import Promise, obstacle
 from kubesnug.model.actions import Move
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.errors import KubesnugError
+from kubesnug.model.settings import PlaceholderSettings
 from kubesnug.model.units import RESOURCES, Amount
 
 log = logging.getLogger(__name__)
@@ -36,7 +38,7 @@ class Reservation:
 
     async def make(self, record: moves.Record) -> bool:
         """False in a pause."""
-        changes, image = self._context.changes, self._context.settings.moves.placeholder_image
+        changes, image = self._context.changes, self._context.settings.of(PlaceholderSettings).placeholder_image
         self._mirror.stand_ins[self.placeholder.path], self.made = self._likeness, True
         created = await changes.write(
             moves.reserve(self.placeholder, self._likeness, self._priority_class, image, record)
@@ -54,7 +56,7 @@ class Reservation:
         held = self._mirror.pods.get(self.promise.placeholder)
         if not held or held.status.nominated_node_name != move.node:
             return "its reservation is gone"
-        placer = self._context.observer.planner().placer(time.time())
+        placer = Placer(self._context.observer.snapshot(), time.time())
         rows = [cluster.pods.rows[uid] for uid in (held.metadata.uid, *[move.pod] * old_pod_gone)]
         hosts = cluster.pods.node[rows]
         for row in rows:

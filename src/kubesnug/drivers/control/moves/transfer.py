@@ -19,6 +19,7 @@ from kubesnug.drivers.control.moves.reservation import Reservation
 from kubesnug.model.actions import Move
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.moves import MoveSettings
 
 # For what Kubernetes' controllers do at once, such as counting a budget again or making a replacement.
 CATCH_UP = 15.0
@@ -32,7 +33,7 @@ class GivenUpError(KubesnugError):
 class Transfer:
     def __init__(self, context: Context, evictor: Evictor, move: Move, others: Collection["Transfer"]) -> None:
         self._context, self._evictor, self._mirror = context, evictor, context.mirror
-        self._timeout, self._promises = context.settings.moves.timeout, context.gatekeeper.promises
+        self._timeout, self._promises = context.settings.of(MoveSettings).timeout, context.gatekeeper.promises
         self.move, self.meta, self.evicted = move, self._mirror.pods[move.pod].metadata, False
         permits, pods = Permits.for_moves(context, evictor), self._mirror.cluster.pods
         self.reservation = Reservation(context, move, permits.replacement_requests(move.pod))

@@ -22,6 +22,7 @@ from kubesnug.drivers.control.state.observer import Observer
 from kubesnug.model.errors import ServiceError
 from kubesnug.model.notation import format_duration
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.moves import MoveSettings
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ async def drain(
                 await observer.try_history()
                 tasks.append(parts.create_task(observer.poll_every(METRICS_INTERVAL)))
                 await observer.informed()
-            evictor = Evictor(kube, changes, settings.moves.retry_after)
+            evictor = Evictor(kube, changes, settings.of(MoveSettings).retry_after)
             await _empty(mirror, keeper, Drain(mirror, observer, evictor, leave), longest, once=dry_run)
             for task in tasks:
                 task.cancel()

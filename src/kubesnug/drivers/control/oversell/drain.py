@@ -8,7 +8,8 @@ from collections.abc import Set
 from kubesnug.adapters.kube.client import ApiError
 from kubesnug.adapters.kube.moves import part_in_move
 from kubesnug.adapters.tasks import all_of
-from kubesnug.decisions.proposals.look import named
+from kubesnug.decisions.fleet.fleet import named
+from kubesnug.decisions.placement.placer import Placer
 from kubesnug.decisions.rebalance.oversold import Leave, Progress, plan_round
 from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.moves.evictor import Evictor
@@ -36,10 +37,10 @@ class Drain:
     async def round(self, closed: Set[str]) -> bool:
         """Whether any pod was evicted."""
         await self._evictor.budgets.watch.list()
-        fork, pods, ready = self._observer.planner().fork(), self._mirror.pods, self._ready()
+        fork, pods, ready = self._observer.snapshot().fork(), self._mirror.pods, self._ready()
         progress = Progress(ready, self.leaving(), Permits(self._mirror, self._evictor).on_copy(fork.cluster).standing)
         planned = await asyncio.to_thread(
-            lambda: plan_round(fork.placer(time.time()), named(fork.cluster, closed), progress, self._leave)
+            lambda: plan_round(Placer(fork, time.time()), named(fork.cluster, closed), progress, self._leave)
         )
         self.obstacles = {
             node: {pods[uid].metadata.path: why for uid, why in left.items() if uid in pods}

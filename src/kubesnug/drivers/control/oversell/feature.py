@@ -28,6 +28,8 @@ from kubesnug.drivers.control.oversell.keeper import Keeper
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.oversell import OversellReason
 from kubesnug.model.reasons import Why
+from kubesnug.model.settings.moves import MoveSettings
+from kubesnug.model.settings.oversell import OversellSettings
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +63,10 @@ async def unregister(changes: Changes) -> None:
 
 class _Oversell:
     def __init__(self, context: Context) -> None:
-        self._context, self._settings = context, context.settings.overcommit.oversell
+        self._context, self._settings = context, context.settings.of(OversellSettings)
         self._mirror, self._nodes = context.mirror, context.mirror.nodes
         self._keeper = Keeper(context.mirror, context.changes, context.events, context.settings)
-        evictor = Evictor(context.kube, context.changes, context.settings.moves.retry_after)
+        evictor = Evictor(context.kube, context.changes, context.settings.of(MoveSettings).retry_after)
         self._drain = Drain(context.mirror, context.observer, evictor, Leave())
         self._registered = False
         self._misses = 0

@@ -24,8 +24,9 @@ from kubesnug.model.arrays import Floats, Mask
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.oversell import OversellReason
 from kubesnug.model.reasons import Why
-from kubesnug.model.resizing import size_of
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.oversell import OversellSettings
+from kubesnug.model.sizes import size_of
 from kubesnug.model.units import Amount
 
 # For the mirror to show a write. Until it does, another write to that node would be refused as out of date.
@@ -55,7 +56,7 @@ class Keeper:
         nodes, cluster, settings = self._mirror.nodes, self._mirror.cluster, self._settings
         await until(lambda: not any(nodes.get(each.metadata.name) is each for each in self._written), CATCH_UP)
         self._written, self.outrun = [], False
-        oversell, real = settings.overcommit.oversell, cluster.nodes.allocatable
+        oversell, real = settings.of(OversellSettings), cluster.nodes.allocatable
         staying = cluster.pods.live.copy()
         staying[[cluster.pods.rows[uid] for uid in leaving & cluster.pods.rows.keys()]] = False
         bound, kept = admitted(cluster), admitted(cluster, staying)

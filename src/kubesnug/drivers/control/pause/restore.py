@@ -35,7 +35,7 @@ from kubesnug.model.arrays import Floats
 from kubesnug.model.errors import ServiceError
 from kubesnug.model.objects import Workload
 from kubesnug.model.readings import Readings
-from kubesnug.model.recommendations import Size
+from kubesnug.model.sizes import Size
 from kubesnug.model.units import NOTHING, RESOURCES, Amount
 
 # For controllers to hear of the pause, and to finish the writes that they have begun.

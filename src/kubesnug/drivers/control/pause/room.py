@@ -20,7 +20,7 @@ from kubesnug.model.cluster import Cluster
 from kubesnug.model.objects import Node, Pod, Shape
 from kubesnug.model.plan import Inventory
 from kubesnug.model.prices import NO_CATALOG
-from kubesnug.model.settings import Settings
+from kubesnug.model.settings import PlaceholderSettings
 
 
 class Room(NamedTuple):
@@ -87,7 +87,7 @@ async def ask_for_nodes(kube: Kube, home: str, shapes: Sequence[Shape], habits: 
         await _send(kube, fleet.add_priority_class())
     for shape in shapes:
         meta = Meta(name=f"{_prefix(shape)}-{secrets.token_hex(4)}", namespace=home)
-        write = fleet.order(meta, shape, habits, Settings().moves.placeholder_image)
+        write = fleet.order(meta, shape, habits, PlaceholderSettings().placeholder_image)
         assert isinstance(write.body, dict)
         # A running controller would take a request with a record for its own, and withdraw it as not needed.
         del write.body["metadata"]["annotations"]

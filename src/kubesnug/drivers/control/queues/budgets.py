@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from kubesnug.adapters.kube.schema import KubePod
-from kubesnug.drivers.control.queues.snapshot import Snapshot
+from kubesnug.drivers.control.queues.snapshot import QueueState
 from kubesnug.drivers.control.queues.work import Work
 
 
-def protected_by_budgets(works: Iterable[Work], snapshot: Snapshot) -> dict[str, int]:
+def protected_by_budgets(works: Iterable[Work], snapshot: QueueState) -> dict[str, int]:
     """The tasks to be kept, by work. What a shared budget allows goes to the newest work that can use it."""
     left = {budget.metadata.uid: budget.disruptions for budget in snapshot.budgets}
     covered = list(_covered(works, snapshot))
@@ -29,7 +29,7 @@ def protected_by_budgets(works: Iterable[Work], snapshot: Snapshot) -> dict[str,
     return kept
 
 
-def _covered(works: Iterable[Work], snapshot: Snapshot) -> Iterator[tuple[Work, int, Counter[str], bool]]:
+def _covered(works: Iterable[Work], snapshot: QueueState) -> Iterator[tuple[Work, int, Counter[str], bool]]:
     """Each with its Ready pods, how many of those each budget covers, and whether they can be evicted at all.
 
     Other pods can go at no cost. Kubernetes evicts none that has two budgets.

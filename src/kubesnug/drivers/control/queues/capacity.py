@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from kubesnug.drivers.control.queues.members import Member, requests_of
-from kubesnug.drivers.control.queues.snapshot import Snapshot
+from kubesnug.drivers.control.queues.snapshot import QueueState
 from kubesnug.model.objects import Node
 from kubesnug.model.queues import QueueReason, Resources
 from kubesnug.model.reasons import Why
@@ -12,7 +12,7 @@ from kubesnug.model.reasons import Why
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
-def capacity_of(snapshot: Snapshot, queued: Collection[str]) -> dict[str, float]:
+def capacity_of(snapshot: QueueState, queued: Collection[str]) -> dict[str, float]:
     """The open nodes' allocatable, less the requests of pods outside queues. `queued` holds pods' uids."""
     capacity: defaultdict[str, float] = defaultdict(float)
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Se
 from contextlib import suppress
 from http import HTTPStatus
 
-from kubesnug.adapters.kube.client import STRATEGIC_MERGE, ApiError, decode
+from kubesnug.adapters.kube.client import STRATEGIC_MERGE, ApiError, decode, is_gone
 from kubesnug.adapters.kube.enrolment import gates
 from kubesnug.adapters.kube.kinds import Item, pod_path
 from kubesnug.adapters.kube.moves import evict
@@ -15,7 +15,6 @@ from kubesnug.adapters.kube.queues.objects import KubeJob, job_path
 from kubesnug.adapters.kube.schema import KubePod, Object
 from kubesnug.adapters.kube.writes import Subject, Write
 from kubesnug.drivers.control.context import Context
-from kubesnug.drivers.control.gate.executor import is_gone
 from kubesnug.drivers.control.gate.waiting import until
 from kubesnug.drivers.control.queues.members import Member
 from kubesnug.drivers.control.queues.release import Patch, job_patch, releases, ungating

@@ -20,6 +20,7 @@ from kubesnug.drivers.control.queues.snapshot import take_snapshot
 from kubesnug.drivers.control.queues.sources import Sources
 from kubesnug.model.columns import Pods
 from kubesnug.model.queues import QueueReason
+from kubesnug.model.settings.queues import QueueSettings
 
 NAME = "queues"
 # Nodes, namespaces and timers give no signal, so a round comes after this many intervals at the latest.
@@ -74,7 +75,7 @@ def _due_to_grow(played: Round) -> Iterator[KubeJob]:
 async def _keep_allocating(
     context: Context, sources: Sources, hooks: Hooks, sizes: PodSizes, evicted: set[str]
 ) -> None:
-    memory, interval = Memory(), context.settings.queues.interval
+    memory, interval = Memory(), context.settings.of(QueueSettings).interval
     executor, reporter = Executor(context, sources.jobs), Reporter(context)
     while True:
         sources.changed.clear()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kubesnug.adapters.kube.queues.marks import BackOff, back_off_of
 from kubesnug.decisions.queues.allocate import Allocation
 from kubesnug.decisions.queues.book import Book
-from kubesnug.drivers.control.queues.snapshot import Snapshot
+from kubesnug.drivers.control.queues.snapshot import QueueState
 from kubesnug.drivers.control.queues.work import Work
 from kubesnug.model.queues import QueueReason
 from kubesnug.model.reasons import Why
@@ -33,7 +33,7 @@ class Gangs:
         self._earlier: Mapping[str, Work] = {}
         self._works: Mapping[str, Work] = {}
 
-    def begin(self, works: Mapping[str, Work], snapshot: Snapshot, settings: QueueSettings) -> None:
+    def begin(self, works: Mapping[str, Work], snapshot: QueueState, settings: QueueSettings) -> None:
         self._earlier, self._works = self._works, works
         self._now, self._evicted, self._settings = snapshot.now, snapshot.evicted, settings
         self._on_nodes: Set[str] = {pod.uid for _, pod in snapshot.pods if pod.node}

@@ -17,6 +17,7 @@ from kubesnug.model.notation import quote
 from kubesnug.model.queues import QueueReason, Standing
 from kubesnug.model.reasons import Why
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.colocation import ColocationSettings
 
 
 class Position(NamedTuple):
@@ -33,7 +34,7 @@ class Position(NamedTuple):
 async def inspect(access: Access, settings: Settings, prometheus: Endpoint | None = None) -> tuple[Round, str]:
     """With the context's namespace."""
     async with Kube(access) as kube:
-        sources, mirror = Sources(kube), Mirror(kube, settings.colocation)
+        sources, mirror = Sources(kube), Mirror(kube, settings.of(ColocationSettings))
         await sources.load()
         await mirror.load()
         async with Observer(kube, mirror, settings, prometheus) as observer:

@@ -17,7 +17,7 @@ from kubesnug.adapters.kube.queues.objects import KubeJob
 from kubesnug.adapters.kube.schema import KubePod, Meta
 from kubesnug.adapters.kube.writes import Subject
 from kubesnug.drivers.control.faults import Guard
-from kubesnug.drivers.control.queues.snapshot import Snapshot
+from kubesnug.drivers.control.queues.snapshot import QueueState
 from kubesnug.model.objects import Pod
 from kubesnug.model.queues import LARGEST_AMOUNT, Resources
 from kubesnug.model.reasons import Why
@@ -94,7 +94,7 @@ def requests_of(pod: Pod) -> dict[str, float]:
     return {name: min(amount, LARGEST_AMOUNT) for name, amount in requests.items()}
 
 
-def find_members(snapshot: Snapshot, earlier: Earlier, guard: Guard) -> tuple[list[Member], set[str]]:
+def find_members(snapshot: QueueState, earlier: Earlier, guard: Guard) -> tuple[list[Member], set[str]]:
     """With the uids of the Jobs and pods over which a fault came. Those stay as they are."""
     members: list[Member] = []
     unread: set[str] = set()
@@ -123,7 +123,7 @@ def find_members(snapshot: Snapshot, earlier: Earlier, guard: Guard) -> tuple[li
     return members, unread
 
 
-def _job(snapshot: Snapshot, job: KubeJob, pods: Sequence[Pod], earlier: Earlier) -> Member | None:
+def _job(snapshot: QueueState, job: KubeJob, pods: Sequence[Pod], earlier: Earlier) -> Member | None:
     if job.finished or not marking.is_ours_to_suspend(job, snapshot.kueue):
         return None
     meta, settled, declared = job.metadata, earlier.settled(job.metadata.uid), marking.declared_parallelism(job)
@@ -186,7 +186,7 @@ def _largest(*sizes: Resources) -> Resources:
     return {name: max(size.get(name, 0.0) for size in sizes) for each in sizes for name in each}
 
 
-def _pod(snapshot: Snapshot, source: KubePod, pod: Pod, earlier: Earlier) -> Member | None:
+def _pod(snapshot: QueueState, source: KubePod, pod: Pod, earlier: Earlier) -> Member | None:
     meta, gated = source.metadata, marking.QUEUE_GATE in gates(source)
     asks, settled = gated or marking.asks_for_queue(meta, snapshot.kueue), earlier.settled(meta.uid)
     if not asks and (before := earlier.members.get(meta.uid)) and not before.fixed:
@@ -217,7 +217,7 @@ def _pod(snapshot: Snapshot, source: KubePod, pod: Pod, earlier: Earlier) -> Mem
     )
 
 
-def _charged_to(snapshot: Snapshot, namespace: str, queue: str, tasks: int) -> str:
+def _charged_to(snapshot: QueueState, namespace: str, queue: str, tasks: int) -> str:
     """What runs under the name of a queue that it may not use is charged to its namespace's own."""
     tree = snapshot.tree
     return (tree.default_for(namespace) or queue) if tasks and tree.objection(namespace, queue) else queue

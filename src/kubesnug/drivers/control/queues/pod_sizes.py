@@ -14,7 +14,7 @@ from kubesnug.adapters.kube.queues.objects import KubeJob
 from kubesnug.adapters.kube.surroundings import Surroundings
 from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.queues.members import requests_of
-from kubesnug.drivers.control.queues.snapshot import Snapshot
+from kubesnug.drivers.control.queues.snapshot import QueueState
 from kubesnug.model.errors import KubesnugError
 from kubesnug.model.queues import Resources
 
@@ -43,7 +43,7 @@ class PodSizes:
         self._asked: dict[bytes, asyncio.Task[Resources | None]] = {}
         self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(IN_FLIGHT))
 
-    async def of(self, snapshot: Snapshot) -> dict[str, Resources | None]:
+    async def of(self, snapshot: QueueState) -> dict[str, Resources | None]:
         """By the Job's uid. Those that have no answer yet are left out."""
         keys = (
             self._guard.call(f"the template of job {job.metadata.path}", _key, snapshot, job) for job in snapshot.jobs
@@ -59,7 +59,7 @@ class PodSizes:
         await self._await({key: job for key, job in by_key.items() if key not in self._answers})
         return {job.metadata.uid: self._answers[key].requests for key, job in jobs if key in self._answers}
 
-    async def doubted(self, jobs: Iterable[KubeJob], snapshot: Snapshot) -> set[str]:
+    async def doubted(self, jobs: Iterable[KubeJob], snapshot: QueueState) -> set[str]:
         """The uids of those that must not start at the sizes in the snapshot."""
         keyed, stale = [(self._keys.get(job.metadata.uid, b""), job) for job in jobs], self._older_than(FRESH_FOR)
         await self._await({key: job for key, job in keyed if key in stale})
@@ -100,5 +100,5 @@ class PodSizes:
             return None
 
 
-def _key(snapshot: Snapshot, job: KubeJob) -> bytes | None:
+def _key(snapshot: QueueState, job: KubeJob) -> bytes | None:
     return template_key(job) if snapshot.may_queue(job) else None

@@ -5,16 +5,15 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from kubesnug.adapters.kube.client import STRATEGIC_MERGE, Kube
+from kubesnug.adapters.kube.client import STRATEGIC_MERGE, Kube, is_gone
 from kubesnug.adapters.kube.enrolment import gates
 from kubesnug.adapters.kube.kinds import UNBOUND_PODS, pod_path
 from kubesnug.adapters.kube.queues.marks import QUEUE_GATE, releasing
 from kubesnug.adapters.kube.queues.objects import QUEUES, WHOLE_JOBS, KubeJob, job_path
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.adapters.kube.watch import list_items
-from kubesnug.adapters.kube.writes import Subject
-from kubesnug.drivers.control.gate.executor import IN_FLIGHT, is_gone
-from kubesnug.drivers.control.leaving.sweep import Swept
+from kubesnug.adapters.kube.writes import Subject, Swept
+from kubesnug.drivers.control.gate.executor import IN_FLIGHT
 from kubesnug.model.errors import KubesnugError
 
 # A running controller writes each Queue's status at least this often.

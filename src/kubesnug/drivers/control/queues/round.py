@@ -18,7 +18,7 @@ from kubesnug.drivers.control.queues.budgets import protected_by_budgets
 from kubesnug.drivers.control.queues.capacity import NodeSizes, capacity_of
 from kubesnug.drivers.control.queues.gangs import Gangs
 from kubesnug.drivers.control.queues.members import Earlier, find_members, requests_of
-from kubesnug.drivers.control.queues.snapshot import Snapshot
+from kubesnug.drivers.control.queues.snapshot import QueueState
 from kubesnug.drivers.control.queues.trial import Trial
 from kubesnug.drivers.control.queues.work import Work, as_work
 from kubesnug.drivers.control.state.observer import Observer
@@ -58,7 +58,7 @@ def stopping(key: str) -> str:
 
 
 class Round:
-    def __init__(self, snapshot: Snapshot, settings: QueueSettings, memory: Memory, trial: Trial) -> None:
+    def __init__(self, snapshot: QueueState, settings: QueueSettings, memory: Memory, trial: Trial) -> None:
         self.snapshot, self.memory, self._gangs, self._settings = snapshot, memory, memory.gangs, settings
         self.members, self.unread = find_members(snapshot, memory.earlier, memory.guard)
         self.works = {work.job.key: work for work in as_work(self.members, snapshot.group_sizes, memory.guard)}
@@ -201,6 +201,6 @@ class Round:
         )
 
 
-async def play_round(snapshot: Snapshot, settings: Settings, memory: Memory, observer: Observer) -> Round:
-    trial = Trial(lambda: observer.planner().fork(), settings.release_after, snapshot, memory.guard)
-    return await asyncio.to_thread(Round, snapshot, settings.queues, memory, trial)
+async def play_round(snapshot: QueueState, settings: Settings, memory: Memory, observer: Observer) -> Round:
+    trial = Trial(lambda: observer.snapshot().fork(), settings.release_after, snapshot, memory.guard)
+    return await asyncio.to_thread(Round, snapshot, settings.of(QueueSettings), memory, trial)

@@ -19,7 +19,7 @@ from kubesnug.model.queues import Resources
 
 
 @dataclass(frozen=True, kw_only=True)
-class Snapshot:
+class QueueState:
     now: float
     tree: Tree
     jobs: Sequence[KubeJob]
@@ -49,12 +49,12 @@ class Snapshot:
         return [each for each in namespaces if not is_enrolled(each, self.around.labels_of(each))]
 
 
-def take_snapshot(sources: Sources, mirror: Mirror, evicted: Set[str] = frozenset()) -> Snapshot:
+def take_snapshot(sources: Sources, mirror: Mirror, evicted: Set[str] = frozenset()) -> QueueState:
     """Its pod sizes are those on record, which tenants can write. A round that changes anything needs its own."""
     claims = ((queue.metadata.name, queue.status.claiming_since) for queue in sources.queues.values())
     classes = sources.classes.values()
     pods = ((mirror.pods[pod.uid], pod) for _, pod in mirror.cluster.pods if pod.uid in mirror.pods)
-    return Snapshot(
+    return QueueState(
         now=time.time(),
         tree=sources.tree,
         jobs=list(sources.jobs.values()),

@@ -9,11 +9,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from kubesnug.decisions.colocation.guests import guests_of, unrequested
-from kubesnug.decisions.decide import Planner
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.placement.constraints import required
 from kubesnug.decisions.placement.placer import Placer
 from kubesnug.drivers.control.faults import Guard
-from kubesnug.drivers.control.queues.snapshot import Snapshot
+from kubesnug.drivers.control.queues.snapshot import QueueState
 from kubesnug.drivers.control.queues.work import Work
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.objects import Pod
@@ -23,7 +23,7 @@ class Trial:
     """The allocator's `Placement`. It is called from a worker thread and does its work on the event loop, in small
     steps, since a copy of the cluster shares the metrics cache with the original."""
 
-    def __init__(self, fork: Callable[[], Planner], patience: float, snapshot: Snapshot, guard: Guard) -> None:
+    def __init__(self, fork: Callable[[], Snapshot], patience: float, snapshot: QueueState, guard: Guard) -> None:
         self._fork, self._patience, self._loop = fork, patience, asyncio.get_running_loop()
         self._queues, self._now, self._guard = snapshot.tree.queues, snapshot.now, guard
         self._names = count()
@@ -32,7 +32,7 @@ class Trial:
         """Call it before each pass."""
         self.victims: dict[str, list[str]] = {}  # by claimant
         self._works = works
-        self._planner: Planner | None = None
+        self._forked: Snapshot | None = None
         self._tasks: defaultdict[str, int] = defaultdict(int, tasks)  # as the allocator has booked them
         self._stale = dict.fromkeys(works)  # the jobs whose rows do not show that yet
         self._rows: dict[str, list[int]] = {}  # a row for each task, the one that would go first at the end
@@ -49,16 +49,16 @@ class Trial:
             self._stale[key] = None
 
     async def _try(self, key: str, tasks: int, gone: Mapping[str, int]) -> bool:
-        planner = self._planner = self._planner or self._fork()
-        cluster, have = planner.cluster, self._tasks[key]
-        await self._catch_up(planner)
+        fork = self._forked = self._forked or self._fork()
+        cluster, have = fork.cluster, self._tasks[key]
+        await self._catch_up(fork)
         leaving = (row for victim, lost in gone.items() for row in self._rows[victim][self._tasks[victim] - lost :])
         lifted = {row: cluster.pods.node[row] for row in leaving}
         for row in lifted:
             cluster.unassign(row)
         # Like any pod, a gang waits for room under the load line only until the release deadline.
         patient = not gone and self._now - self._works[key].job.submitted < self._patience
-        added, all_placed = await self._add(planner, key, have, have + tasks, patient=patient)
+        added, all_placed = await self._add(fork, key, have, have + tasks, patient=patient)
         for row in added:
             cluster.drop_pod(cluster.pods[row].uid)
         for row, node in lifted.items():
@@ -66,9 +66,9 @@ class Trial:
                 cluster.assign(row, node)
         return all_placed
 
-    async def _catch_up(self, planner: Planner) -> None:
+    async def _catch_up(self, fork: Snapshot) -> None:
         """Take away the pods that are on their way out, and then add those that are on their way in."""
-        cluster, stale, self._stale = planner.cluster, self._stale, {}
+        cluster, stale, self._stale = fork.cluster, self._stale, {}
         for key in stale:
             if key not in self._rows:
                 pods = sorted((pod for pod in self._works[key].pods if pod.node), key=lambda pod: pod.terminating)
@@ -77,10 +77,10 @@ class Trial:
             while rows and (len(rows) > self._tasks[key] or cluster.pods[rows[-1]].terminating):
                 cluster.unassign(rows.pop())
         for key in stale:
-            added, _ = await self._add(planner, key, len(self._rows[key]), self._tasks[key], patient=False)
+            added, _ = await self._add(fork, key, len(self._rows[key]), self._tasks[key], patient=False)
             self._rows[key] += added
 
-    async def _add(self, planner: Planner, key: str, start: int, stop: int, *, patient: bool) -> tuple[list[int], bool]:
+    async def _add(self, fork: Snapshot, key: str, start: int, stop: int, *, patient: bool) -> tuple[list[int], bool]:
         """Place the job's tasks from one count to another, the largest first, as far as they find nodes.
 
         Returns their rows, and whether all did. Those that only kube-scheduler can judge are taken to.
@@ -92,17 +92,17 @@ class Trial:
         for pattern, tasks in sorted(more, key=lambda each: each[0].requests, reverse=True):
             for _ in range(tasks):
                 await asyncio.sleep(0)
-                row = self._guard.call(f"placing {key}", self._place, planner, pattern, under_line=under_line)
+                row = self._guard.call(f"placing {key}", self._place, fork, pattern, under_line=under_line)
                 if row is None:
                     all_placed &= bool(pattern.constraints.unjudged)
                     break
                 rows.append(row)
         return rows, all_placed
 
-    def _place(self, planner: Planner, pattern: Pod, *, under_line: bool) -> int | None:
-        cluster, pod = planner.cluster, replace(pattern, uid=f"trial-{next(self._names)}", node=None, started=None)
+    def _place(self, fork: Snapshot, pattern: Pod, *, under_line: bool) -> int | None:
+        cluster, pod = fork.cluster, replace(pattern, uid=f"trial-{next(self._names)}", node=None, started=None)
         row = cluster.put_pod(pod, self._now)
-        placer = planner.placer(self._now)
+        placer = Placer(fork, self._now)
         if (node := placer.choose(row)) == NOWHERE and not under_line:
             node = _first_by_requests(placer, row)
         if node == NOWHERE:

@@ -19,6 +19,7 @@ from kubesnug.drivers.control.replicas import holding
 from kubesnug.drivers.control.replicas.loads import Loads
 from kubesnug.drivers.control.replicas.pilot import Pilot
 from kubesnug.model.errors import KubesnugError
+from kubesnug.model.settings.replicas import ReplicaSettings
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class _Steering:
                     self._edited.clear()
                     await self._update_all()
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(context.settings.replicas.interval):
+                        async with asyncio.timeout(context.settings.of(ReplicaSettings).interval):
                             await self._edited.wait()
         finally:
             context.mirror.cluster.expected_replicas = {}
@@ -62,7 +63,7 @@ class _Steering:
             except ApiError as error:
                 if error.status != HTTPStatus.NOT_FOUND:
                     raise
-            await asyncio.sleep(self._context.settings.replicas.interval)
+            await asyncio.sleep(self._context.settings.of(ReplicaSettings).interval)
 
     async def _update_all(self) -> None:
         policies = [policy for namespace in self._policies.values() for policy in namespace.values()]

@@ -5,7 +5,8 @@ from collections.abc import Collection
 import msgspec
 
 from kubesnug.adapters.kube.client import JSON_PATCH, MERGE_PATCH
-from kubesnug.adapters.kube.replicas.held_hpa import HOLD, Hpa, hold_patch, hpas_in, new_hpa, release_patch
+from kubesnug.adapters.kube.hpa import HOLD
+from kubesnug.adapters.kube.replicas.held_hpa import Hpa, hold_patch, hpas_in, new_hpa, release_patch
 from kubesnug.adapters.kube.replicas.policy import FINALIZER, Json, ReplicaPolicy
 from kubesnug.adapters.kube.writes import Subject
 from kubesnug.drivers.control.changes import Changes

@@ -17,6 +17,7 @@ from kubesnug.drivers.control.replicas.loads import Loads, Track, pods_of
 from kubesnug.drivers.control.replicas.status import Report, Verdict, other_controller
 from kubesnug.model.reasons import Why
 from kubesnug.model.replicas import ReplicaReason, Scaling
+from kubesnug.model.settings.replicas import ReplicaSettings
 from kubesnug.model.units import MINUTE, STEP
 
 NOT_VALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
@@ -68,7 +69,9 @@ class Pilot:
         target = cpu_target(spec.metrics or (hpa.own_spec.get("metrics") if hpa else None), pods)
         # The HPA's own behaviour counts, as the API server may have dropped a part of the stated one.
         real = replace(spec, behavior=hpa.spec.get("behavior")) if hpa and (policy.acts or not spec.behavior) else spec
-        scaling = scaling_of(real, self._context.settings.replicas, plain["minReplicas"], plain["maxReplicas"], target)
+        scaling = scaling_of(
+            real, self._context.settings.of(ReplicaSettings), plain["minReplicas"], plain["maxReplicas"], target
+        )
         outlook = await self._outlook(await self._loads.observe(policy.workload, rows, now), scaling, now)
         floor = await asyncio.to_thread(floor_at, now, scaling, outlook)
 

@@ -99,7 +99,7 @@ class Sizer:
         self._news.clear()
         replicas = self._read_replicas()
         self._learn(replicas, now)
-        fork, on_trial = context.observer.planner().fork(), self._larger_nodes.not_coming_for()
+        fork, on_trial = context.observer.snapshot().fork(), self._larger_nodes.not_coming_for()
         forecast = Forecast(fork, context.settings, now, partial=context.observer.partial, on_trial=on_trial)
         done = Round(self._knowledge, forecast, replicas, now)
         await asyncio.to_thread(done.decide)

@@ -1,4 +1,4 @@
-"""Asks the planner what every pod should request, and what each workload's next pod should."""
+"""Asks the snapshot what every pod should request, and what each workload's next pod should."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kubesnug.adapters.kube.enrolment import gates, is_enrolled
-from kubesnug.decisions.decide import Planner
 from kubesnug.decisions.forecast.probation import probation_left
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.placement.loans import schedulable_nodes
 from kubesnug.decisions.placement.memory_line import MemoryLine
+from kubesnug.decisions.placement.placer import Placer
 from kubesnug.decisions.sizing import requests as pooled
 from kubesnug.decisions.sizing.live import aims
 from kubesnug.decisions.sizing.live.offers import Offer, Offers
@@ -22,9 +23,10 @@ from kubesnug.model.arrays import Mask
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.objects import Container, Pod, Workload
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.recommendations import Size
 from kubesnug.model.resizing import SizeReason
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.overcommit import LiveSizingSettings
+from kubesnug.model.sizes import Size
 from kubesnug.model.units import CPU, MEMORY, RESOURCES, Amount
 
 # A pod whose size was set this recently may be on its way through the gate at that size.
@@ -40,9 +42,15 @@ class Forecast:
     """Make it on the event loop, with a fork. Another thread may then `work_out` and ask it."""
 
     def __init__(
-        self, planner: Planner, settings: Settings, now: float, *, partial: bool, on_trial: Set[Workload] | None = None
+        self,
+        snapshot: Snapshot,
+        settings: Settings,
+        now: float,
+        *,
+        partial: bool,
+        on_trial: Set[Workload] | None = None,
     ) -> None:
-        self.planner, self.cluster, self._settings, self._now = planner, planner.cluster, settings, now
+        self.snapshot, self.cluster, self._settings, self._now = snapshot, snapshot.cluster, settings, now
         history, nodes, pods = self.cluster.usage.workloads, self.cluster.nodes, self.cluster.pods
         self._highest, self._on_trial = history.ceiling.copy(), on_trial
         measured = ~np.isnan(self._highest).any(axis=1)
@@ -65,13 +73,13 @@ class Forecast:
     def work_out(self, replicas: Mapping[Workload, Sequence[Replica]], before: Offers) -> Offers:
         cluster, now = self.cluster, self._now
         pods, nodes = cluster.pods, cluster.nodes
-        self._sizes = self.planner.sizes(now)
+        self._sizes = pooled.sizes(self.snapshot, now)
         self._largest = nodes.allocatable.max(axis=0) if len(nodes) else np.full(2, np.inf)
         for replica in (each for group in replicas.values() for each in group):
             if replica.record.settled and replica.finished_resize:
                 pods.resized_at[self.row(replica)] = replica.record.at
         self._due = {each.pod: each for each in pooled.resize(cluster.fork(), self._sizes, now)}
-        trial = aims.trial_room(cluster, self.planner.placer(now).model, self._settings, nodes.live)
+        trial = aims.trial_room(cluster, self.snapshot.model, self._settings, nodes.live)
         offers = {workload: self._offer(group, before) for workload, group in replicas.items()}
         for workload in (self._stand_ins.keys() | before.by_workload.keys()) - offers.keys():
             row = self._stand_ins.get(workload)
@@ -79,7 +87,7 @@ class Forecast:
                 offers[workload] = before.of(workload)._replace(
                     aim=None if row is None else self._next_size([row]), replicas=0
                 )
-        trial = trial if self._settings.overcommit.try_oversized else None
+        trial = trial if self._settings.of(LiveSizingSettings).try_oversized else None
         self.offers = Offers(offers, self._blind, Amount(*self._largest.tolist()), trial, self._on_trial)
         self._oldest = {workload: group[0] for workload, group in replicas.items()}
         self._some_wait = (pods.managed & (pods.node == NOWHERE)).any()
@@ -164,14 +172,16 @@ class Forecast:
         if not self.is_oversized(replica):
             unsized = gates(replica.source) and replica.record is NO_RECORD
             return self.offers.aim(replica.workload, asked, self._settings) if unsized else None
-        if self._blind or not (self._settings.overcommit.try_oversized and self.offers.may_try(replica.workload)):
+        if self._blind or not (
+            self._settings.of(LiveSizingSettings).try_oversized and self.offers.may_try(replica.workload)
+        ):
             return None
         if not np.isnan(highest := self._highest[pods.workload[row]]).any():
             return aims.like_first_replica(asked, highest)
         alone = not ((pods.workload == pods.workload[row]) & (pods.node != NOWHERE)).any()
         if not (alone and self._oldest[replica.workload] is replica):
             return None
-        room = aims.trial_room(self.cluster, self.planner.placer(self._now).model, self._settings, self._nodes_for(row))
+        room = aims.trial_room(self.cluster, self.snapshot.model, self._settings, self._nodes_for(row))
         return room and aims.on_trial(asked, room, self._settings)
 
     def is_oversized(self, replica: Replica) -> bool:
@@ -199,7 +209,7 @@ class Forecast:
 
     @cached_property
     def _memory_line(self) -> MemoryLine:
-        return MemoryLine(self.planner.placer(self._now))
+        return MemoryLine(Placer(self.snapshot, self._now))
 
     def _offer(self, group: Sequence[Replica], before: Offers) -> Offer:
         known: defaultdict[str, list[tuple[Size, float]]] = defaultdict(list)

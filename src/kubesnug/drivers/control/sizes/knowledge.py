@@ -21,6 +21,8 @@ from kubesnug.drivers.control.sizes.replica import Replica
 from kubesnug.drivers.control.sizes.rules import Rules, policy_sets_targets
 from kubesnug.model.objects import Workload
 from kubesnug.model.resizing import SizeReason, Wishes
+from kubesnug.model.settings.overcommit import LiveSizingSettings
+from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.units import RESOURCES
 
 
@@ -46,7 +48,7 @@ class Knowledge:
         """Raises ValueError for an unreadable annotation. A pod that is `down` may be restarted unless one says no."""
         defaults = {"kubesnug.io/allow-restart": "true"} if down else {}
         wishes = self.rules.wishes(replica.workload, replica.source.metadata, defaults)
-        ours = in_rollout(replica.workload, self.settings.overcommit.rollout) and not replica.sized_as_whole
+        ours = in_rollout(replica.workload, self.settings.of(LiveSizingSettings).rollout) and not replica.sized_as_whole
         return wishes if ours else replace(wishes, resize=False)
 
     def terms(self, replica: Replica, wishes: Wishes, *, converting: bool = False) -> Terms:
@@ -84,7 +86,7 @@ class Knowledge:
 
     def may_convert(self, hpa: LiveHpa, target: Target, replica: Replica) -> bool:
         left = target.reverted or hpa.metadata.uid in self.hpas_to_leave or policy_sets_targets(hpa)
-        allowed = self.settings.sizing.convert_hpas and target.original.editable and not left
+        allowed = self.settings.of(SizingSettings).convert_hpas and target.original.editable and not left
         return allowed and replica.trigger(target.original) is not None
 
     def obstacles(self, replica: Replica) -> dict[tuple[str, str], str]:

@@ -44,5 +44,5 @@ class LargerNodes:
             return False
         if (answer := await is_adding_node_for(context.kube, meta)) is not None:
             return answer
-        on_offer = any(not replica.is_larger_than(shape.allocatable) for shape in context.gatekeeper.board.catalog)
+        on_offer = any(not replica.is_larger_than(shape.allocatable) for shape in context.board.catalog)
         return context.mirror.cluster.scales_down or on_offer

@@ -26,6 +26,7 @@ from kubesnug.model.errors import KubesnugError
 from kubesnug.model.objects import Workload
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.resizing import Lesson, Lessons
+from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.units import DAY, MEMORY
 
 log = logging.getLogger(__name__)
@@ -89,7 +90,7 @@ class LessonBook:
         found: defaultdict[tuple[Workload, str], list[tuple[Kill, Replica]]] = defaultdict(list)
         for replica in sorted(telling, key=lambda each: each.source.metadata.created):
             for name, time in oom_kills(replica.source):
-                if name in replica.sizes and now - time < settings.sizing.oom_cool_off:
+                if name in replica.sizes and now - time < settings.of(SizingSettings).oom_cool_off:
                     found[replica.workload, name].append((self._kill(replica, name, time), replica))
         for (workload, name), kills in found.items():
             lesson, capped = after_kills(self[workload].containers.get(name), [kill for kill, _ in kills], settings)

@@ -10,6 +10,7 @@ from kubesnug.adapters.kube.enrolment import gates
 from kubesnug.adapters.kube.fleet import is_order
 from kubesnug.adapters.tasks import all_of
 from kubesnug.decisions.placement.loans import Recall, loans, recalls
+from kubesnug.decisions.placement.placer import Placer
 from kubesnug.decisions.sizing.live.lending import with_owners_requests
 from kubesnug.decisions.sizing.requests import RAISE_AFTER
 from kubesnug.drivers.control.context import Context
@@ -49,7 +50,7 @@ class Loans:
         if not (self._context.changes.allowed and (waiting := self._waiting()) and loans(cluster).any()):
             return []
         by_borrower: defaultdict[int, list[Recall]] = defaultdict(list)
-        for recall in recalls(self._context.observer.planner().placer(now), waiting):
+        for recall in recalls(Placer(self._context.observer.snapshot(), now), waiting):
             by_borrower[recall.borrower].append(recall)
         self._knowledge.recalled = {place: until for place, until in self._knowledge.recalled.items() if now < until}
         return [change for row, each in by_borrower.items() if (change := self._give_back(row, each, now))]

@@ -5,11 +5,10 @@ import asyncio
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.adapters.kube.client import ApiError
+from kubesnug.adapters.kube.client import ApiError, is_refusal
 from kubesnug.adapters.kube.schema import KubePod
 from kubesnug.decisions.sizing.live.lending import is_under_quota
 from kubesnug.drivers.control.context import Context
-from kubesnug.drivers.control.gate.executor import is_refusal
 from kubesnug.drivers.control.sizes.full_size import raised_requests
 from kubesnug.drivers.control.sizes.knowledge import Knowledge
 from kubesnug.drivers.control.sizes.replica import Change

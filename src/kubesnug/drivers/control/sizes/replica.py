@@ -13,8 +13,7 @@ from kubesnug.decisions.sizing.live.containers import Sizable
 from kubesnug.decisions.sizing.live.terms import Aim
 from kubesnug.model.objects import Container, Pod, Workload
 from kubesnug.model.reasons import Why
-from kubesnug.model.recommendations import Size
-from kubesnug.model.resizing import Entry, Record, alike, size_of
+from kubesnug.model.sizes import Entry, Record, Size, alike, size_of
 from kubesnug.model.sizing import HpaTarget, Kept
 from kubesnug.model.units import RESOURCES, Amount, format_amount
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from http import HTTPStatus
 
-from kubesnug.adapters.kube.client import JSON_PATCH, STRATEGIC_MERGE, ApiError, decode
+from kubesnug.adapters.kube.client import JSON_PATCH, STRATEGIC_MERGE, ApiError, decode, is_refusal
 from kubesnug.adapters.kube.kinds import pod_path
 from kubesnug.adapters.kube.schema import Object
 from kubesnug.adapters.kube.sizes.hpa_targets import LiveHpa
@@ -14,7 +14,6 @@ from kubesnug.adapters.kube.sizes.resize import applied_sizes, has_taken_effect,
 from kubesnug.adapters.kube.writes import Subject
 from kubesnug.drivers.control.changes import Changes
 from kubesnug.drivers.control.context import Context
-from kubesnug.drivers.control.gate.executor import is_refusal
 from kubesnug.drivers.control.sizes.knowledge import Knowledge
 from kubesnug.drivers.control.sizes.replica import Change, describe
 from kubesnug.model.errors import KubesnugError
@@ -55,7 +54,7 @@ class Resizer:
         if replica.source.spec.node_name and change.why.reason != SizeReason.INFEASIBLE:
             self._awaited[meta.uid] = change
             if replica.record.settled:  # a pod's first cut is not the churn that the budget is for
-                self._context.observer.planner().count_resizes(1)
+                self._context.observer.snapshot().count_resizes(1)
         return True
 
     def review(self) -> None:

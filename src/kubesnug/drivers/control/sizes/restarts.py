@@ -9,6 +9,7 @@ from kubesnug.adapters.kube.convert import allows_downtime
 from kubesnug.adapters.kube.moves import evict, part_in_move
 from kubesnug.adapters.kube.sizes.resize import oom_looping
 from kubesnug.adapters.kube.writes import Subject
+from kubesnug.decisions.placement.placer import Placer
 from kubesnug.drivers.control.context import Context
 from kubesnug.drivers.control.sizes.knowledge import Knowledge
 from kubesnug.drivers.control.sizes.replica import NO_RECORD, Change, Replica
@@ -18,6 +19,7 @@ from kubesnug.model.errors import KubesnugError
 from kubesnug.model.objects import Workload
 from kubesnug.model.reasons import Why
 from kubesnug.model.resizing import SizeReason
+from kubesnug.model.settings.overcommit import LiveSizingSettings
 from kubesnug.model.units import MINUTE
 
 # A pod that is made this soon after a restart is taken to be its replacement.
@@ -38,7 +40,7 @@ class Restarter:
             if (group := done.replicas.get(workload)) and _uids(group) <= uids
         }
         if (
-            now - self._lessons.last_restart < context.settings.overcommit.restart_every
+            now - self._lessons.last_restart < context.settings.of(LiveSizingSettings).restart_every
             or not context.gatekeeper.healthy
         ):
             return None
@@ -96,7 +98,7 @@ class Restarter:
         host, before = int(cluster.pods.node[row]), cluster.pods.requests[row].copy()
         cluster.unassign(row)
         cluster.resize(row, np.array(change.replica.with_sizes(change.sizes).requests), now)
-        destination = done.forecast.planner.placer(now).choose(row)
+        destination = Placer(done.forecast.snapshot, now).choose(row)
         cluster.resize(row, before, now)
         if host != NOWHERE:
             cluster.assign(row, host)

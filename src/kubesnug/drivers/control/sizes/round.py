@@ -16,8 +16,8 @@ from kubesnug.drivers.control.sizes.triggers import Triggers
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.objects import Workload
 from kubesnug.model.reasons import Reason, Why
-from kubesnug.model.recommendations import Size
 from kubesnug.model.resizing import SizeReason, Wishes
+from kubesnug.model.sizes import Size
 from kubesnug.model.units import RESOURCES, Amount
 
 CRASH_LOOP = Why(Reason.OOM_KILLED, "it is in a crash loop")

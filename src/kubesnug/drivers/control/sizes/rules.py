@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from kubesnug.adapters.kube.client import Kube
+from kubesnug.adapters.kube.hpa import HOLD, Hold
 from kubesnug.adapters.kube.index import Index, by_namespace, by_path, whole
 from kubesnug.adapters.kube.kinds import Kind
-from kubesnug.adapters.kube.replicas.held_hpa import Hpa
 from kubesnug.adapters.kube.schema import Meta, Object
 from kubesnug.adapters.kube.sizes.hpa_targets import LIVE_HPAS, LiveHpa
 from kubesnug.adapters.kube.sizes.resize import HOSTS, Support, read_support
@@ -77,7 +77,8 @@ class Rules:
 def policy_sets_targets(hpa: LiveHpa) -> bool:
     """Whether a ReplicaPolicy writes this HPA's metrics. It would undo any change to them."""
     try:
-        hold = Hpa(metadata=hpa.metadata, spec={}).hold
-    except msgspec.DecodeError:
+        text = hpa.metadata.annotations.get(HOLD)
+        hold = None if text is None else msgspec.json.decode(text, type=Hold)
+    except (msgspec.DecodeError, RecursionError):
         return True
     return hold is not None and "metrics" in hold.applied

@@ -1,4 +1,4 @@
-"""Feeds measured use to the planner. An outage only makes what is known older; it never stops a decision."""
+"""Feeds measured use to the snapshot. An outage only makes what is known older; it never stops a decision."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ from kubesnug.adapters.metrics.endpoint import Endpoint
 from kubesnug.adapters.metrics.owners import Live
 from kubesnug.adapters.metrics.reader import Prometheus
 from kubesnug.adapters.metrics.survey import NoDataError
-from kubesnug.decisions.decide import Planner
+from kubesnug.decisions.forecast.snapshot import Snapshot
 from kubesnug.decisions.forecast.steering import Steering
 from kubesnug.drivers.control.state.mirror import Mirror
 from kubesnug.drivers.control.state.recording import record
@@ -37,10 +37,10 @@ class Observer:
         self.source: str | None = None  # of the last poll's readings
         self.containers: Mapping[tuple[str, str], Mapping[str, Amount]] = {}  # as in the last readings
         self.partial = prometheus is not None  # Prometheus may hold history that has not been read
-        self.steering = Steering(settings)  # outlasts each planner
+        self.steering = Steering(settings)  # outlasts each snapshot
         self._kube, self._mirror, self._settings = kube, mirror, settings
         self._prometheus = Prometheus(prometheus) if prometheus else None
-        self._planner: Planner | None = None
+        self._snapshot: Snapshot | None = None
         self._polled, self._history_tried = asyncio.Event(), asyncio.Event()
         self._news = False
         self._nodes_joined = 0
@@ -56,16 +56,16 @@ class Observer:
         if self._prometheus:
             await self._prometheus.__aexit__()
 
-    def planner(self) -> Planner:
-        """The planner, once it has taken in all that is new."""
+    def snapshot(self) -> Snapshot:
+        """The snapshot, once it has taken in all that is new."""
         began = time.monotonic()
-        if self._planner is None:
-            self._planner, self._news = Planner(self._mirror.cluster, self._settings, steering=self.steering), True
+        if self._snapshot is None:
+            self._snapshot, self._news = Snapshot(self._mirror.cluster, self._settings, steering=self.steering), True
         if self._news or (self._nodes_joined != self._mirror.nodes_joined and began >= self._rested_at):
-            self._planner.observe(time.time())
+            self._snapshot.observe(time.time())
             self._news, self._nodes_joined = False, self._mirror.nodes_joined
             self._rested_at = began + (time.monotonic() - began) / SPARE_TIME
-        return self._planner
+        return self._snapshot
 
     async def informed(self) -> None:
         """Wait until current use and history have each been asked for once."""
@@ -143,7 +143,7 @@ class Observer:
         workloads = await prometheus.workload_history(Live(pods, set(parents.values()), parents), now)
         workloads.record_in(usage.workloads)
         usage.version += 1
-        self._planner = None  # what it has learned from less history would stand for another hour
+        self._snapshot = None  # what it has learned from less history would stand for another hour
         self.partial = bool(workloads.partial)
         for warning in workloads.partial:
             log.warning("the history may be incomplete, so no request is cut: %s", warning)

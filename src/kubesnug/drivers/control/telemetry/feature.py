@@ -24,6 +24,7 @@ from kubesnug.drivers.web.server import Dashboard, serving
 from kubesnug.drivers.web.sign_in import SignIn
 from kubesnug.drivers.web.survey import NODE_STATES, NodeSurvey
 from kubesnug.drivers.web.tls import tls_for
+from kubesnug.model.settings.dashboard import DashboardSettings
 from kubesnug.model.units import RESOURCES
 
 log = logging.getLogger(__name__)
@@ -49,11 +50,11 @@ async def run(context: Context) -> None:
             guard.call("the risk budgets", _publish_risk, context, logbook)
             await guard.call_async("the nodes' loads", _publish_loads, context)
             instruments.REFRESHED.set_to_current_time()
-            await asyncio.sleep(context.settings.dashboard.refresh)
+            await asyncio.sleep(context.settings.of(DashboardSettings).refresh)
 
 
 async def _listen(context: Context, logbook: Logbook, stack: AsyncExitStack) -> None:
-    settings, metrics = context.settings.dashboard, web.Application()
+    settings, metrics = context.settings.of(DashboardSettings), web.Application()
     metrics.router.add_get("/metrics", _scrape)
     listener = listening(settings.metrics_listen, METRICS_PORT, "dashboard.metricsListen")
     await stack.enter_async_context(serving(listener, metrics))
@@ -102,7 +103,7 @@ def _publish_risk(context: Context, logbook: Logbook) -> None:
 
 
 async def _publish_loads(context: Context) -> None:
-    survey = NodeSurvey(context.observer.planner(), time.time())
+    survey = NodeSurvey(context.observer.snapshot(), time.time())
     requested = context.mirror.cluster.nodes.requested.sum(axis=0)
     nodes = await asyncio.to_thread(lambda: survey.nodes)
     for state in NODE_STATES:

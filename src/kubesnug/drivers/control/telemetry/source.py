@@ -25,6 +25,9 @@ from kubesnug.model.objects import Workload
 from kubesnug.model.overview import Bills, Deed, Overview, Past, Saving
 from kubesnug.model.prices import NO_CATALOG, PriceList
 from kubesnug.model.queues import Standing
+from kubesnug.model.settings.billing import BillingSettings
+from kubesnug.model.settings.dashboard import DashboardSettings
+from kubesnug.model.settings.queues import QueueSettings
 from kubesnug.model.units import DAY, HOUR
 
 Value = TypeVar("Value")
@@ -67,14 +70,17 @@ class LiveSource:
     def __init__(self, context: Context, logbook: Logbook) -> None:
         self._context, self._logbook = context, logbook
         self._queues = _Kept("Queues", self._read_queues, 0)
-        self._prices = _Kept("Node prices", self._read_prices, context.settings.billing.write_interval)
-        self._statement = _Kept("Bills", self._read_statement, context.settings.billing.write_interval)
+        self._prices = _Kept("Node prices", self._read_prices, context.settings.of(BillingSettings).write_interval)
+        self._statement = _Kept("Bills", self._read_statement, context.settings.of(BillingSettings).write_interval)
         self._latest: Overview | None = None
         self._gathering = asyncio.Lock()
 
     async def overview(self) -> Overview:
         async with self._gathering:
-            if not (self._latest and 0 <= time.time() - self._latest.time < self._context.settings.dashboard.refresh):
+            if not (
+                self._latest
+                and 0 <= time.time() - self._latest.time < self._context.settings.of(DashboardSettings).refresh
+            ):
                 self._latest = await self._gather()
             return self._latest
 
@@ -84,7 +90,7 @@ class LiveSource:
     async def _gather(self) -> Overview:
         context, services = self._context, (self._queues, self._prices, self._statement)
         await asyncio.gather(*(each.refresh() for each in services))
-        survey = Survey(context.observer.planner(), self._logbook, time.time())
+        survey = Survey(context.observer.snapshot(), self._logbook, time.time())
         prices, stated = self._prices.value or (NO_CATALOG, {})
         overview = await asyncio.to_thread(
             survey.overview,
@@ -105,14 +111,14 @@ class LiveSource:
         )
 
     async def _read_queues(self) -> list[Standing]:
-        return await read_standings(self._context.kube) if self._context.settings.queues.enabled else []
+        return await read_standings(self._context.kube) if self._context.settings.of(QueueSettings).enabled else []
 
     async def _read_prices(self) -> tuple[PriceList, Mapping[str, Mapping[str, str]]]:
-        pricing = await asyncio.to_thread(Pricing.read, self._context.settings.billing)
+        pricing = await asyncio.to_thread(Pricing.read, self._context.settings.of(BillingSettings))
         return pricing.nodes, await read_price_annotations(self._context.kube)
 
     async def _read_statement(self) -> Statement | None:
-        context, settings = self._context, self._context.settings.billing
+        context, settings = self._context, self._context.settings.of(BillingSettings)
         if not settings.enabled:
             return None
         return await asyncio.to_thread(this_month, settings, context.state_dir, context.cluster_id)

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import ssl
+from collections.abc import Awaitable, Callable
 
 from kubesnug.adapters.kube.client import Kube
 from kubesnug.adapters.kube.registration import Target, Webhook, placement_webhook, register, unregister
+from kubesnug.adapters.kube.writes import Swept
 from kubesnug.drivers.control.faults import Guard
 from kubesnug.drivers.control.leadership.shared_certificate import SharedCertificate
-from kubesnug.drivers.control.leaving.cleanup import clean_up
 from kubesnug.drivers.control.webhook.certificate import self_signed
 from kubesnug.drivers.control.webhook.endpoint import Endpoint
 from kubesnug.model.errors import KubesnugError, ServiceError
@@ -79,14 +80,15 @@ class Doorway:
         log.info("loaded the webhook's shared certificate")
         return True
 
-    async def close(self) -> None:
+    async def close(self, release: Callable[[], Awaitable[Swept]]) -> None:
+        """`release` lets go of all that is held, once no more can come."""
         if not self._kube.may_write():  # an uninstall has done it
             return
         try:
             async with asyncio.timeout(LONGEST_EXIT):
                 await self._unregister()
                 await asyncio.sleep(ADMISSION_TAIL)
-                swept = await clean_up(self._kube, None, keep_marks=True)
+                swept = await release()
         except (KubesnugError, TimeoutError) as error:
             raise ServiceError(f"pods may be left gated; run `kubesnug sweep --all`. {error}") from None
         log.info("gates lifted: %d", len(swept.released))

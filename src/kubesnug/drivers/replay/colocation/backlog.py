@@ -8,11 +8,12 @@ from kubesnug.decisions.colocation.giving_way import give_way
 from kubesnug.decisions.colocation.guests import TOKEN_REQUEST, Guests
 from kubesnug.decisions.colocation.room import Room, hours_of
 from kubesnug.decisions.colocation.vacancies import seat, vacancies
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.arrays import Floats, Ints
 from kubesnug.model.columns import NOWHERE
 from kubesnug.model.queues import JobLog
 from kubesnug.model.scenario import Scenario
-from kubesnug.model.settings import Settings
+from kubesnug.model.settings.colocation import ColocationSettings
 from kubesnug.model.units import CPU, STEP
 
 
@@ -22,9 +23,9 @@ class Batch(NamedTuple):
 
 
 class Backlog:
-    """Nodes are rows of the planner's cluster."""
+    """Nodes are rows of the snapshot's cluster."""
 
-    def __init__(self, batch: Batch, scenario: Scenario, settings: Settings) -> None:
+    def __init__(self, batch: Batch, scenario: Scenario, settings: AllSettings) -> None:
         jobs = [each.job for each in batch.log.jobs]
         submitted = np.array([job.submitted - jobs[0].submitted for job in jobs]) * (not batch.at_once)
         self.due = submitted + scenario.time_of(scenario.first_scored)
@@ -42,7 +43,7 @@ class Backlog:
         self.node: Ints = np.zeros(0, np.int64)  # of each running job
         self.limit: Floats = np.zeros(0)
         self._line = np.flatnonzero(~self.too_large)  # the jobs that wait, or have yet to come
-        self._hours = hours_of(np.array([job.run_time for job in jobs]), settings.colocation)
+        self._hours = hours_of(np.array([job.run_time for job in jobs]), settings.of(ColocationSettings))
         self._work = self.wanted[:, CPU] * [each.duration for each in batch.log.jobs]  # hindsight, for `work` alone
 
     def give_way(self, room: Room) -> None:

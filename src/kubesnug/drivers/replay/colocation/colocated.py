@@ -3,20 +3,22 @@
 import numpy as np
 
 from kubesnug.decisions.colocation.room import Room
+from kubesnug.decisions.placement.placer import Placer
 from kubesnug.drivers.replay.colocation.backlog import Backlog, Batch
 from kubesnug.drivers.replay.colocation.meter import Meter
 from kubesnug.drivers.replay.product import Product
 from kubesnug.drivers.replay.world import World
+from kubesnug.drivers.settings import AllSettings
 from kubesnug.model.arrays import Floats, Mask
 from kubesnug.model.colocation import OfflineFigures
 from kubesnug.model.scenario import Scenario
-from kubesnug.model.settings import Settings
+from kubesnug.model.settings.colocation import ColocationSettings
 
 
 class Colocated:
-    def __init__(self, product: Product, batch: Batch, scenario: Scenario, settings: Settings) -> None:
+    def __init__(self, product: Product, batch: Batch, scenario: Scenario, settings: AllSettings) -> None:
         self.backlog = Backlog(batch, scenario, settings)
-        self._product, self._settings = product, settings.colocation
+        self._product, self._settings = product, settings.of(ColocationSettings)
         self._meter = Meter(len(scenario.workloads))
         self._begins, self._ends = scenario.time_of(scenario.first_scored), scenario.time_of(len(scenario.usage))
         # Guests give way before any online pod is moved.
@@ -24,12 +26,12 @@ class Colocated:
 
     def observe(self, time: int, usage: Floats) -> None:
         if time >= self._begins:
-            nodes = self._product.planner.cluster.nodes
+            nodes = self._product.snapshot.cluster.nodes
             self.backlog.work(self._meter.step(nodes, self._product.hosts(), usage, self.backlog))
         self._product.observe(time, usage)
 
     def decide(self, time: int, running: Mask, world: World) -> None:
-        nodes, backlog = self._product.planner.cluster.nodes, self.backlog
+        nodes, backlog = self._product.snapshot.cluster.nodes, self.backlog
         before = dict(nodes.rows)
         self._product.decide(time, running, world)
         removed = [row for name, row in before.items() if name not in nodes.rows]
@@ -42,5 +44,5 @@ class Colocated:
         return self._meter.figures(self.backlog, self._ends)
 
     def _room(self, time: int) -> Room:
-        placer = self._product.planner.placer(time)
+        placer = Placer(self._product.snapshot, time)
         return Room(placer.cluster, placer.model, self._settings)

@@ -28,7 +28,7 @@ def as_page(advice: Advice) -> str:
     ways = {"Optimum": advice.optimum, "Resized each year": advice.resized, "Simple rule": advice.simple}
     orders = (advice.timeline, _busiest_first(advice.timeline))
     charts = {name: [_chart(order, advice.rates, way) for order in orders] for name, way in ways.items() if way}
-    return render("commit.html", advice=advice, wording=wording, charts=charts)
+    return render(__package__, "commit.html", advice=advice, wording=wording, charts=charts)
 
 
 def _busiest_first(timeline: Timeline) -> Timeline:

@@ -10,7 +10,9 @@ from kubesnug.drivers.report.documents import json_text
 from kubesnug.drivers.report.plan import replicas, wording
 from kubesnug.model.plan import HOURS_PER_MONTH, Bill, Cost, Entry, Plan
 from kubesnug.model.reasons import Why
-from kubesnug.model.recommendations import POOLED_ASSUMES, Grounds, Proposal, Size
+from kubesnug.model.recommendations import POOLED_ASSUMES, Grounds, Proposal
+from kubesnug.model.settings.sizing import SizingSettings
+from kubesnug.model.sizes import Size
 from kubesnug.model.units import RESOURCES
 
 FORMAT_VERSION = 1
@@ -45,7 +47,7 @@ def as_document(plan: Plan) -> Document:
         if pooled
         else None,
         "cost": plan.cost and _cost(plan, plan.cost),
-        "rule": plan.settings.sizing.rule,
+        "rule": plan.settings.of(SizingSettings).rule,
         "history": {
             "from": _iso(evidence.start),
             "until": _iso(evidence.end),

@@ -22,6 +22,7 @@ def as_page(plan: Plan) -> str:
     width = math.ceil(plan.evidence.steps / MOST_POINTS)
     rows = list(wording.containers(plan))
     return render(
+        __package__,
         "plan.html",
         plan=plan,
         rows=rows,

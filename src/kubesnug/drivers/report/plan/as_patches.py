@@ -13,7 +13,8 @@ from kubesnug.adapters.output import check_writable, writing
 from kubesnug.model.errors import InputError
 from kubesnug.model.objects import Container, Workload
 from kubesnug.model.plan import Entry, Plan
-from kubesnug.model.recommendations import HpaChange, Recommendation, Size
+from kubesnug.model.recommendations import HpaChange, Recommendation
+from kubesnug.model.sizes import Size
 
 HEADER = "# Written by kubesnug plan, format 1.\n"
 INDEX = "kustomization.yaml"

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from kubesnug.model.plan import HOURS_PER_MONTH, Bill, Blocker, Cost, Entry, Plan, WasteKind
 from kubesnug.model.reasons import Reason, Why
 from kubesnug.model.recommendations import POOLED_ASSUMES, Grounds, Proposal, Recommendation
+from kubesnug.model.settings.sizing import SizingSettings
 from kubesnug.model.text import counted
 from kubesnug.model.units import CPU, DAY, MEMORY, RESOURCES, Amount, format_amount
 
@@ -49,7 +50,7 @@ def has_pooled(plan: Plan) -> bool:
 def requests(plan: Plan) -> list[str]:
     changed = sum(bool(sizing.standalone.patch) for _, sizing in plan.entries)
     sentences = [f"New sizes for {counted(changed, 'workload')} {_change(freed(plan))}."]
-    if not plan.settings.sizing.limits:
+    if not plan.settings.of(SizingSettings).limits:
         sentences.append("No limit is added or lowered; --limits advises on those.")
     if has_pooled(plan):
         sentences += [f"Pooled requests everywhere would {_change(freed(plan, pooled=True))}.", POOLED_ASSUMES]

@@ -31,6 +31,7 @@ def as_page(comparison: Comparison) -> str:
     times = Times(scenario.time_of(scenario.first_scored), STEP)
     colours = {policy: PALETTE[at % len(PALETTE)] for at, policy in enumerate(outcomes)}
     return render(
+        __package__,
         "replay.html",
         comparison=comparison,
         wording=wording,

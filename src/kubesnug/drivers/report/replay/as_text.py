@@ -51,7 +51,7 @@ def as_text(comparison: Comparison) -> Group:
 
 def _fleet(comparison: Comparison) -> Iterator[Table | Text]:
     """Only where the settings make it more than a detail."""
-    fleet, usual = comparison.settings.fleet, FleetSettings()
+    fleet, usual = comparison.settings.of(FleetSettings), FleetSettings()
     if (fleet.arrival, fleet.removal, fleet.replay) != (usual.arrival, usual.removal, usual.replay):
         table = Table("Beside the cost", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for policy in comparison.outcomes:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from kubesnug.model.outcome import Comparison, Figures
 from kubesnug.model.scenario import Scenario
 from kubesnug.model.settings import Settings
+from kubesnug.model.settings.fleet import FleetSettings
 from kubesnug.model.text import counted
 from kubesnug.model.units import STEPS_PER_DAY
 
@@ -77,7 +78,7 @@ def headline(comparison: Comparison) -> str:
 
 def caveats(comparison: Comparison) -> list[str]:
     compared = not {"vpa", "krr", "thresholds"}.isdisjoint(comparison.outcomes)
-    tried = comparison.settings.fleet.replay
+    tried = comparison.settings.of(FleetSettings).replay
     guesses = [SPOT] * bool(tried.spot) + [OVERFLOW] * bool(tried.overflow)
     return [GENERATED] * comparison.scenario.generated + [COARSE] + [REIMPLEMENTED] * compared + guesses
 

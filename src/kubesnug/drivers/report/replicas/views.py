@@ -49,7 +49,7 @@ def as_text(result: Backtest, *, with_chart: bool) -> Group:
 
 def as_page(result: Backtest, source: str) -> str:
     whole, day = _chart(result, result.first_scored), _chart(result, _last_day(result))
-    return render("replicas.html", result=result, source=source, wording=wording, whole=whole, day=day)
+    return render(__package__, "replicas.html", result=result, source=source, wording=wording, whole=whole, day=day)
 
 
 def _last_day(result: Backtest) -> int:
