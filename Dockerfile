@@ -21,7 +21,7 @@ ENV PATH=/opt/kubesnug/bin:$PATH \
     NUMBA_CPU_FEATURES="" \
     NUMBA_CACHE_DIR=/tmp/kernels
 COPY --from=build /opt/kubesnug /opt/kubesnug
-RUN NUMBA_CACHE_DIR=/opt/kubesnug/kernels python -m kubesnug.drivers.precompile \
+RUN NUMBA_CACHE_DIR=/opt/kubesnug/kernels python -m kubesnug.app.precompile \
     && chmod -R a+rX /opt/kubesnug/kernels
 USER 65532:65532
 # Numba does not read a cache that it cannot write to, so it gets a copy. Only /tmp needs to be writable.

@@ -40,7 +40,7 @@ $(VENV)/.tools: pyproject.toml constraints.txt | $(BIN)/pip
 	touch $@
 
 # Compiled once here, and not by each test's process. Earlier editions are cleared away.
-$(VENV)/.kernels: $(VENV)/.tools $(shell grep -rl --include='*.py' kernel src) $(shell find src/kubesnug/model -name '*.py')
+$(VENV)/.kernels: $(VENV)/.tools $(shell grep -rl --include='*.py' core.kernel src) $(shell find src/kubesnug/core -name '*.py')
 	find src -name '*.nb[ci]' -delete
-	$(BIN)/python -m kubesnug.drivers.precompile
+	$(BIN)/python -m kubesnug.app.precompile
 	touch $@

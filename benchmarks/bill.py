@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import select
 
-from kubesnug.adapters.ledger.schema import DAILY, HOURLY
-from kubesnug.drivers.billing.recording import record_hours
-from kubesnug.model.billing.metering import QUANTITIES, Machine
-from kubesnug.model.billing.periods import iso
-from kubesnug.model.units import DAY, GIB, HOUR, MINUTE
+from kubesnug.core.units import DAY, GIB, HOUR, MINUTE
+from kubesnug.features.billing.books.recording import record_hours
+from kubesnug.features.billing.ledger.schema import DAILY, HOURLY
+from kubesnug.features.billing.model.metering import QUANTITIES, Machine
+from kubesnug.features.billing.model.periods import iso
 from tests.support import series
 from tests.support.billing import EXAMPLES, MARCH, consumer, ledger_at, metered, repeated
 from tests.support.postgresql import running_postgresql

@@ -16,8 +16,8 @@ import polars as pl
 
 from benchmarks import plan, queues
 from benchmarks.replay import print_row
-from kubesnug.adapters.traces.scenario import write_scenario
-from kubesnug.drivers.replay.generate import generate
+from kubesnug.app.replay.files.scenario import write_scenario
+from kubesnug.app.replay.generate import generate
 from tests.support.series import pod_name
 
 SEED = 77

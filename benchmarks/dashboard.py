@@ -6,13 +6,13 @@ import time
 import aiohttp
 import numpy as np
 
-from kubesnug.drivers.settings import AllSettings
-from kubesnug.drivers.web.address import listening, url_of
-from kubesnug.drivers.web.logbook import Logbook
-from kubesnug.drivers.web.server import Dashboard, serving
-from kubesnug.drivers.web.survey import NodeSurvey, Survey, past_of
-from kubesnug.model.prices import NO_CATALOG
-from kubesnug.model.units import GIB
+from kubesnug.app.dashboard.address import listening, url_of
+from kubesnug.app.dashboard.logbook import Logbook
+from kubesnug.app.dashboard.server import Dashboard, serving
+from kubesnug.app.dashboard.survey import NodeSurvey, Survey, past_of
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.prices import NO_CATALOG
+from kubesnug.core.units import GIB
 from tests.support.builders import NOW, make_cluster, make_node, make_pod
 from tests.support.planning import Planner
 

@@ -15,11 +15,11 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from kubesnug.drivers.replay.generate import generate
-from kubesnug.drivers.settings import AllSettings
-from kubesnug.model.cluster import Cluster
-from kubesnug.model.objects import Container, Node, Pod, Workload
-from kubesnug.model.units import DAY, GIB, RESOURCES, STEP
+from kubesnug.app.replay.generate import generate
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.objects import Container, Node, Pod, Workload
+from kubesnug.core.units import DAY, GIB, RESOURCES, STEP
 from tests.support.planning import Planner
 
 PODS_PER_NODE = 30

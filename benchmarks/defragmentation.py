@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from kubesnug.decisions.rebalance.defragmentation import defragment
-from kubesnug.drivers.settings import AllSettings
-from kubesnug.model.actions import Move
-from kubesnug.model.cluster import Cluster
-from kubesnug.model.columns import NOWHERE
-from kubesnug.model.objects import Container, Node, Pod, Workload
-from kubesnug.model.scoring import LeastAllocated, MostAllocated
-from kubesnug.model.units import Amount
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.actions import Move
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.objects import Container, Node, Pod, Workload
+from kubesnug.core.scoring import LeastAllocated, MostAllocated
+from kubesnug.core.units import Amount
+from kubesnug.features.moves.decisions.defragmentation import defragment
 from tests.support.planning import Planner
 
 PLACING = {"spread": LeastAllocated(), "packed": MostAllocated()}

@@ -12,8 +12,8 @@ from plotly import graph_objects as go
 from plotly.subplots import make_subplots
 
 from benchmarks.replay import print_row, run
-from kubesnug.drivers.replay.peers import PEERS
-from kubesnug.drivers.replay.policies import DEFAULT_POLICY, POLICIES
+from kubesnug.app.replay.peers import PEERS
+from kubesnug.app.replay.policies import DEFAULT_POLICY, POLICIES
 from tests.support.browser import chromium
 
 RISKS = ("0.05", "0.25", "0.9", "2")

@@ -18,11 +18,11 @@ import aiohttp
 import numpy as np
 
 from benchmarks.placement import create_all
-from kubesnug.adapters.kube.access import Access
-from kubesnug.adapters.kube.client import Kube
-from kubesnug.adapters.kube.kinds import PODS
-from kubesnug.adapters.kube.watch import Watch
-from kubesnug.model.units import GIB
+from kubesnug.cluster.kube.access import Access
+from kubesnug.cluster.kube.client import Kube
+from kubesnug.cluster.kube.kinds import PODS
+from kubesnug.cluster.kube.watch import Watch
+from kubesnug.core.units import GIB
 from tests.support import manifests
 from tests.support.control_plane import ControlPlane
 from tests.support.controller import Controller

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.replay import print_row, run
-from kubesnug.adapters.traces.scenario import write_scenario
-from kubesnug.drivers.replay.generate import generate
-from kubesnug.model.units import MIB, Amount
+from kubesnug.app.replay.files.scenario import write_scenario
+from kubesnug.app.replay.generate import generate
+from kubesnug.core.units import MIB, Amount
 
 SEEDS = (101, 102, 103)
 CLUSTERS = {

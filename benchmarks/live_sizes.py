@@ -3,9 +3,9 @@
 import json
 import time
 
-from kubesnug.drivers.control.sizes.hook import size_new_pod
-from kubesnug.drivers.control.webhook.admission import Review
-from kubesnug.model.units import MIB
+from kubesnug.cluster.webhook.admission import Review
+from kubesnug.core.units import MIB
+from kubesnug.features.sizing.controller.hook import size_new_pod
 from tests.support.sizing_rounds import Sizing, replica_of
 
 PODS_A_NODE, REPLICAS, CALLS = 30, 3, 1000

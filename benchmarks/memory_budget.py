@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.replay import print_row
-from kubesnug.adapters.traces.scenario import read_scenario
-from kubesnug.drivers.replay.figures import measure
-from kubesnug.drivers.replay.policies import DEFAULT_POLICY
-from kubesnug.drivers.replay.simulate import simulate
-from kubesnug.drivers.settings import AllSettings
-from kubesnug.model.units import STEPS_PER_DAY
+from kubesnug.app.replay.figures import measure
+from kubesnug.app.replay.files.scenario import read_scenario
+from kubesnug.app.replay.policies import DEFAULT_POLICY
+from kubesnug.app.replay.simulate import simulate
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.units import STEPS_PER_DAY
 
 FIRST_SEED = 2000  # lower ones were used for fitting
 STEPS = 14 * STEPS_PER_DAY

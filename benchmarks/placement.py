@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from kubesnug.adapters.kube.access import Access
-from kubesnug.adapters.kube.client import Kube
-from kubesnug.drivers.control.state.mirror import Mirror
-from kubesnug.drivers.control.warm_up import warm_up
-from kubesnug.drivers.settings import AllSettings
-from kubesnug.model.actions import Place
-from kubesnug.model.units import DAY, STEP, STEPS_PER_DAY
+from kubesnug.app.controller.warm_up import warm_up
+from kubesnug.app.settings import AllSettings
+from kubesnug.cluster.informers import InformerCache
+from kubesnug.cluster.kube.access import Access
+from kubesnug.cluster.kube.client import Kube
+from kubesnug.core.actions import Place
+from kubesnug.core.units import DAY, STEP, STEPS_PER_DAY
 from tests.support import manifests
 from tests.support.control_plane import ControlPlane
 from tests.support.kube_api import AT_ONCE
@@ -53,9 +53,9 @@ async def create_all(plane, path, objects):
 
 async def load(plane):
     async with Kube(Access(kubeconfig=plane.kubeconfig)) as kube:
-        mirror = Mirror(kube)
-        await mirror.load()
-    return mirror.cluster
+        cache = InformerCache(kube)
+        await cache.load()
+    return cache.cluster
 
 
 def give_history(cluster, now):

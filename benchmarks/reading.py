@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from kubesnug.adapters.metrics.access import Access
-from kubesnug.adapters.metrics.owners import Live
-from kubesnug.adapters.metrics.reader import Prometheus
-from kubesnug.model.units import DAY, MIB, STEP
+from kubesnug.cluster.metrics.access import Access
+from kubesnug.cluster.metrics.owners import Live
+from kubesnug.cluster.metrics.reader import Prometheus
+from kubesnug.core.units import DAY, MIB, STEP
 from tests.support.prometheus import running_prometheus, store_in_blocks
 from tests.support.series import deployment, scrapes
 

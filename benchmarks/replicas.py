@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from kubesnug.decisions.forecast.cycles.slots import forecast_load, slot_peaks
-from kubesnug.decisions.replicas.steering import outlook_after
-from kubesnug.drivers.replay.replicas.backtest import backtest
-from kubesnug.drivers.replay.replicas.clinic import RUSH, clinic
-from kubesnug.model.replicas import Load, Scaling
-from kubesnug.model.units import DAY, HOUR, MINUTE, STEP
+from kubesnug.core.units import DAY, HOUR, MINUTE, STEP
+from kubesnug.features.replicas.decisions.cycles.slots import forecast_load, slot_peaks
+from kubesnug.features.replicas.decisions.steering import outlook_after
+from kubesnug.features.replicas.model import Load, Scaling
+from kubesnug.features.replicas.replay.backtest import backtest
+from kubesnug.features.replicas.replay.clinic import RUSH, clinic
 
 STARTUP, UNSCORED, MAXIMUM = 5 * MINUTE, 4 * DAY, 60
 WORKLOADS = 10_000

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from kubesnug.adapters.traces.scenario import read_scenario
-from kubesnug.decisions.sizing.containers.workloads import size_workloads
-from kubesnug.decisions.sizing.rules import by_name, series
-from kubesnug.drivers.settings import AllSettings
-from kubesnug.model.evidence import ContainerEvidence, Evidence
-from kubesnug.model.objects import Container, Workload
-from kubesnug.model.settings.sizing import Rule, SizingSettings
-from kubesnug.model.sizing import WorkloadSpec
-from kubesnug.model.units import GIB, MEMORY, STEP, STEPS_PER_DAY
+from kubesnug.app.replay.files.scenario import read_scenario
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.evidence import ContainerEvidence, Evidence
+from kubesnug.core.objects import Container, Workload
+from kubesnug.core.units import GIB, MEMORY, STEP, STEPS_PER_DAY
+from kubesnug.features.sizing.decisions.containers.workloads import size_workloads
+from kubesnug.features.sizing.decisions.rules import by_name, series
+from kubesnug.features.sizing.model.workloads import WorkloadSpec
+from kubesnug.features.sizing.settings import Rule, SizingSettings
 
 WINDOW = int(SizingSettings().window // STEP)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kubesnug.model.units import MIB, MINUTE
+from kubesnug.core.units import MIB, MINUTE
 from tests.support.churn import Churn
 from tests.support.control_plane import ControlPlane
 from tests.support.controller import Controller

@@ -1,3 +1,3 @@
-from kubesnug.cli.main import main
+from kubesnug.app.cli.main import main
 
 main()

@@ -6,7 +6,7 @@ import time
 import pytest
 import requests
 
-from kubesnug.model.units import HOUR
+from kubesnug.core.units import HOUR
 from tests.chart.test_lifecycle import HOME, NEVER, release  # noqa: F401
 from tests.support import series
 from tests.support.billing import lasting_month

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from kubesnug.model.units import GIB
+from kubesnug.core.units import GIB
 from tests.chart.pods import PodProcess
 from tests.support import manifests
 from tests.support.chart import CHART, LEAST, NO_FEATURE, helm

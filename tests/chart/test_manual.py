@@ -8,12 +8,12 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from kubesnug.adapters.config.replica_policy_file import read_policy
-from kubesnug.adapters.config.settings_file import read_settings
-from kubesnug.adapters.config.tariff_file import read_tariff
-from kubesnug.adapters.prices.catalog import read_catalog
-from kubesnug.cli.main import app
-from kubesnug.model.units import RESOURCES
+from kubesnug.app.cli.main import app
+from kubesnug.app.settings_file import read_settings
+from kubesnug.core.units import RESOURCES
+from kubesnug.features.billing.tariff_file import read_tariff
+from kubesnug.features.replicas.files.policy import read_policy
+from kubesnug.formats.prices.catalog import read_catalog
 from tests.support.chart import render
 
 ROOT = Path(__file__).parents[2]
@@ -54,9 +54,9 @@ def test_every_example_is_accepted_by_its_reader(example, tmp_path):
 def test_the_page_of_annotations_lists_exactly_those_in_the_source():
     source = "\n".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
     mark = r"(?<![\w.])kubesnug\.io/([a-z-]*[a-z])(?![\w-])"
-    wishes = (ROOT / "src/kubesnug/adapters/kube/sizes/wishes.py").read_text()  # it builds its names
+    resource_policy = (ROOT / "src/kubesnug/features/sizing/kube/resource_policy.py").read_text()  # it builds its names
     built = {
-        *re.findall(r'flag\("([a-z-]+)"', wishes),
+        *re.findall(r'flag\("([a-z-]+)"', resource_policy),
         *(f"{side}-{each}" for side in ("min", "max") for each in RESOURCES),
     }
     listed = re.findall(mark, "\n".join(re.findall(r"^\|[^|]*", (ROOT / "docs/annotations.md").read_text(), re.M)))

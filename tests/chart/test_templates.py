@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import yaml
 
-from kubesnug.adapters.config.settings_file import read_settings
-from kubesnug.drivers.doctor.permissions import needs
-from kubesnug.drivers.settings import AllSettings
+from kubesnug.app.doctor.permissions import needs
+from kubesnug.app.settings import AllSettings
+from kubesnug.app.settings_file import read_settings
 from tests.support.chart import CHART, LEAST, NO_FEATURE, HelmError, helm, render
 
 SWITCHES = [{group: {key: False}} for group, keys in NO_FEATURE.items() for key in keys]

@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from kubesnug.model.units import GIB, MIB
+from kubesnug.core.units import GIB, MIB
 from tests.kubelet.images import IMAGE, write_image
 from tests.kubelet.sandbox import CGROUPS, NODE_IP
 from tests.support import manifests

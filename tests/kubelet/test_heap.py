@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubesnug.model.units import DAY, MIB, MINUTE
+from kubesnug.core.units import DAY, MIB, MINUTE
 from tests.kubelet.real_node import NAME, pod_spec
 from tests.support import manifests, series
 from tests.support.controller import kubesnug

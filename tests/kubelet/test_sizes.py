@@ -1,7 +1,7 @@
 """Live sizes, as the kernel has them."""
 
-from kubesnug.model.notation import parse_quantity
-from kubesnug.model.units import MIB
+from kubesnug.core.notation import parse_quantity
+from kubesnug.core.units import MIB
 from tests.kubelet.real_node import pod_spec
 from tests.support import manifests
 from tests.support.processes import wait_for

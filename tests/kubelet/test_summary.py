@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 
-from kubesnug.adapters.kube.summary import read_summaries
+from kubesnug.cluster.kube.summary import read_summaries
 from tests.kubelet.real_node import NAME, pod_spec
 from tests.support.processes import wait_for
 

@@ -4,9 +4,9 @@ import itertools
 
 import msgspec
 
-from kubesnug.adapters.kube import moves
-from kubesnug.adapters.kube.budgets import Budget
-from kubesnug.adapters.kube.schema import KubePod
+from kubesnug.cluster.kube import moves
+from kubesnug.cluster.kube.budgets import Budget
+from kubesnug.cluster.kube.schema import KubePod
 from tests.support.kubelet import Kubelet
 from tests.support.processes import wait_for
 

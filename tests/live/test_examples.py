@@ -6,18 +6,18 @@ from contextlib import suppress
 import pytest
 import requests
 
-from kubesnug.adapters.kube import fleet
-from kubesnug.decisions.sizing.live.terms import in_rollout
-from kubesnug.model.errors import InputError
-from kubesnug.model.objects import Workload
-from kubesnug.model.units import GIB, HOUR
+from kubesnug.core.errors import InputError
+from kubesnug.core.objects import Workload
+from kubesnug.core.units import GIB, HOUR
+from kubesnug.features.nodes.kube import requests as fleet
+from kubesnug.features.sizing.decisions.live.terms import in_rollout
 from tests.support.autoscaler import TYPE
 from tests.support.billing import bill_json, lasting_month
 from tests.support.control_plane import needs_resize
 from tests.support.examples import ROOT, example, overlaid, read
+from tests.support.fake_cluster import FakeCluster
 from tests.support.processes import wait_for
 from tests.support.sizes import SHORT_PROBATION, size
-from tests.support.town import Town
 
 LISTENING = {"dashboard": {"listen": "127.0.0.1:0", "metricsListen": "127.0.0.1:0", "refresh": "0.3s"}}
 MOVES = {"interval": "0.2s", "sustained": "1s", "settle": "1s", "repackEvery": "1s", "leastNodeAge": "0s"}
@@ -40,30 +40,32 @@ def test_a_cautious_first_week_sizes_a_few_workloads_relieves_nodes_and_neither_
         next(name for name in names if in_rollout(Workload(shop, "Deployment", name), 20) == wanted)
         for wanted in (True, False)
     )
-    with Town(api, metrics_api, shop) as town:
-        town.node("sparse", labels={TYPE: "small"})
-        town.deploy("web", "sparse", (0.1, 1.5 * GIB))
-        town.node("main", cpu="16", memory="64Gi", labels={TYPE: "large"})
+    with FakeCluster(api, metrics_api, shop) as fake_cluster:
+        fake_cluster.node("sparse", labels={TYPE: "small"})
+        fake_cluster.deploy("web", "sparse", (0.1, 1.5 * GIB))
+        fake_cluster.node("main", cpu="16", memory="64Gi", labels={TYPE: "large"})
         for name in (inside, outside):
-            town.deploy(name, "main", cpu="1", memory="1Gi")
+            fake_cluster.deploy(name, "main", cpu="1", memory="1Gi")
         for number in range(8):
             api.pod(shop, f"anchor-{number}", nodeName="main")
         controller = run(settings=overlaid(read(example("settings.yaml")), QUICK | LISTENING))
 
-        wait_for(lambda: size(town.pods(inside)[0])[0] < 1, "the workload in the rollout to be sized", timeout=60)
-        town.await_readings(8)
-        assert (size(town.pods(outside)[0]), town.nodes_of("web")) == ((1, GIB), ["sparse"])
+        wait_for(
+            lambda: size(fake_cluster.pods(inside)[0])[0] < 1, "the workload in the rollout to be sized", timeout=60
+        )
+        fake_cluster.await_readings(8)
+        assert (size(fake_cluster.pods(outside)[0]), fake_cluster.nodes_of("web")) == ((1, GIB), ["sparse"])
         assert 'kubesnug_risk_budget_ratio{resource="cpu"} 0.001' in served(controller, "metrics are", "/metrics")
 
-        town.base["sparse"] = 0.1, 14.5 * GIB
-        wait_for(lambda: town.nodes_of("web") == ["main"], "relief for the busy node")
+        fake_cluster.base["sparse"] = 0.1, 14.5 * GIB
+        wait_for(lambda: fake_cluster.nodes_of("web") == ["main"], "relief for the busy node")
 
-        town.base |= {"main": (15.8, GIB), "sparse": (3.9, GIB)}
+        fake_cluster.base |= {"main": (15.8, GIB), "sparse": (3.9, GIB)}
         main = {"kind": "Node", "metadata": {"name": "main"}}
         wait_for(lambda: fleet.KEPT in api.get(main)["metadata"].get("annotations", {}), "the busy node to be kept")
-        town.await_readings(2)
-        town.deploy("late", "main", wait=False, cpu="2")
-        town.await_readings(8)
+        fake_cluster.await_readings(2)
+        fake_cluster.deploy("late", "main", wait=False, cpu="2")
+        fake_cluster.await_readings(8)
         assert ("NodeNeeded" in controller.output(), api.list("Pod", labelSelector=fleet.ORDER)) == (False, [])
 
 

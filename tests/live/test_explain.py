@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from kubesnug.model.units import GIB
+from kubesnug.core.units import GIB
 from tests.support.controller import kubesnug
 
 

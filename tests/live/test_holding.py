@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubesnug.model.objects import Workload
-from kubesnug.model.units import GIB
+from kubesnug.core.objects import Workload
+from kubesnug.core.units import GIB
 from tests.support import manifests
 from tests.support.control_plane import RESIZES
 from tests.support.manifests import WAITING

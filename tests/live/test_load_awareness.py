@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from kubesnug.model.units import GIB, HOUR, MINUTE
+from kubesnug.core.units import GIB, HOUR, MINUTE
 from tests.support import manifests, series
 from tests.support.placements import nodes_as_chosen, told
 from tests.support.processes import free_port, wait_for

@@ -7,9 +7,9 @@ from datetime import datetime
 
 import pytest
 
-from kubesnug.model.billing.periods import Span, month_name
-from kubesnug.model.errors import InputError
-from kubesnug.model.units import DAY, GIB, HOUR, MINUTE
+from kubesnug.core.errors import InputError
+from kubesnug.core.units import DAY, GIB, HOUR, MINUTE
+from kubesnug.features.billing.model.periods import Span, month_name
 from tests.support import controller, manifests, series
 from tests.support.billing import bill_json, lasting_month
 from tests.support.processes import wait_for

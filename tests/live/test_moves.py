@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from kubesnug.model.units import GIB, MIB
+from kubesnug.core.units import GIB, MIB
 from tests.support import manifests, series
 from tests.support.controller import Controller, kubesnug
+from tests.support.fake_cluster import FakeCluster, is_ready
 from tests.support.processes import wait_for
 from tests.support.prometheus import Series, running_prometheus
-from tests.support.town import Town, is_ready
 
 QUICK = {"interval": "0.2s", "sustained": "1s", "settle": "1s"}
 HOT = (0.1, 14.5 * GIB)  # on a node of 16 GiB, which a pod of this size takes past its threshold
@@ -18,19 +18,19 @@ FOREIGN_GATE = {"name": "example.com/wait"}
 
 
 @pytest.fixture
-def town(api, metrics_api, shop):
-    with Town(api, metrics_api, shop) as playing:
+def fake_cluster(api, metrics_api, shop):
+    with FakeCluster(api, metrics_api, shop) as playing:
         yield playing
 
 
 @pytest.fixture
-def old(town):
+def old(fake_cluster):
     """The lone replica of "web", which has to leave its node. Its replacement does not become Ready by itself."""
-    town.node("hot", HOT)
-    town.deploy("web", "hot", POD)
-    town.node("calm")
-    town.never_ready.add("web")
-    return town.pods("web")[0]
+    fake_cluster.node("hot", HOT)
+    fake_cluster.deploy("web", "hot", POD)
+    fake_cluster.node("calm")
+    fake_cluster.never_ready.add("web")
+    return fake_cluster.pods("web")[0]
 
 
 def apart(app):
@@ -51,156 +51,158 @@ def await_event(api, pod, reason):
 
 
 @pytest.mark.parametrize("with_kubesnug", [True, False], ids=["kubesnug", "control"])
-def test_a_pod_whose_memory_keeps_growing_gets_room_before_its_node_runs_out(town, run, with_kubesnug):
+def test_a_pod_whose_memory_keeps_growing_gets_room_before_its_node_runs_out(fake_cluster, run, with_kubesnug):
     room, limits = 2.8 * GIB, {"cpu": "2", "memory": "4048Mi"}
     for number in range(5):
-        town.node(f"n{number}", (0.1, (0.45 if number else 0.05) * room), cpu="940m", memory=f"{room:.0f}")
+        fake_cluster.node(f"n{number}", (0.1, (0.45 if number else 0.05) * room), cpu="940m", memory=f"{room:.0f}")
     for app in ("left", "right"):
-        town.deploy(app, "n0", (0.02, 0.2 * room), limits=limits)
-    town.deploy("grower", "n0", (0.02, 100 * MIB), limits=limits)
+        fake_cluster.deploy(app, "n0", (0.02, 0.2 * room), limits=limits)
+    fake_cluster.deploy("grower", "n0", (0.02, 100 * MIB), limits=limits)
     if with_kubesnug:
         run(settings={"moves": QUICK})
     memory = 100 * MIB
     while memory < 1900 * MIB:
         # Just below the threshold it slows down, so that the machine's speed does not decide the outcome.
-        others = (0.05 + 0.2 * (town.nodes_of("left") + town.nodes_of("right")).count("n0")) * room
+        others = (0.05 + 0.2 * (fake_cluster.nodes_of("left") + fake_cluster.nodes_of("right")).count("n0")) * room
         memory += 4 * MIB if with_kubesnug and others + memory + 100 * MIB > 0.94 * room else 100 * MIB
-        town.use["grower"] = 0.02, memory
+        fake_cluster.use["grower"] = 0.02, memory
         assert not with_kubesnug or others + memory < room, "its neighbours have not left"
-        town.await_readings(with_kubesnug)
-    wait_for(lambda: town.peak_memory["n0"] > memory and not town.marked())
+        fake_cluster.await_readings(with_kubesnug)
+    wait_for(lambda: fake_cluster.peak_memory["n0"] > memory and not fake_cluster.marked())
 
     if with_kubesnug:
-        assert max(town.peak_memory.values()) < room
-        assert town.fewest_ready == {"left": 1, "right": 1, "grower": 1}
-        assert town.nodes_of("grower") == ["n0"]
+        assert max(fake_cluster.peak_memory.values()) < room
+        assert fake_cluster.fewest_ready == {"left": 1, "right": 1, "grower": 1}
+        assert fake_cluster.nodes_of("grower") == ["n0"]
     else:
-        wait_for(lambda: town.peak_memory["n0"] > room, "the node to run out")
+        wait_for(lambda: fake_cluster.peak_memory["n0"] > room, "the node to run out")
 
 
-def test_one_small_pod_moves_so_that_a_large_one_starts(api, town, run):
+def test_one_small_pod_moves_so_that_a_large_one_starts(api, fake_cluster, run):
     one_core = {"cpu": "1", "memory": "1Gi", "limits": {"cpu": "1", "memory": "1Gi"}}
     for node, apps in {"a": ("a1", "a2", "a3"), "b": ("b1", "b2")}.items():
-        town.node(node)
+        fake_cluster.node(node)
         for app in apps:
-            town.deploy(app, node, (0.3, GIB / 4), **one_core)
-    before = {app: town.nodes_of(app) for app in town.fewest_ready}
+            fake_cluster.deploy(app, node, (0.3, GIB / 4), **one_core)
+    before = {app: fake_cluster.nodes_of(app) for app in fake_cluster.fewest_ready}
     three_cores = {"cpu": "3", "memory": "1Gi", "limits": {"cpu": "3", "memory": "1Gi"}}
-    town.deploy("large", "b", wait=False, **three_cores)
-    wait_for(lambda: any(map(manifests.unschedulable, town.pods("large"))), "kube-scheduler alone to give up")
+    fake_cluster.deploy("large", "b", wait=False, **three_cores)
+    wait_for(lambda: any(map(manifests.unschedulable, fake_cluster.pods("large"))), "kube-scheduler alone to give up")
     run(settings={"moves": QUICK})
-    api.delete(town.pods("large")[0])  # its successor waits at the gate
+    api.delete(fake_cluster.pods("large")[0])  # its successor waits at the gate
 
-    wait_for(lambda: town.nodes_of("large") == ["b"] and not town.marked(), "the large pod to start")
-    moved = [app for app in before if town.nodes_of(app) != before[app]]
+    wait_for(lambda: fake_cluster.nodes_of("large") == ["b"] and not fake_cluster.marked(), "the large pod to start")
+    moved = [app for app in before if fake_cluster.nodes_of(app) != before[app]]
     assert moved in (["b1"], ["b2"])
-    assert town.nodes_of(moved[0]) == ["a"]
-    assert set(town.fewest_ready.values()) == {1}
+    assert fake_cluster.nodes_of(moved[0]) == ["a"]
+    assert set(fake_cluster.fewest_ready.values()) == {1}
 
 
-def test_only_overload_moves_pods_and_each_moves_as_its_rules_allow(api, shop, town, run):
+def test_only_overload_moves_pods_and_each_moves_as_its_rules_allow(api, shop, fake_cluster, run):
     apps = {
         "pair": {"replicas": 2, "affinity": apart("pair")},
         "lone": {},
         "guarded": {},
         "recreated": {"fields": {"strategy": {"type": "Recreate"}}},
     }
-    town.node("calm", memory="64Gi")
+    fake_cluster.node("calm", memory="64Gi")
     for app, fields in apps.items():
-        town.node(app)
-        town.deploy(app, app, POD, **fields)
-    town.budget("lone", maxUnavailable=1)
-    town.budget("guarded", maxUnavailable=0)
-    town.node("spare", memory="64Gi")
-    first = {app: next(pod for pod in town.pods(app) if pod["spec"]["nodeName"] == app) for app in apps}
+        fake_cluster.node(app)
+        fake_cluster.deploy(app, app, POD, **fields)
+    fake_cluster.budget("lone", maxUnavailable=1)
+    fake_cluster.budget("guarded", maxUnavailable=0)
+    fake_cluster.node("spare", memory="64Gi")
+    first = {app: next(pod for pod in fake_cluster.pods(app) if pod["spec"]["nodeName"] == app) for app in apps}
     everyone = uids(api.list("Pod"))
     run(settings={"moves": QUICK})
-    town.await_readings(5)
+    fake_cluster.await_readings(5)
     assert uids(api.list("Pod")) == everyone
 
-    town.base |= dict.fromkeys(apps, HOT)
+    fake_cluster.base |= dict.fromkeys(apps, HOT)
     await_event(api, first["guarded"], "DisruptionBudget")
     await_event(api, first["recreated"], "NeedsDowntime")
-    wait_for(lambda: not (api.get(first["pair"]) or api.get(first["lone"]) or town.marked()), "the moves to end")
-    wait_for(lambda: sum(map(is_ready, town.pods("pair"))) == 2, "the evicted replica's replacement")
+    wait_for(
+        lambda: not (api.get(first["pair"]) or api.get(first["lone"]) or fake_cluster.marked()), "the moves to end"
+    )
+    wait_for(lambda: sum(map(is_ready, fake_cluster.pods("pair"))) == 2, "the evicted replica's replacement")
 
     assert all(api.get(first[app]) for app in ("guarded", "recreated"))
-    assert town.fewest_ready == dict.fromkeys(apps, 1)
-    assert town.nodes_of("lone") in (["calm"], ["spare"])
-    await_event(api, town.pods("lone")[0], "Moved")
+    assert fake_cluster.fewest_ready == dict.fromkeys(apps, 1)
+    assert fake_cluster.nodes_of("lone") in (["calm"], ["spare"])
+    await_event(api, fake_cluster.pods("lone")[0], "Moved")
     assert {each["metadata"]["generation"] for each in api.list("Deployment", shop)} == {1}
 
 
-def test_a_move_whose_replacement_is_not_ready_in_time_is_undone(api, town, run, old):
+def test_a_move_whose_replacement_is_not_ready_in_time_is_undone(api, fake_cluster, run, old):
     run(settings={"moves": QUICK | {"timeout": "1s"}})
 
     await_event(api, old, "MoveUndone")
-    wait_for(lambda: not town.marked() and uids(town.pods("web")) == uids([old]), "the spare pod to go")
+    wait_for(lambda: not fake_cluster.marked() and uids(fake_cluster.pods("web")) == uids([old]), "the spare pod to go")
     wait_for(lambda: api.get(old)["metadata"]["ownerReferences"][0]["controller"], "its ReplicaSet to adopt it")
-    assert town.fewest_ready == {"web": 1}
+    assert fake_cluster.fewest_ready == {"web": 1}
 
 
-def test_a_pod_that_goes_while_its_replacement_starts_has_still_moved(api, town, run, old):
+def test_a_pod_that_goes_while_its_replacement_starts_has_still_moved(api, fake_cluster, run, old):
     controller = run(settings={"moves": QUICK})
-    wait_for(lambda: town.nodes_of("web") == ["calm", "hot"], "the replacement")
+    wait_for(lambda: fake_cluster.nodes_of("web") == ["calm", "hot"], "the replacement")
 
     api.delete(old)
-    town.make_ready("web", "calm")
-    await_event(api, town.pods("web")[0], "Moved")
+    fake_cluster.make_ready("web", "calm")
+    await_event(api, fake_cluster.pods("web")[0], "Moved")
     assert "MoveFailed" not in controller.output()
 
 
-def test_relief_takes_batch_first_no_more_than_cures_a_node_and_nothing_that_would_come_back(api, town, run):
+def test_relief_takes_batch_first_no_more_than_cures_a_node_and_nothing_that_would_come_back(api, fake_cluster, run):
     for node in ("mixed", "averaged", "tying"):
-        town.node(node, labels={"pool": "watched"})
-    town.deploy("service", "mixed", (0.1, 4 * GIB))
-    town.deploy("quiet", "mixed", (0.1, 2 * GIB))
-    town.deploy("batch", "mixed", (0.1, 3 * GIB), labels={"kubesnug.io/class": "offline"})
+        fake_cluster.node(node, labels={"pool": "watched"})
+    fake_cluster.deploy("service", "mixed", (0.1, 4 * GIB))
+    fake_cluster.deploy("quiet", "mixed", (0.1, 2 * GIB))
+    fake_cluster.deploy("batch", "mixed", (0.1, 3 * GIB), labels={"kubesnug.io/class": "offline"})
     equals = ["one", "two", "three"]
     for app in equals:
-        town.deploy(app, "averaged", (0.1, 0.15 * 16 * GIB))
-    town.deploy("tied", "tying", POD, nodeSelector={"kubernetes.io/hostname": "tying"})
-    town.node("calm", cpu="16", memory="64Gi")
-    tied = uids(town.pods("tied"))
+        fake_cluster.deploy(app, "averaged", (0.1, 0.15 * 16 * GIB))
+    fake_cluster.deploy("tied", "tying", POD, nodeSelector={"kubernetes.io/hostname": "tying"})
+    fake_cluster.node("calm", cpu="16", memory="64Gi")
+    tied = uids(fake_cluster.pods("tied"))
     # Each reads 90%, and goes on doing so when a pod has left, as an average over minutes would.
-    town.reads = dict.fromkeys(("mixed", "averaged", "tying"), (0.5, 0.9 * 16 * GIB))
+    fake_cluster.reads = dict.fromkeys(("mixed", "averaged", "tying"), (0.5, 0.9 * 16 * GIB))
     rule = {"resource": "memory", "threshold": 85, "target": 80, "nodeLabels": {"pool": "watched"}}
     controller = run(settings={"moves": QUICK | {"pressure": [rule]}, "colocation": {"enabled": False}})
 
     controller.wait_for_log("Node tying: NoDestination")
-    controller.wait_for(lambda: controller.output().count(": Moved") == 2 and not town.marked(), "two moves")
-    town.await_readings(5)
+    controller.wait_for(lambda: controller.output().count(": Moved") == 2 and not fake_cluster.marked(), "two moves")
+    fake_cluster.await_readings(5)
     assert controller.output().count("moving from") == 2
-    assert [town.nodes_of(app) for app in ("service", "quiet", "batch")] == [["mixed"], ["mixed"], ["calm"]]
-    assert sorted(node for app in equals for node in town.nodes_of(app)) == ["averaged", "averaged", "calm"]
-    assert uids(town.pods("tied")) == tied
+    assert [fake_cluster.nodes_of(app) for app in ("service", "quiet", "batch")] == [["mixed"], ["mixed"], ["calm"]]
+    assert sorted(node for app in equals for node in fake_cluster.nodes_of(app)) == ["averaged", "averaged", "calm"]
+    assert uids(fake_cluster.pods("tied")) == tied
 
 
-def test_replacements_that_fill_one_node_together_all_get_it(town, run):
+def test_replacements_that_fill_one_node_together_all_get_it(fake_cluster, run):
     apps, size = [f"app-{number}" for number in range(4)], {"cpu": "1", "memory": "1Gi"}
-    town.node("hot", (0.1, 8 * GIB))
+    fake_cluster.node("hot", (0.1, 8 * GIB))
     for app in apps:
-        town.deploy(app, "hot", (0.1, GIB / 2), limits=size, **size)
-    town.node("calm", memory="64Gi")
+        fake_cluster.deploy(app, "hot", (0.1, GIB / 2), limits=size, **size)
+    fake_cluster.node("calm", memory="64Gi")
     controller = run(settings={"moves": QUICK | {"pressure": [{"resource": "memory", "threshold": 55, "target": 50}]}})
-    wait_for(lambda: all(town.nodes_of(app) == ["calm"] for app in apps), "every pod to move")
+    wait_for(lambda: all(fake_cluster.nodes_of(app) == ["calm"] for app in apps), "every pod to move")
     assert "MoveUndone" not in controller.output()
 
 
-def test_a_dry_run_says_what_would_move_and_why_the_rest_would_not(api, shop, town, run):
-    town.node("hot", (0.1, 13 * GIB))
-    town.deploy("free", "hot", (0.1, 2 * GIB))
-    town.deploy("guarded", "hot")
-    town.deploy("scratch", "hot", volumes=[{"name": "data", "emptyDir": {}}])
-    town.budget("guarded", minAvailable=1)
+def test_a_dry_run_says_what_would_move_and_why_the_rest_would_not(api, shop, fake_cluster, run):
+    fake_cluster.node("hot", (0.1, 13 * GIB))
+    fake_cluster.deploy("free", "hot", (0.1, 2 * GIB))
+    fake_cluster.deploy("guarded", "hot")
+    fake_cluster.deploy("scratch", "hot", volumes=[{"name": "data", "emptyDir": {}}])
+    fake_cluster.budget("guarded", minAvailable=1)
     api.pod(shop, "bare", nodeName="hot")
     api.create(manifests.job("batch", nodeName="hot"), shop)
     marked = manifests.deployment("marked", nodeName="hot")
     marked["spec"]["template"]["metadata"]["annotations"] = {"kubesnug.io/do-not-disrupt": "true"}
     api.create(marked, shop)
-    town.node("calm")
+    fake_cluster.node("calm")
     everyone = uids(api.bound_pods(shop, 6))
-    town.base["hot"] = 0.1, 13.5 * GIB
+    fake_cluster.base["hot"] = 0.1, 13.5 * GIB
     controller = run("--dry-run", settings={"moves": QUICK})
 
     for text in (
@@ -215,69 +217,73 @@ def test_a_dry_run_says_what_would_move_and_why_the_rest_would_not(api, shop, to
     assert uids(api.list("Pod")) == everyone
 
 
-def test_a_node_is_emptied_within_its_budget_and_is_not_refilled(api, shop, town, run):
-    town.node("sparse")
-    town.deploy("web", "sparse", replicas=2)
-    town.budget("web", maxUnavailable=1)
-    town.node("main", cpu="16", memory="64Gi")
+def test_a_node_is_emptied_within_its_budget_and_is_not_refilled(api, shop, fake_cluster, run):
+    fake_cluster.node("sparse")
+    fake_cluster.deploy("web", "sparse", replicas=2)
+    fake_cluster.budget("web", maxUnavailable=1)
+    fake_cluster.node("main", cpu="16", memory="64Gi")
     for number in range(8):
         api.pod(shop, f"anchor-{number}", nodeName="main")
     run(settings={"moveCooldown": "0s", "moves": QUICK | {"repackEvery": "1s", "leastNodeAge": "0s"}})
 
-    wait_for(lambda: town.nodes_of("web") == ["main", "main"] and not town.marked(), "the node to be emptied")
-    assert town.fewest_ready["web"] >= 1
-    town.deploy("late", "sparse", wait=False)
-    assert wait_for(lambda: any(town.nodes_of("late")) and town.nodes_of("late")) == ["main"]
+    wait_for(
+        lambda: fake_cluster.nodes_of("web") == ["main", "main"] and not fake_cluster.marked(), "the node to be emptied"
+    )
+    assert fake_cluster.fewest_ready["web"] >= 1
+    fake_cluster.deploy("late", "sparse", wait=False)
+    assert wait_for(lambda: any(fake_cluster.nodes_of("late")) and fake_cluster.nodes_of("late")) == ["main"]
 
 
-def test_no_pod_is_evicted_when_its_reserved_room_is_taken(api, shop, elsewhere, town, run):
-    town.node("hot", (0.1, 12.8 * GIB))
-    town.deploy("web", "hot", POD, replicas=2, cpu="1", memory="1Gi", limits={"cpu": "1", "memory": "1Gi"})
-    town.node("calm")
-    town.never_ready.add("web")
-    first = town.pods("web")
+def test_no_pod_is_evicted_when_its_reserved_room_is_taken(api, shop, elsewhere, fake_cluster, run):
+    fake_cluster.node("hot", (0.1, 12.8 * GIB))
+    fake_cluster.deploy("web", "hot", POD, replicas=2, cpu="1", memory="1Gi", limits={"cpu": "1", "memory": "1Gi"})
+    fake_cluster.node("calm")
+    fake_cluster.never_ready.add("web")
+    first = fake_cluster.pods("web")
     run(settings={"moves": QUICK | {"pressure": [{"resource": "memory", "threshold": 90, "target": 80}]}})
-    wait_for(lambda: town.nodes_of("web") == ["calm", "hot", "hot"] and len(town.marked()) == 2, "two moves")
+    wait_for(
+        lambda: fake_cluster.nodes_of("web") == ["calm", "hot", "hot"] and len(fake_cluster.marked()) == 2, "two moves"
+    )
 
     api.pod(elsewhere, "intruder", cpu="3", nodeName="calm")
-    town.make_ready("web", "calm")
-    wait_for(lambda: any("MoveUndone" in reasons(api, pod) for pod in first) and not town.marked())
-    assert town.nodes_of("web") == ["calm", "hot"]
-    assert len(uids(first) & uids(town.pods("web"))) == 1
+    fake_cluster.make_ready("web", "calm")
+    wait_for(lambda: any("MoveUndone" in reasons(api, pod) for pod in first) and not fake_cluster.marked())
+    assert fake_cluster.nodes_of("web") == ["calm", "hot"]
+    assert len(uids(first) & uids(fake_cluster.pods("web"))) == 1
 
 
-def test_a_pod_whose_eviction_is_refused_is_not_deleted(api, shop, town, run, old):
-    town.budget("web", minAvailable=0)
+def test_a_pod_whose_eviction_is_refused_is_not_deleted(api, shop, fake_cluster, run, old):
+    fake_cluster.budget("web", minAvailable=0)
     run(settings={"moves": QUICK})
-    wait_for(lambda: town.nodes_of("web") == ["calm", "hot"], "the replacement")
+    wait_for(lambda: fake_cluster.nodes_of("web") == ["calm", "hot"], "the replacement")
 
     api.patch(api.list("PodDisruptionBudget", shop)[0], {"spec": {"minAvailable": 2}})
-    town.make_ready("web", "calm")
-    wait_for(lambda: not town.marked() and len(town.pods("web")) == 1, "the move to be undone")
-    assert uids(town.pods("web")) == uids([old])
+    fake_cluster.make_ready("web", "calm")
+    wait_for(lambda: not fake_cluster.marked() and len(fake_cluster.pods("web")) == 1, "the move to be undone")
+    assert uids(fake_cluster.pods("web")) == uids([old])
     assert wait_for(lambda: [event for event in api.events(old) if "429" in event["message"]])
 
 
-def test_a_node_short_of_file_descriptors_loses_the_pod_that_holds_them(api, shop, town, run, tmp_path):
-    town.node("short")
+def test_a_node_short_of_file_descriptors_loses_the_pod_that_holds_them(api, shop, fake_cluster, run, tmp_path):
+    fake_cluster.node("short")
     for app in ("hoarder", "idle"):
-        town.deploy(app, "short")
-    town.node("calm")
+        fake_cluster.deploy(app, "short")
+    fake_cluster.node("calm")
     times = series.scrapes(time.time() - 300, time.time(), 15)
     with running_prometheus(tmp_path / "prometheus") as server:
         for metric, count in {"node_filefd_allocated": 900, "node_filefd_maximum": 1000}.items():
             server.write([Series(metric, {"instance": "short:9100"}, times, count)])
         for app, count in {"hoarder": 600, "idle": 3}.items():
-            own = series.container(town.pods(app)[0]["metadata"]["name"], times, 0.01, 10 * MIB, namespace=shop)
+            own = series.container(fake_cluster.pods(app)[0]["metadata"]["name"], times, 0.01, 10 * MIB, namespace=shop)
             server.write([*own, Series("container_file_descriptors", own[0].labels, times, count)])
         run("--prometheus", server.url, settings={"moves": QUICK})
-        wait_for(lambda: town.nodes_of("hoarder") == ["calm"] and not town.marked(), "the move")
-        town.deploy("late", "short", wait=False)
-        assert api.node_of(wait_for(lambda: town.pods("late"))[0]) == "calm"
-    assert town.nodes_of("idle") == ["short"]
+        wait_for(lambda: fake_cluster.nodes_of("hoarder") == ["calm"] and not fake_cluster.marked(), "the move")
+        fake_cluster.deploy("late", "short", wait=False)
+        assert api.node_of(wait_for(lambda: fake_cluster.pods("late"))[0]) == "calm"
+    assert fake_cluster.nodes_of("idle") == ["short"]
 
 
-def test_a_move_runs_no_more_copies_than_a_release_would(api, town, run):
+def test_a_move_runs_no_more_copies_than_a_release_would(api, fake_cluster, run):
     def strategy(surge):
         return {"strategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": 1}}}
 
@@ -288,29 +294,35 @@ def test_a_move_runs_no_more_copies_than_a_release_would(api, town, run):
         "recreated": {"replicas": 2, "fields": {"strategy": {"type": "Recreate"}}},
     }
     for app, fields in apps.items():
-        town.node(app, labels={"pool": "hot"})
-        town.deploy(app, app, POD, **fields)
-    first = {app: town.pods(app) for app in apps}
-    town.node("calm", memory="256Gi", cpu="32")
+        fake_cluster.node(app, labels={"pool": "hot"})
+        fake_cluster.deploy(app, app, POD, **fields)
+    first = {app: fake_cluster.pods(app) for app in apps}
+    fake_cluster.node("calm", memory="256Gi", cpu="32")
     # One replica of "recreated" serves elsewhere, so that the other may be evicted.
     api.patch(api.get({"kind": "Node", "metadata": {"name": "recreated"}}), {"spec": {"unschedulable": True}})
     api.delete(first["recreated"].pop())
-    wait_for(lambda: len(set(town.nodes_of("recreated")) - {""}) == 2 == sum(map(is_ready, town.pods("recreated"))))
+    wait_for(
+        lambda: (
+            len(set(fake_cluster.nodes_of("recreated")) - {""})
+            == 2
+            == sum(map(is_ready, fake_cluster.pods("recreated")))
+        )
+    )
     slow = api.patch(first["recreated"][0], {"metadata": {"finalizers": ["example.com/stopping"]}})
-    town.base |= dict.fromkeys(("lone", "together", "rounded"), (0.1, 9 * GIB))
+    fake_cluster.base |= dict.fromkeys(("lone", "together", "rounded"), (0.1, 9 * GIB))
     rule = {"resource": "memory", "threshold": 55, "target": 51, "nodeLabels": {"pool": "hot"}}
     run(settings={"moves": QUICK | {"pressure": [rule]}})
 
     await_event(api, first["lone"][0], "NeedsDowntime")
     await_event(api, first["together"][0], "NeedsDowntime")
-    wait_for(lambda: town.nodes_of("rounded") == ["calm", "calm"], "both replicas to move")
-    town.base["recreated"] = 0.1, 9 * GIB
-    wait_for(lambda: len(town.pods("recreated")) == 3, "a replacement")
-    town.await_readings(4)
-    assert town.most_bound == {"lone": 1, "together": 2, "rounded": 3, "recreated": 2}
+    wait_for(lambda: fake_cluster.nodes_of("rounded") == ["calm", "calm"], "both replicas to move")
+    fake_cluster.base["recreated"] = 0.1, 9 * GIB
+    wait_for(lambda: len(fake_cluster.pods("recreated")) == 3, "a replacement")
+    fake_cluster.await_readings(4)
+    assert fake_cluster.most_bound == {"lone": 1, "together": 2, "rounded": 3, "recreated": 2}
 
     api.patch(slow, {"metadata": {"finalizers": None}})
-    wait_for(lambda: sum(map(is_ready, town.pods("recreated"))) == 2 and not town.marked(), "its start")
+    wait_for(lambda: sum(map(is_ready, fake_cluster.pods("recreated"))) == 2 and not fake_cluster.marked(), "its start")
 
 
 CHANGES = {
@@ -323,21 +335,21 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("controller_is", ["running", "dead"])
-def test_a_detached_pod_follows_a_change_of_its_deployment(api, control_plane, town, run, controller_is):
+def test_a_detached_pod_follows_a_change_of_its_deployment(api, control_plane, fake_cluster, run, controller_is):
     deployments = {}
     for app in (*CHANGES, "untouched"):
-        town.node(app, labels={"pool": "hot"})
-        deployments[app] = town.deploy(app, app, POD, replicas=2 if app == "fewer" else 1)
-        town.never_ready.add(app)
-    town.node("calm", memory="256Gi", cpu="32")
-    town.base |= dict.fromkeys(deployments, (0.1, 8 * GIB))
+        fake_cluster.node(app, labels={"pool": "hot"})
+        deployments[app] = fake_cluster.deploy(app, app, POD, replicas=2 if app == "fewer" else 1)
+        fake_cluster.never_ready.add(app)
+    fake_cluster.node("calm", memory="256Gi", cpu="32")
+    fake_cluster.base |= dict.fromkeys(deployments, (0.1, 8 * GIB))
     rule = {"resource": "memory", "threshold": 55, "target": 51, "nodeLabels": {"pool": "hot"}}
     controller = run(settings={"moves": QUICK | {"pressure": [rule]}})
 
     def detached():
-        return {pod["metadata"]["labels"].get("app") for pod in town.marked()} - {None}
+        return {pod["metadata"]["labels"].get("app") for pod in fake_cluster.marked()} - {None}
 
-    wait_for(lambda: all("calm" in town.nodes_of(app) for app in deployments), "every replacement")
+    wait_for(lambda: all("calm" in fake_cluster.nodes_of(app) for app in deployments), "every replacement")
     assert detached() == set(deployments)
     if controller_is == "dead":
         controller.kill()
@@ -347,17 +359,17 @@ def test_a_detached_pod_follows_a_change_of_its_deployment(api, control_plane, t
         assert kubesnug(control_plane.kubeconfig, "sweep").returncode == 0
 
     def copies():
-        return {app: len(town.pods(app)) for app in CHANGES}
+        return {app: len(fake_cluster.pods(app)) for app in CHANGES}
 
     # The release's own new pod never becomes Ready, so the old one stays beside it.
     expected = {"stopped": 0, "fewer": 1, "released": 2, "paused": 1, "deleted": 0}
     wait_for(lambda: detached() <= {"untouched", "fewer"} and copies() | {"fewer": 1} == expected, "the undoing")
     if controller_is == "running":  # its other replica may be moving by now
-        wait_for(lambda: town.nodes_of("fewer").count("fewer") == 1, "one of its two old pods to go")
+        wait_for(lambda: fake_cluster.nodes_of("fewer").count("fewer") == 1, "one of its two old pods to go")
     else:
         wait_for(lambda: copies() == expected and detached() == {"untouched"}, "its spare pods to go")
     assert "untouched" in detached()
-    assert all(town.fewest_ready[app] >= 1 for app in ("fewer", "released", "paused", "untouched"))
+    assert all(fake_cluster.fewest_ready[app] >= 1 for app in ("fewer", "released", "paused", "untouched"))
 
 
 FAULTY = """
@@ -385,28 +397,31 @@ runpy.run_module("kubesnug", run_name="__main__")
 
 
 def test_an_exception_over_one_pod_stops_no_other_move_and_leaves_nothing_behind(
-    api, control_plane, town, tmp_path, monkeypatch
+    api, control_plane, fake_cluster, tmp_path, monkeypatch
 ):
     failing, moving = ("unreadable", "unbookable", "midway"), ("fails-once", "sound")
     for app in (*failing, *moving):
-        town.node(app)
-        town.deploy(app, app, POD)
-    town.never_ready.add("midway")
-    town.node("calm", memory="256Gi", cpu="32")
-    first = {app: uids(town.pods(app)) for app in failing}
-    town.base |= dict.fromkeys((*failing, *moving), HOT)
+        fake_cluster.node(app)
+        fake_cluster.deploy(app, app, POD)
+    fake_cluster.never_ready.add("midway")
+    fake_cluster.node("calm", memory="256Gi", cpu="32")
+    first = {app: uids(fake_cluster.pods(app)) for app in failing}
+    fake_cluster.base |= dict.fromkeys((*failing, *moving), HOT)
     monkeypatch.setattr("tests.support.controller.COMMAND", [sys.executable, "-c", FAULTY])
     controller = Controller(control_plane.kubeconfig, tmp_path, settings={"moves": QUICK | {"retryAfter": "2s"}})
     try:
         controller.wait_until_ready(api)
-        controller.wait_for(lambda: all(town.nodes_of(app) == ["calm"] for app in moving), "the other moves")
+        controller.wait_for(lambda: all(fake_cluster.nodes_of(app) == ["calm"] for app in moving), "the other moves")
         for app in ("unreadable", "unbookable"):
             controller.wait_for_log(f"injected for {app}")
         controller.wait_for(lambda: controller.output().count("moving from midway") > 1, "another attempt")
         assert controller.output().count("moving from fails-once") > 1
-        town.base |= dict.fromkeys(failing, (0, 0))
-        wait_for(lambda: not town.marked() and {app: uids(town.pods(app)) for app in failing} == first, "the undoing")
-        assert set(town.fewest_ready.values()) == {1}
+        fake_cluster.base |= dict.fromkeys(failing, (0, 0))
+        wait_for(
+            lambda: not fake_cluster.marked() and {app: uids(fake_cluster.pods(app)) for app in failing} == first,
+            "the undoing",
+        )
+        assert set(fake_cluster.fewest_ready.values()) == {1}
     finally:
         controller.kill()
         print(controller.output())
@@ -419,7 +434,7 @@ def lift_foreign_gates(api, pods):
 
 @pytest.mark.parametrize("ending", ["restart", "sweep", "stop"])
 def test_a_move_that_is_cut_short_at_any_stage_leaves_no_pod_gated_orphaned_or_doubled(
-    api, control_plane, shop, town, run, ending
+    api, control_plane, shop, fake_cluster, run, ending
 ):
     stages = {
         "evicted": {"replicas": 2, "schedulingGates": [FOREIGN_GATE], "affinity": apart("evicted")},
@@ -429,22 +444,22 @@ def test_a_move_that_is_cut_short_at_any_stage_leaves_no_pod_gated_orphaned_or_d
         "ready": {"fields": {"minReadySeconds": 500}},
     }
     replicas = {app: fields.get("replicas", 1) for app, fields in stages.items()}
-    town.node("other")
+    fake_cluster.node("other")
     for app, fields in stages.items():
-        town.node(app, labels={"pool": "hot"})
-        town.deploy(app, app, POD, wait=False, **fields)
-        lift_foreign_gates(api, wait_for(lambda app=app: len(pods := town.pods(app)) == replicas[app] and pods))
-        town.await_ready(app, replicas[app])
-    town.node("calm", memory="256Gi", cpu="32")
-    town.never_ready |= {"reserved", "starting"}
-    town.base |= dict.fromkeys(stages, (0.1, 8 * GIB))
+        fake_cluster.node(app, labels={"pool": "hot"})
+        fake_cluster.deploy(app, app, POD, wait=False, **fields)
+        lift_foreign_gates(api, wait_for(lambda app=app: len(pods := fake_cluster.pods(app)) == replicas[app] and pods))
+        fake_cluster.await_ready(app, replicas[app])
+    fake_cluster.node("calm", memory="256Gi", cpu="32")
+    fake_cluster.never_ready |= {"reserved", "starting"}
+    fake_cluster.base |= dict.fromkeys(stages, (0.1, 8 * GIB))
     rule = {"resource": "memory", "threshold": 55, "target": 51, "nodeLabels": {"pool": "hot"}}
     controller = run(settings={"moves": QUICK | {"pressure": [rule]}})
 
     def at_every_stage():
-        pods = {app: town.pods(app) for app in stages}
+        pods = {app: fake_cluster.pods(app) for app in stages}
         return (
-            sorted(pod["metadata"]["labels"]["kubesnug.io/move"] for pod in town.marked())
+            sorted(pod["metadata"]["labels"]["kubesnug.io/move"] for pod in fake_cluster.marked())
             == ["detached"] * 4 + ["placeholder"] * 3
             and [sum(bool(manifests.gates(pod)) for pod in pods[app]) for app in ("detached", "evicted")] == [1, 1]
             and [sum(map(is_ready, pods[app])) for app in ("starting", "ready")] == [1, 2]
@@ -465,8 +480,8 @@ def test_a_move_that_is_cut_short_at_any_stage_leaves_no_pod_gated_orphaned_or_d
     def whole():
         pods = api.list("Pod")
         owned = all(each.get("controller") for pod in pods for each in pod["metadata"].get("ownerReferences", [{}]))
-        return len(pods) == sum(replicas.values()) and owned and all(map(is_ready, pods)) and not town.marked()
+        return len(pods) == sum(replicas.values()) and owned and all(map(is_ready, pods)) and not fake_cluster.marked()
 
     wait_for(whole, "every workload to be whole again")
-    assert {app: len(town.pods(app)) for app in stages} == replicas
-    assert town.fewest_ready == replicas | {"evicted": 1}
+    assert {app: len(fake_cluster.pods(app)) for app in stages} == replicas
+    assert fake_cluster.fewest_ready == replicas | {"evicted": 1}

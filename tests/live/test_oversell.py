@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kubesnug.model.units import GIB
+from kubesnug.core.units import GIB
 from tests.support import manifests
 from tests.support.controller import kubesnug
 from tests.support.processes import wait_for

@@ -38,10 +38,10 @@ def alice(control_plane, tmp_path):
 def test_only_ordinary_pods_of_enrolled_namespaces_are_gated(api, run, shop, elsewhere):
     api.node("only")
     run()
-    mirror = {"annotations": {"kubernetes.io/config.mirror": "1"}}
+    cache = {"annotations": {"kubernetes.io/config.mirror": "1"}}
     assert would_be_gated(api, shop)
     assert not would_be_gated(api, shop, nodeName="only")
-    assert not would_be_gated(api, shop, nodeName="only", metadata=mirror)
+    assert not would_be_gated(api, shop, nodeName="only", metadata=cache)
     assert not would_be_gated(api, shop, schedulerName="volcano")
 
     system = {"kind": "Namespace", "metadata": {"name": "kube-system"}}

@@ -2,18 +2,18 @@ import json
 
 import pytest
 
-from kubesnug.model.units import GIB
+from kubesnug.core.units import GIB
 from tests.support.controller import kubesnug
+from tests.support.fake_cluster import FakeCluster
 from tests.support.processes import wait_for
-from tests.support.town import Town
 
 PATH = "/api/v1/namespaces/kube-system/configmaps/kubesnug-accounts"
 ELECTED = {"leadership": {"leaseDuration": "4s"}}
 
 
 @pytest.fixture
-def town(api, metrics_api, shop):
-    with Town(api, metrics_api, shop) as playing:
+def fake_cluster(api, metrics_api, shop):
+    with FakeCluster(api, metrics_api, shop) as playing:
         playing.node("only")
         playing.deploy("web", "only")
         yield playing
@@ -33,13 +33,13 @@ def plant(api, **data):
 
 
 def test_overload_is_remembered_after_a_crash_and_by_the_next_leader_until_uninstall(
-    api, control_plane, shop, town, run
+    api, control_plane, shop, fake_cluster, run
 ):
     first = run("--leader-elect", settings=ELECTED)
-    town.base["only"] = 0, 17 * GIB
+    fake_cluster.base["only"] = 0, 17 * GIB
     wait_for(lambda: accounts(api)["debts"]["memory"] > 0.5, "the debt to be saved")
     first.kill()
-    town.base["only"] = 0, 0
+    fake_cluster.base["only"] = 0, 0
     before, version = accounts(api), record(api)["metadata"]["resourceVersion"]
 
     second = run("--leader-elect", settings=ELECTED)
@@ -56,7 +56,7 @@ def test_overload_is_remembered_after_a_crash_and_by_the_next_leader_until_unins
     assert record(api) is None
 
 
-def test_a_damaged_record_is_replaced_but_not_in_a_dry_run(api, town, run):
+def test_a_damaged_record_is_replaced_but_not_in_a_dry_run(api, fake_cluster, run):
     planted = plant(api, version="1", accounts="{")
     dry = run("--dry-run")
     dry.wait_for_log("is damaged")
@@ -67,7 +67,7 @@ def test_a_damaged_record_is_replaced_but_not_in_a_dry_run(api, town, run):
     assert accounts(api)["debts"]["memory"] <= 0
 
 
-def test_a_newer_versions_record_is_left_alone(api, town, run):
+def test_a_newer_versions_record_is_left_alone(api, fake_cluster, run):
     planted = plant(api, version="2", accounts="of another shape")
     controller = run()
     controller.wait_for_log("is a newer kubesnug's")

@@ -1,6 +1,6 @@
 """Without Prometheus, `run` keeps what it has measured."""
 
-from kubesnug.model.units import GIB
+from kubesnug.core.units import GIB
 from tests.support import manifests
 from tests.support.processes import wait_for
 from tests.support.sizes import wait_for_polls

@@ -21,11 +21,11 @@ GATHERING, ARRIVAL, REMOVAL = 1.0, 0.3, 1.0
 class Autoscaler(Background):
     """`pools` are the fields of `Town.node`, the cheapest first. Use it in a `with` block."""
 
-    def __init__(self, api, town, kind, pools):
+    def __init__(self, api, fake_cluster, kind, pools):
         self.added, self.removed = [], []  # names
         self.removes = False  # whether it removes empty nodes
         self.drains = False  # whether it also removes nodes whose pods fit elsewhere
-        self._api, self._town, self._kind, self._pools = api, town, kind, pools
+        self._api, self._fake_cluster, self._kind, self._pools = api, fake_cluster, kind, pools
         self._coming, self._unneeded, self._unfit, self._numbers = {}, {}, {}, itertools.count(1)
 
     def _keep_up(self):
@@ -65,7 +65,7 @@ class Autoscaler(Background):
         for name, (pool, due) in list(self._coming.items()):
             if due <= time.monotonic():
                 self.added.append(name)
-                self._town.node(name, **pool)
+                self._fake_cluster.node(name, **pool)
                 del self._coming[name]
 
     def _new_room(self, name, pool, *pods):

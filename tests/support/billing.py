@@ -10,16 +10,16 @@ import polars as pl
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
-from kubesnug.adapters.ledger.accounts import open_account
-from kubesnug.adapters.ledger.book import Ledger
-from kubesnug.adapters.ledger.database import Database
-from kubesnug.adapters.ledger.location import locate
-from kubesnug.cli.main import app
-from kubesnug.decisions.billing.meter import meter
-from kubesnug.model.billing.metering import AMOUNTS, CONSUMERS, Machine, Marks, Measured
-from kubesnug.model.billing.periods import Span
-from kubesnug.model.billing.tariff import Rates, Tariff
-from kubesnug.model.units import GIB, HOUR, MINUTE, Amount
+from kubesnug.app.cli.main import app
+from kubesnug.core.units import GIB, HOUR, MINUTE, Amount
+from kubesnug.features.billing.decisions.meter import meter
+from kubesnug.features.billing.ledger.accounts import open_account
+from kubesnug.features.billing.ledger.book import Ledger
+from kubesnug.features.billing.ledger.database import Database
+from kubesnug.features.billing.ledger.location import locate
+from kubesnug.features.billing.model.metering import AMOUNTS, CONSUMERS, Machine, Marks, Measured
+from kubesnug.features.billing.model.periods import Span
+from kubesnug.features.billing.model.tariff import Rates, Tariff
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "billing"
 MARCH = Span.month_of(datetime(2025, 3, 1, tzinfo=UTC).timestamp())
@@ -57,7 +57,7 @@ def metered(*arguments, source="prometheus", **options):
 
 def repeated(hour, starts):
     """The same use in each of these hours."""
-    spans = (Span.around(start, HOUR) for start in starts)
+    spans = (Span.listers(start, HOUR) for start in starts)
     return [hour._replace(coverage=replace(hour.coverage, hour=span.start, spans=(span,))) for span in spans]
 
 

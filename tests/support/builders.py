@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kubesnug.model.cluster import Cluster
-from kubesnug.model.objects import Container, Node, Pod, Workload
-from kubesnug.model.units import DAY, GIB, STEP, STEPS_PER_DAY, Amount
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.objects import Container, Node, Pod, Workload
+from kubesnug.core.units import DAY, GIB, STEP, STEPS_PER_DAY, Amount
 
 NOW = 20_000.0 * DAY
 

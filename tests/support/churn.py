@@ -6,13 +6,13 @@ from contextlib import suppress
 import requests
 
 from tests.support import manifests
-from tests.support.town import Town
+from tests.support.fake_cluster import FakeCluster
 
 POOL = {"pool": "churn"}
 KEPT = 6
 
 
-class Churn(Town):
+class Churn(FakeCluster):
     """Each turn adds a pod, and removes only pods that have a node, so one that is stuck stays to be found."""
 
     made = 0

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from kubesnug.adapters.kube.access import Access
-from kubesnug.adapters.kube.client import Kube
+from kubesnug.cluster.kube.access import Access
+from kubesnug.cluster.kube.client import Kube
 from tests.support.chart import chart_account
 from tests.support.control_plane import ControlPlane
 from tests.support.controller import Controller, refusals

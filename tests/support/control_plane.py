@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from kubesnug.drivers.control.webhook.certificate import self_signed
+from kubesnug.cluster.webhook.certificate import self_signed
 from tests.support.binaries import binary, kubernetes_before
 from tests.support.kube_api import KubeApi
 from tests.support.processes import Child, free_port

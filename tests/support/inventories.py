@@ -2,11 +2,11 @@
 
 import msgspec
 
-from kubesnug.adapters.kube.sizes.hpa_targets import LiveHpa
-from kubesnug.adapters.kube.surroundings import Surroundings
-from kubesnug.adapters.kube.workloads import schema
-from kubesnug.adapters.kube.workloads.inventory import to_inventory
-from kubesnug.adapters.kube.workloads.listing import Listing
+from kubesnug.app.plan.inventory import to_inventory
+from kubesnug.cluster.kube.listers import Listers
+from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
+from kubesnug.features.sizing.kube.workloads import schema
+from kubesnug.features.sizing.kube.workloads.listing import Listing
 
 STRUCTS = {"Pod": schema.RunPod, "HPA": LiveHpa, "Quota": schema.KubeQuota, "LimitRange": schema.KubeLimitRange}
 
@@ -22,7 +22,7 @@ def read(*things):
 
     controllers = {kind: of(kind) for kind in {each["kind"] for each in things} - STRUCTS.keys()}
     bounds = of("HPA"), of("LimitRange"), of("Quota")
-    return to_inventory(Listing(controllers, of("Pod"), [], *bounds, Surroundings(), frozenset()), ())
+    return to_inventory(Listing(controllers, of("Pod"), [], *bounds, Listers(), frozenset()), ())
 
 
 def owner(kind, name):

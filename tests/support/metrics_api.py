@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from kubesnug.drivers.control.webhook.certificate import self_signed
+from kubesnug.cluster.webhook.certificate import self_signed
 from tests.support.processes import wait_for
 
 GROUP, VERSION = "metrics.k8s.io", "v1beta1"

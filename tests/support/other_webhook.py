@@ -5,7 +5,7 @@ import json
 
 from aiohttp import web
 
-from kubesnug.drivers.control.webhook.certificate import self_signed
+from kubesnug.cluster.webhook.certificate import self_signed
 from tests.support.faults import Looping
 from tests.support.processes import free_port
 

@@ -2,20 +2,22 @@
 
 from functools import cached_property
 
-from kubesnug.decisions.fleet.fleet import Fleet
-from kubesnug.decisions.forecast.snapshot import Snapshot
-from kubesnug.decisions.placement import admission
-from kubesnug.decisions.placement.placer import Placer
-from kubesnug.decisions.rebalance.consolidation import consolidate
-from kubesnug.decisions.rebalance.relief import relieve
-from kubesnug.decisions.sizing.requests import sizes
-from kubesnug.drivers.replay.passes import Passes
-from kubesnug.drivers.settings import AllSettings
-from kubesnug.model.objects import Shape
-from kubesnug.model.units import GIB, Amount
+from kubesnug.app.replay.passes import Passes
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.objects import InstanceType
+from kubesnug.core.snapshot import Snapshot
+from kubesnug.core.units import GIB, Amount
+from kubesnug.features.moves.decisions.consolidation import consolidate
+from kubesnug.features.moves.decisions.relief import relieve
+from kubesnug.features.nodes.decisions.fleet import Fleet
+from kubesnug.features.placement.decisions import admission
+from kubesnug.features.placement.decisions.placer import Placer
+from kubesnug.features.sizing.decisions.requests import sizes
 from tests.support.builders import NOW
 
-CATALOG = tuple(Shape(f"size-{cores}", Amount(cores, 4 * cores * GIB), 110, 0.03 * cores) for cores in (2, 4, 8, 16))
+CATALOG = tuple(
+    InstanceType(f"size-{cores}", Amount(cores, 4 * cores * GIB), 110, 0.03 * cores) for cores in (2, 4, 8, 16)
+)
 
 
 class Planner(Snapshot):

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.drivers.plan.cost import with_cost
-from kubesnug.drivers.plan.planning import plan_sizes
-from kubesnug.drivers.plan.reading import Reading
-from kubesnug.drivers.settings import AllSettings
-from kubesnug.model.objects import Node, Pod, Workload
-from kubesnug.model.plan import Filter, Inventory, LiveWorkload
-from kubesnug.model.prices import NO_CATALOG, PRICE_ANNOTATION
-from kubesnug.model.settings.sizing import SizingSettings
-from kubesnug.model.sizing import WorkloadSpec
-from kubesnug.model.units import GIB, STEPS_PER_DAY, Amount
+from kubesnug.app.plan.cost import with_cost
+from kubesnug.app.plan.model import Filter, Inventory, LiveWorkload
+from kubesnug.app.plan.planning import plan_sizes
+from kubesnug.app.plan.reading import Reading
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.objects import Node, Pod, Workload
+from kubesnug.core.prices import NO_CATALOG, PRICE_ANNOTATION
+from kubesnug.core.units import GIB, STEPS_PER_DAY, Amount
+from kubesnug.features.sizing.model.workloads import WorkloadSpec
+from kubesnug.features.sizing.settings import SizingSettings
 from tests.support.sizing import make_container, make_evidence, make_history
 
 STEPS = STEPS_PER_DAY

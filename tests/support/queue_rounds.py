@@ -5,25 +5,25 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from kubesnug.adapters.kube.budgets import Budget
-from kubesnug.adapters.kube.convert import to_pod
-from kubesnug.adapters.kube.queues.objects import KubeJob
-from kubesnug.adapters.kube.schema import KubePod, Meta, Object
-from kubesnug.adapters.kube.surroundings import Surroundings
-from kubesnug.decisions.queues.tree import Tree
-from kubesnug.drivers.control.queues.round import Memory, Round
-from kubesnug.drivers.control.queues.snapshot import QueueState
-from kubesnug.model.objects import Node
-from kubesnug.model.queues import Queue
-from kubesnug.model.settings.colocation import ColocationSettings
-from kubesnug.model.settings.queues import QueueSettings
-from kubesnug.model.units import GIB, Amount
+from kubesnug.cluster.kube.budgets import Budget
+from kubesnug.cluster.kube.convert import to_pod
+from kubesnug.cluster.kube.listers import Listers
+from kubesnug.cluster.kube.schema import KubePod, Meta, Object
+from kubesnug.core.objects import Node
+from kubesnug.core.offline_settings import ColocationSettings
+from kubesnug.core.units import GIB, Amount
+from kubesnug.features.queues.controller.reconcile import Memory, QueuesReconcile
+from kubesnug.features.queues.controller.state import QueueState
+from kubesnug.features.queues.decisions.tree import Tree
+from kubesnug.features.queues.kube.objects import KubeJob
+from kubesnug.features.queues.model import Queue
+from kubesnug.features.queues.settings import QueueSettings
 from tests.support import manifests
 
 ADMITTED = {"kubesnug.io/queue-state": "admitted"}
 WAITING = {"kubesnug.io/queue-state": "waiting"}
 ENROLLED = Object(Meta(labels={"kubesnug.io/enabled": "true"}))
-AROUND = Surroundings(dict.fromkeys(("a", "b", "none"), ENROLLED), colocation=ColocationSettings())
+AROUND = Listers(dict.fromkeys(("a", "b", "none"), ENROLLED), colocation=ColocationSettings())
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 TREE = Tree([Queue("a", reserved={"cpu": 6}, namespaces=("a",)), Queue("b", namespaces=("b",))])
 
@@ -85,13 +85,15 @@ def snapshot_of(*things, now=1000.0, **known):
         jobs=jobs,
         pods=[(each, to_pod(each, AROUND)) for each in things if isinstance(each, KubePod)],
         nodes=[Node(name=name, allocatable=Amount(5, 100 * GIB)) for name in ("n", "m")],
-        around=AROUND,
+        listers=AROUND,
         **usual | known,
     )
 
 
 def play(*things, memory=None, grace=0, **known):
-    return Round(snapshot_of(*things, **known), QueueSettings(grace=grace), memory or Memory(), AlwaysPlaced())
+    return QueuesReconcile(
+        snapshot_of(*things, **known), QueueSettings(grace=grace), memory or Memory(), AlwaysPlaced()
+    )
 
 
 def tasks(played):

@@ -2,14 +2,14 @@
 
 from types import SimpleNamespace
 
-from kubesnug.decisions.queues.allocate import Allocation
-from kubesnug.decisions.queues.book import Book
-from kubesnug.decisions.queues.deserved import standings
-from kubesnug.decisions.queues.shares import POLICIES
-from kubesnug.decisions.queues.tree import Tree
-from kubesnug.decisions.queues.waiting import why_waiting
-from kubesnug.model.queues import Clocks, Job, Queue
-from kubesnug.model.settings.queues import QueueSettings
+from kubesnug.features.queues.decisions.allocate import Allocation
+from kubesnug.features.queues.decisions.book import Book
+from kubesnug.features.queues.decisions.deserved import standings
+from kubesnug.features.queues.decisions.shares import POLICIES
+from kubesnug.features.queues.decisions.tree import Tree
+from kubesnug.features.queues.decisions.waiting import why_waiting
+from kubesnug.features.queues.model import Clocks, Job, Queue
+from kubesnug.features.queues.settings import QueueSettings
 
 
 class Pool:

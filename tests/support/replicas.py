@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kubesnug.drivers.replay.replicas.clinic import MONDAY
-from kubesnug.model.replicas import Load, Scaling
+from kubesnug.features.replicas.model import Load, Scaling
+from kubesnug.features.replicas.replay.clinic import MONDAY
 
 
 def make_load(values, step=60, start=MONDAY):

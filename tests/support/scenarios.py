@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kubesnug.model.objects import Shape
-from kubesnug.model.scenario import Lease, Scenario, Schedule, Stay
-from kubesnug.model.units import GIB, Amount
+from kubesnug.app.replay.scenario import Lease, Scenario, Schedule, Stay
+from kubesnug.core.objects import InstanceType
+from kubesnug.core.units import GIB, Amount
 
 START = 1_767_225_600  # 2026-01-01T00:00:00Z
-BOX = Shape("box", Amount(2, 8 * GIB), 2, 12.0)  # costs 1 a step
+BOX = InstanceType("box", Amount(2, 8 * GIB), 2, 12.0)  # costs 1 a step
 STOPPED = np.nan
 
 

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import numpy as np
 
-from kubesnug.model.units import GIB, MIB, MINUTE
+from kubesnug.core.units import GIB, MIB, MINUTE
 from tests.support.prometheus import Series
 
 CPU_SECONDS = "container_cpu_usage_seconds_total"

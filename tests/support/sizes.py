@@ -1,6 +1,6 @@
 """Pods' sizes, as tests read them."""
 
-from kubesnug.model.notation import parse_quantity
+from kubesnug.core.notation import parse_quantity
 from tests.support.processes import wait_for
 
 SHORT_PROBATION = {"probation": "1s", "probationWhenWaiting": "1s"}

@@ -3,13 +3,13 @@
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.decisions.sizing.containers.workloads import size_workloads
-from kubesnug.drivers.settings import AllSettings
-from kubesnug.model.evidence import ContainerEvidence, Evidence
-from kubesnug.model.objects import Container, Workload
-from kubesnug.model.settings.sizing import SizingSettings
-from kubesnug.model.sizing import WorkloadSpec
-from kubesnug.model.units import MIB, STEP, STEPS_PER_DAY
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.evidence import ContainerEvidence, Evidence
+from kubesnug.core.objects import Container, Workload
+from kubesnug.core.units import MIB, STEP, STEPS_PER_DAY
+from kubesnug.features.sizing.decisions.containers.workloads import size_workloads
+from kubesnug.features.sizing.model.workloads import WorkloadSpec
+from kubesnug.features.sizing.settings import SizingSettings
 from tests.support.builders import NOW
 
 STEPS = 14 * STEPS_PER_DAY

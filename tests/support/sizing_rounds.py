@@ -7,20 +7,20 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 
-from kubesnug.adapters.kube.convert import to_pod
-from kubesnug.adapters.kube.schema import KubePod
-from kubesnug.adapters.kube.sizes.originals import new_seal
-from kubesnug.adapters.kube.sizes.resize import Support
-from kubesnug.adapters.kube.surroundings import Surroundings
-from kubesnug.adapters.kube.writes import quantity
-from kubesnug.drivers.control.sizes.forecast import Forecast
-from kubesnug.drivers.control.sizes.hook import size_new_pod
-from kubesnug.drivers.control.sizes.knowledge import Knowledge
-from kubesnug.drivers.control.sizes.round import Round
-from kubesnug.drivers.control.webhook.admission import Review
-from kubesnug.drivers.settings import AllSettings
-from kubesnug.model.cluster import Cluster
-from kubesnug.model.units import GIB, MIB, STEP
+from kubesnug.app.settings import AllSettings
+from kubesnug.cluster.kube.convert import to_pod
+from kubesnug.cluster.kube.listers import Listers
+from kubesnug.cluster.kube.schema import KubePod
+from kubesnug.cluster.kube.size_records import new_seal
+from kubesnug.cluster.kube.writes import quantity
+from kubesnug.cluster.webhook.admission import Review
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.units import GIB, MIB, STEP
+from kubesnug.features.sizing.controller.forecast import Forecast
+from kubesnug.features.sizing.controller.hook import size_new_pod
+from kubesnug.features.sizing.controller.knowledge import Knowledge
+from kubesnug.features.sizing.controller.reconcile import SizingReconcile
+from kubesnug.features.sizing.kube.resize import Support
 from tests.support import manifests
 from tests.support.builders import make_node
 from tests.support.planning import Planner
@@ -36,10 +36,10 @@ class Sizing:
     def __init__(self, nodes=1):
         self.now, self.cluster, self.sources = time.time(), Cluster(), {}
         labels = self.cluster.namespaces["shop"] = {"kubesnug.io/enabled": "true"}
-        self.around = Surroundings({"shop": msgspec.convert({"metadata": {"labels": labels}}, KubePod)})
-        mirror = SimpleNamespace(around=self.around, cluster=self.cluster, pods=self.sources)
+        self.listers = Listers({"shop": msgspec.convert({"metadata": {"labels": labels}}, KubePod)})
+        cache = SimpleNamespace(listers=self.listers, cluster=self.cluster, pods=self.sources)
         changes = SimpleNamespace(allowed=True)
-        self.context = SimpleNamespace(settings=AllSettings(), kube=None, home="", mirror=mirror, changes=changes)
+        self.context = SimpleNamespace(settings=AllSettings(), kube=None, home="", cache=cache, changes=changes)
         self.knowledge = Knowledge(self.context, new_seal())
         self.knowledge.rules.support = Support(resize=True, sidecars=True)
         for number in range(nodes):
@@ -48,7 +48,7 @@ class Sizing:
     def add(self, manifest, node="n0"):
         source = msgspec.convert({**manifest, "spec": {**manifest["spec"], "nodeName": node}}, KubePod)
         self.sources[source.metadata.uid] = source
-        self.cluster.put_pod(to_pod(source, self.around), self.now)
+        self.cluster.put_pod(to_pod(source, self.listers), self.now)
 
     def measure(self, cpu=0.1, memory=100 * MIB, age=0.0):
         """Every pod has used this much for a day."""
@@ -63,7 +63,9 @@ class Sizing:
 
     def round(self, *, partial=False):
         forecast = Forecast(self.planner.fork(), AllSettings(), self.now, partial=partial)
-        done = Round(self.knowledge, forecast, list(map(self.knowledge.replica, self.sources.values())), self.now)
+        done = SizingReconcile(
+            self.knowledge, forecast, list(map(self.knowledge.replica, self.sources.values())), self.now
+        )
         done.decide()
         return done
 

@@ -3,11 +3,11 @@
 import time
 from contextlib import asynccontextmanager
 
-from kubesnug.adapters.metrics.access import Access
-from kubesnug.adapters.metrics.owners import Live
-from kubesnug.adapters.metrics.reader import Prometheus
-from kubesnug.model.objects import Workload
-from kubesnug.model.units import DAY, HOUR
+from kubesnug.cluster.metrics.access import Access
+from kubesnug.cluster.metrics.owners import Live
+from kubesnug.cluster.metrics.reader import Prometheus
+from kubesnug.core.objects import Workload
+from kubesnug.core.units import DAY, HOUR
 from tests.support.series import relabelled, scrapes
 
 NOW = (time.time() // DAY - 1) * DAY + 9 * HOUR  # recent, for servers that keep only so much

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubesnug.adapters.store.history import save_hour
-from kubesnug.model.notation import parse_quantity
-from kubesnug.model.objects import Workload
-from kubesnug.model.readings import Backfill
-from kubesnug.model.units import HOUR, MIB, STEPS_PER_HOUR
+from kubesnug.cluster.store.history import save_hour
+from kubesnug.core.notation import parse_quantity
+from kubesnug.core.objects import Workload
+from kubesnug.core.readings import Backfill
+from kubesnug.core.units import HOUR, MIB, STEPS_PER_HOUR
 from tests.support import manifests
 from tests.support.kubelet import Kubelet
 from tests.support.processes import wait_for

@@ -11,7 +11,7 @@ from zlib import crc32
 
 import numpy as np
 
-from kubesnug.model.units import DAY, GIB, HOUR, MIB, MINUTE
+from kubesnug.core.units import DAY, GIB, HOUR, MIB, MINUTE
 from tests.support import manifests, series
 from tests.support.kubelet import Kubelet
 from tests.support.processes import wait_for

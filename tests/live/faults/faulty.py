@@ -7,24 +7,23 @@ import asyncio
 import sys
 from pathlib import Path
 
-from kubesnug.adapters import guard
-from kubesnug.adapters.kube.watch import Watch
-from kubesnug.adapters.tasks import together
-from kubesnug.cli.main import main
-from kubesnug.drivers.control.colocation import host
-from kubesnug.drivers.control.events import Events
-from kubesnug.drivers.control.features import FEATURES
-from kubesnug.drivers.control.gate.gatekeeper import Gatekeeper
-from kubesnug.drivers.control.metering.sampler import Machine
-from kubesnug.drivers.control.oversell import keeper
-from kubesnug.drivers.control.pause.switch import Switch
-from kubesnug.drivers.control.queues.hooks import Hooks
-from kubesnug.drivers.control.replicas.pilot import Pilot
-from kubesnug.drivers.control.state import mirror
-from kubesnug.drivers.control.state.observer import Observer
-from kubesnug.drivers.control.state.stored_history import StoredHistory
-from kubesnug.drivers.control.telemetry import feature as telemetry
-from kubesnug.drivers.control.telemetry.source import LiveSource
+from kubesnug.app.cli.main import main
+from kubesnug.app.controller.features import FEATURES
+from kubesnug.app.controller.pause import Switch
+from kubesnug.app.controller.telemetry import feature as telemetry
+from kubesnug.app.controller.telemetry.source import LiveSource
+from kubesnug.cluster import guard, informers
+from kubesnug.cluster.events import Events
+from kubesnug.cluster.kube.watch import Watch
+from kubesnug.cluster.observer import Observer
+from kubesnug.cluster.stored_history import StoredHistory
+from kubesnug.cluster.tasks import together
+from kubesnug.features.billing.controller.sampler import Machine
+from kubesnug.features.offline.controller import host
+from kubesnug.features.oversell.controller import keeper
+from kubesnug.features.placement.controller.feature import PlacementController
+from kubesnug.features.queues.controller.hooks import Hooks
+from kubesnug.features.replicas.controller.pilot import Pilot
 
 FOLDER = Path(sys.argv.pop(1))
 guard.LONGEST_DELAY = 1.0  # or a slow machine would wait up to a minute for each recovery
@@ -66,12 +65,12 @@ Observer.poll_every = failing("readings", Observer.poll_every)
 StoredHistory.keep_saving = failing("history", StoredHistory.keep_saving)
 Switch.follow = failing("pause", Switch.follow)
 Events.post = failing("events", Events.post)
-Gatekeeper.run = failing("placement", Gatekeeper.run)
+PlacementController.run = failing("placement", PlacementController.run)
 telemetry.run = failing("telemetry", telemetry.run)
 poison(Watch, "_handle", lambda *_: "", "watches", "")
 poison(LiveSource, "overview", lambda *_: "", "dashboard", "")
 poison(Hooks, "pod", lambda *_: "", "webhook", "")
-poison(mirror, "to_pod", lambda pod, _: pod.metadata.name, word="poison-unread")
+poison(informers, "to_pod", lambda pod, _: pod.metadata.name, word="poison-unread")
 poison(Pilot, "update", lambda _, policy, *__: policy.metadata.name)
 poison(host, "change_for", lambda replica, *_: replica.source.metadata.name)
 poison(keeper, "current_record", lambda node: node.metadata.name)

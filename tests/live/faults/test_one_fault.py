@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import requests
 
-from kubesnug.drivers.control.features import FEATURES
-from kubesnug.model.errors import InputError
-from kubesnug.model.units import GIB
+from kubesnug.app.controller.features import FEATURES
+from kubesnug.core.errors import InputError
+from kubesnug.core.units import GIB
 from tests.support import controller, manifests
 from tests.support.billing import bill_json, lasting_month
 from tests.support.chart import CHART, chart_account

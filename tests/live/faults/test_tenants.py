@@ -3,9 +3,9 @@
 import json
 import re
 
-from kubesnug.adapters.kube.client import Kube
-from kubesnug.drivers.control.leaving.sweep import Sweeper
-from kubesnug.model.units import GIB, MIB
+from kubesnug.app.undo.sweep import Sweeper
+from kubesnug.cluster.kube.client import Kube
+from kubesnug.core.units import GIB, MIB
 from tests.support import manifests
 from tests.support.processes import wait_for
 

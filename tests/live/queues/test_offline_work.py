@@ -1,7 +1,7 @@
-from kubesnug.model.units import GIB, MIB
+from kubesnug.core.units import GIB, MIB
 from tests.support import manifests
 from tests.support.processes import wait_for
-from tests.support.shared_town import SharedTown
+from tests.support.shared_fake_cluster import SharedTown
 
 
 def test_only_a_queue_that_may_buy_nodes_has_its_offline_pods_shown_to_the_autoscaler(api, queues, run):
@@ -23,17 +23,17 @@ def test_only_a_queue_that_may_buy_nodes_has_its_offline_pods_shown_to_the_autos
 
 def test_an_offline_gang_starts_whole_in_spare_room_and_gives_it_back_whole(api, metrics_api, queues, run):
     team = queues.for_team("team")
-    with SharedTown(api, metrics_api, team) as town:
+    with SharedTown(api, metrics_api, team) as fake_cluster:
         for node in "ab":
-            town.node(node, cpu="8", memory="16Gi")
-            town.deploy(
+            fake_cluster.node(node, cpu="8", memory="16Gi")
+            fake_cluster.deploy(
                 f"web-{node}", node, (0.1, 128 * MIB), metadata={"annotations": {"kubesnug.io/resize": "false"}}
             )
-        town.base["b"] = 0, 12 * GIB
+        fake_cluster.base["b"] = 0, 12 * GIB
         colocation = {"interval": "0.1s", "profiles": [{"qosClass": "BE", "podLabels": {"app": "batch"}}]}
         controller = run(settings={"queues": {"interval": "100ms"}, "colocation": colocation})
         controller.wait_for(lambda: queues.status("team"), "the first round")
-        town.await_readings(2)
+        fake_cluster.await_readings(2)
 
         def gang(name, pods):
             job = manifests.job(name, metadata={"annotations": {"kubesnug.io/gang": "true"}}, memory="4Gi")
@@ -42,11 +42,11 @@ def test_an_offline_gang_starts_whole_in_spare_room_and_gives_it_back_whole(api,
 
         # By requests, both nodes could take three of its pods.
         queues.wait_for_event(gang("large", 5), "NoPlacement")
-        assert not town.pods("batch")
+        assert not fake_cluster.pods("batch")
         small = gang("small", 2)
-        wait_for(lambda: town.nodes_of("batch") == ["a", "a"], "the gang that fits")
+        wait_for(lambda: fake_cluster.nodes_of("batch") == ["a", "a"], "the gang that fits")
 
-        town.base["a"] = 0, 7 * GIB
+        fake_cluster.base["a"] = 0, 7 * GIB
         assert "were evicted" in queues.wait_for_event(small, "GangUndone")
-        wait_for(lambda: not town.pods("batch"), "the rest of it to go")
+        wait_for(lambda: not fake_cluster.pods("batch"), "the rest of it to go")
         assert api.get(small)["spec"]["suspend"]

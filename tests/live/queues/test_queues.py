@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from kubesnug.drivers.control.queues.release import release_queued
+from kubesnug.features.queues.controller.release import release_queued
 from tests.support import manifests
 from tests.support.controller import kubesnug
 from tests.support.processes import wait_for

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from kubesnug.model.units import DAY, HOUR, MINUTE
+from kubesnug.core.units import DAY, HOUR, MINUTE
 from tests.live.replicas.test_policies import QUICK, things  # noqa: F401
 from tests.support import controller, manifests, series
 from tests.support.examples import example, read

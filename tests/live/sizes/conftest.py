@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from kubesnug.model.units import GIB, MIB
+from kubesnug.core.units import GIB, MIB
 from tests.support.background import Background
 from tests.support.prometheus import running_prometheus
 

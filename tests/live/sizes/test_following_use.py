@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from kubesnug.adapters.kube.sizes.hpa_targets import ORIGINALS
-from kubesnug.adapters.kube.sizes.originals import RECORD
-from kubesnug.model.units import GIB, MIB
+from kubesnug.cluster.kube.size_records import RECORD
+from kubesnug.core.units import GIB, MIB
+from kubesnug.features.sizing.kube.hpa_targets import ORIGINALS
 from tests.support import manifests
 from tests.support.control_plane import needs_resize
 from tests.support.controller import kubesnug

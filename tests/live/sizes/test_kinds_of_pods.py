@@ -2,7 +2,7 @@
 
 import json
 
-from kubesnug.model.units import GIB, MIB
+from kubesnug.core.units import GIB, MIB
 from tests.support import manifests
 from tests.support.control_plane import needs_resize
 from tests.support.controller import kubesnug

@@ -2,7 +2,7 @@
 
 import time
 
-from kubesnug.model.units import GIB, MIB, MINUTE
+from kubesnug.core.units import GIB, MIB, MINUTE
 from tests.support import manifests, series
 from tests.support.control_plane import RESIZES, needs_resize
 from tests.support.controller import would_be_gated

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from kubesnug.model.units import DAY, GIB, HOUR, MIB, MINUTE
+from kubesnug.core.units import DAY, GIB, HOUR, MIB, MINUTE
 from tests.support import manifests, series
 from tests.support.control_plane import RESIZES, needs_resize
 from tests.support.processes import wait_for

@@ -11,20 +11,20 @@ from pathlib import Path
 import pytest
 import requests
 
-from kubesnug.model.billing.periods import Span
-from kubesnug.model.units import DAY, GIB, HOUR
+from kubesnug.core.units import DAY, GIB, HOUR
+from kubesnug.features.billing.model.periods import Span
 from tests.support import series
 from tests.support.billing import ledger_at
 from tests.support.chart import CHART, install_account
 from tests.support.churn import POOL, Churn
 from tests.support.control_plane import ControlPlane
 from tests.support.controller import FIRST_START, environment, would_be_gated
+from tests.support.fake_cluster import is_ready
 from tests.support.faults import ApiProxy, Relay
 from tests.support.metrics_api import MetricsApi
 from tests.support.placements import chosen_node
 from tests.support.processes import Child, free_port, wait_for
 from tests.support.prometheus import running_prometheus
-from tests.support.town import is_ready
 
 SETTINGS = {
     "releaseAfter": "3s",
@@ -89,12 +89,12 @@ class World:
         prometheus.write(series.node_exporter("churn-0", long_ago, 1.0, GIB))
         self.prometheus_port = int(prometheus.url.rpartition(":")[2])
         self.to_prometheus.lead_to(self.prometheus_port)
-        self.town = stack.enter_context(Churn(api, self.metrics, self.shop))
+        self.fake_cluster = stack.enter_context(Churn(api, self.metrics, self.shop))
         self.metrics.set_pod(api.pod(self.home, "anchor", cpu="1", nodeName="churn-0"), 0.5, GIB)
         self._metered = set()
         self.web_node = self.new_web_node()
-        self.town.deploy("web", self.web_node, (0.1, 1.5 * GIB), replicas=2, nodeSelector={"pool": "web"})
-        self.town.budget("web", minAvailable=1)
+        self.fake_cluster.deploy("web", self.web_node, (0.1, 1.5 * GIB), replicas=2, nodeSelector={"pool": "web"})
+        self.fake_cluster.budget("web", minAvailable=1)
         stack.callback(lambda: [each.kill() for each in self.replicas])
 
     @property
@@ -129,17 +129,17 @@ class World:
 
     def start_moving(self):
         """Overload the node of the service that has a budget, and give it a new one."""
-        self.town.base[self.web_node] = 0.1, 14.5 * GIB
+        self.fake_cluster.base[self.web_node] = 0.1, 14.5 * GIB
         self.web_node = self.new_web_node()
 
     def get_half_way_through_a_move(self):
         """The replacement does not start until `check`."""
-        self.town.held = "web"
+        self.fake_cluster.held = "web"
         self.start_moving()
-        wait_for(self.town.marked, "a move to begin")
+        wait_for(self.fake_cluster.marked, "a move to begin")
 
     def new_web_node(self):
-        return self.town.node(f"web-{next(self._serial)}", labels={"pool": "web"})["metadata"]["name"]
+        return self.fake_cluster.node(f"web-{next(self._serial)}", labels={"pool": "web"})["metadata"]["name"]
 
     def metered_seconds(self):
         """Checks that the anchor's one core is billed exactly once for each of them."""
@@ -152,13 +152,15 @@ class World:
         return {second for coverage, _ in hours for span in coverage.spans for second in range(*span)}
 
     def check(self):
-        api, town = self.api, self.town
-        town.held, last = None, f"churn-{town.made:06}"
+        api, fake_cluster = self.api, self.fake_cluster
+        fake_cluster.held, last = None, f"churn-{fake_cluster.made:06}"
 
         def settled():
-            moved = [pod["spec"].get("nodeName") for pod in town.pods("web") if is_ready(pod)] == [self.web_node] * 2
+            moved = [pod["spec"].get("nodeName") for pod in fake_cluster.pods("web") if is_ready(pod)] == [
+                self.web_node
+            ] * 2
             waiting = api.list("Pod", self.shop, fieldSelector="spec.nodeName=")
-            return moved and not town.marked() and all(last < pod["metadata"]["name"] < "d" for pod in waiting)
+            return moved and not fake_cluster.marked() and all(last < pod["metadata"]["name"] < "d" for pod in waiting)
 
         wait_for(settled, "every move to end and every pod to have a node", timeout=45, every=0.2)
         wait_for(self.gates, "gating")
@@ -166,7 +168,7 @@ class World:
         probe = api.pod(self.shop, f"probe-{next(self._serial)}", gated=True, nodeSelector=POOL)
         assert chosen_node(api, probe) == api.node_of(probe)
         api.delete(probe)
-        assert town.fewest_ready["web"] >= 1
+        assert fake_cluster.fewest_ready["web"] >= 1
         assert [each for each in self.proxy.unled_writes if not re.fullmatch(ANY_REPLICAS, each)] == []
         metered = wait_for(
             lambda: max(found := self.metered_seconds(), default=0) >= began and found, "metering", every=0.2

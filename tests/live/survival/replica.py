@@ -5,7 +5,7 @@ import signal
 import subprocess
 import time
 
-from kubesnug.cli.main import main
+from kubesnug.app.cli.main import main
 
 real_time, skew = time.time, []
 time.time = lambda: real_time() + sum(skew)

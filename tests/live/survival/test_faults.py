@@ -12,7 +12,7 @@ from datetime import timedelta
 import pytest
 import requests
 
-from kubesnug.drivers.control.webhook.certificate import self_signed
+from kubesnug.cluster.webhook.certificate import self_signed
 from tests.support import manifests
 from tests.support.churn import POOL
 from tests.support.controller import kubesnug
@@ -24,8 +24,8 @@ OURS = "/apis/kubesnug.io/v1alpha1"
 
 
 def while_pods_come(world, count):
-    goal = world.town.made + count
-    wait_for(lambda: world.town.made >= goal, "pods to come")
+    goal = world.fake_cluster.made + count
+    wait_for(lambda: world.fake_cluster.made >= goal, "pods to come")
 
 
 def oversized(world, name, **fields):
@@ -202,7 +202,7 @@ def test_the_disk_under_the_store_is_full(world):
 
 def test_a_node_vanishes_with_a_pod_nominated_to_it(world):
     api, pool = world.api, {"pool": "brief"}
-    nodes = {name: world.town.node(name, labels=pool) for name in ("brief-a", "brief-b")}
+    nodes = {name: world.fake_cluster.node(name, labels=pool) for name in ("brief-a", "brief-b")}
     with scheduler_away(world):
         pod = api.pod(world.shop, "hopeful", nodeSelector=pool)
         api.delete(nodes.pop(chosen_node(api, pod)))
@@ -211,10 +211,10 @@ def test_a_node_vanishes_with_a_pod_nominated_to_it(world):
 
 
 def test_a_move_and_a_gang_lose_their_room_to_urgent_pods_across_a_scheduler_restart(world):
-    api, town, pool = world.api, world.town, {"pool": "gang"}
+    api, fake_cluster, pool = world.api, world.fake_cluster, {"pool": "gang"}
     api.call("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": "urgent"}, "value": 1000})
     for name in ("gang-a", "gang-b"):
-        town.node(name, labels=pool)
+        fake_cluster.node(name, labels=pool)
     gang = manifests.job("gang", metadata={"annotations": {"kubesnug.io/gang": "true"}}, cpu="3", nodeSelector=pool)
     gang["spec"]["parallelism"] = 2
     gang["spec"]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]  # a node each
@@ -226,7 +226,7 @@ def test_a_move_and_a_gang_lose_their_room_to_urgent_pods_across_a_scheduler_res
     with queue(world, "gangs") as team:
         with scheduler_away(world):
             world.start_moving()
-            wait_for(lambda: nominated(town.pods("web")), "a replacement to be nominated")
+            wait_for(lambda: nominated(fake_cluster.pods("web")), "a replacement to be nominated")
             gang = api.create(gang, team)
             wait_for(lambda: nominated(api.list("Pod", team)) == 2, "the gang to be nominated")
             for node in ("gang-a", world.web_node):
@@ -234,7 +234,7 @@ def test_a_move_and_a_gang_lose_their_room_to_urgent_pods_across_a_scheduler_res
                 api.pod(world.home, f"on-{node}", cpu="4", priorityClassName="urgent", nodeSelector=there)
         told(api, gang, "GangUndone")
         wait_for(lambda: all("deletionTimestamp" in pod["metadata"] for pod in api.list("Pod", team)), "no half gang")
-    assert world.web_node not in town.nodes_of("web")
+    assert world.web_node not in fake_cluster.nodes_of("web")
     world.web_node = world.new_web_node()
     world.check()
 
@@ -245,7 +245,7 @@ def test_a_malformed_object_affects_only_itself(world):
         marks = {f"kubesnug.io/{name}": junk for name in names.split()}
         world.api.pod(world.shop, f"odd-{number}", metadata={"annotations": marks}, nodeSelector=POOL)
         marks = {f"kubesnug.io/{name}": junk for name in ("oversold", "hourly-price", "kept")}
-        world.api.patch(world.town.node(f"odd-{number}"), {"metadata": {"annotations": marks}})
+        world.api.patch(world.fake_cluster.node(f"odd-{number}"), {"metadata": {"annotations": marks}})
     world.start_moving()
     world.check()
     assert len(world.running) == 2

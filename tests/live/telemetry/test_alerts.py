@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import numpy as np
 import yaml
 
-from kubesnug.model.units import DAY, HOUR, MINUTE
+from kubesnug.core.units import DAY, HOUR, MINUTE
 from tests.support.chart import CHART
 from tests.support.prometheus import Series, running_prometheus
 

@@ -11,10 +11,10 @@ import pytest
 import requests
 import yaml
 
-from kubesnug.drivers.control.webhook.certificate import self_signed
-from kubesnug.drivers.web.sign_in import ANSWER_LASTS, SignIn
-from kubesnug.model.overview import Viewer
-from kubesnug.model.units import GIB
+from kubesnug.app.dashboard.overview import Viewer
+from kubesnug.app.dashboard.sign_in import ANSWER_LASTS, SignIn
+from kubesnug.cluster.webhook.certificate import self_signed
+from kubesnug.core.units import GIB
 from tests.support import manifests
 from tests.support.browser import chromium
 from tests.support.chart import CHART

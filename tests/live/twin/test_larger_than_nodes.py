@@ -2,7 +2,7 @@
 
 import time
 
-from kubesnug.model.units import GIB
+from kubesnug.core.units import GIB
 from tests.support import manifests
 from tests.support.control_plane import needs_resize
 from tests.support.processes import wait_for

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from kubesnug.model.objects import Workload
-from kubesnug.model.units import MIB
+from kubesnug.core.objects import Workload
+from kubesnug.core.units import MIB
 from tests.support import manifests
 from tests.support.control_plane import needs_resize
 from tests.support.processes import wait_for

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from kubesnug.model.units import GIB, MIB
+from kubesnug.core.units import GIB, MIB
 from tests.support.control_plane import needs_resize
 from tests.support.kubelet import Kubelet
 from tests.support.processes import wait_for

@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubesnug.adapters.kube import fleet
-from kubesnug.model.units import GIB, MIB
+from kubesnug.core.units import GIB, MIB
+from kubesnug.features.nodes.kube import requests
 from tests.support import manifests
 from tests.support.control_plane import RESIZES, needs_resize
 from tests.support.processes import wait_for
@@ -49,7 +49,7 @@ def test_forty_small_new_services_start_on_two_small_nodes_and_ask_for_no_third(
         twins.deploy(f"app-{number}", cpu="20m", memory="32Mi")
     twins.start_alike(40)
     twins.readings(8)
-    assert not api.list("Pod", labelSelector=fleet.ORDER)
+    assert not api.list("Pod", labelSelector=requests.ORDER)
 
 
 @needs_resize
@@ -108,7 +108,7 @@ def test_pods_of_a_lost_zone_start_on_nodes_over_their_line_and_a_node_is_asked_
 
     twins.lose_zone("zone-2")
     twins.start_alike(12)
-    wait_for(lambda: api.list("Pod", labelSelector=fleet.ORDER), "a request for a node", timeout=10)
+    wait_for(lambda: api.list("Pod", labelSelector=requests.ORDER), "a request for a node", timeout=10)
 
 
 def test_a_quota_has_room_for_every_replica_that_its_owner_counted_on(api, run, twins):

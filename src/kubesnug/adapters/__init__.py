@@ -1,1 +1,0 @@
-"""All input and output. Adapters know the model and never the decisions."""

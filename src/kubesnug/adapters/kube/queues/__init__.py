@@ -1,1 +1,0 @@
-"""Queue resources, and the marks on queued Jobs and pods."""

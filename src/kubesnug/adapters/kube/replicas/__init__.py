@@ -1,1 +1,0 @@
-"""ReplicaPolicy resources, and the HPAs that they hold."""

@@ -1,1 +1,0 @@
-"""Live sizes: resizes, owners' wishes and the records of originals."""

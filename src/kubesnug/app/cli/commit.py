@@ -1,0 +1,101 @@
+"""`kubesnug commit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kubesnug.app.cli import options
+from kubesnug.app.cli.options import Format
+from kubesnug.app.cli.replay import Report, check_report
+from kubesnug.core.errors import InputError
+
+if TYPE_CHECKING:
+    from kubesnug.core.prices import Rate
+    from kubesnug.features.commitments.model import Advice
+
+app = typer.Typer()
+
+DemandPath = Annotated[
+    Path,
+    typer.Argument(metavar="DEMAND", help="A file with the columns time and nodes, or a replay's --decisions folder."),
+]
+OnDemand = Annotated[str | None, typer.Option(metavar="P", help="The price of a node-hour on demand.")]
+Monthly = Annotated[str | None, typer.Option(metavar="P", help="The price of a node-hour when bought for a month.")]
+Yearly = Annotated[str | None, typer.Option(metavar="P", help="The price of a node-hour when bought for a year.")]
+Spot = Annotated[str | None, typer.Option(metavar="P", help="The price of a spot node-hour.")]
+SpotShare = Annotated[
+    str | None,
+    typer.Option(metavar="PCT", help="How much of the demand may run on spot.", show_default="30 with --spot, else 0"),
+]
+OwnedFlags = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="N,KEY=VALUE",
+        help="Nodes already committed to, as in 10,until=2026-07-01,price=0.06. Repeat it for several.",
+    ),
+]
+Catalog = Annotated[Path | None, typer.Option(metavar="FILE", help="Take the prices that are not typed from here.")]
+InstanceType = Annotated[str, typer.Option(metavar="NAME", help="The machine that the demand is counted in.")]
+Region = Annotated[str, typer.Option(metavar="NAME", help="Which of the catalog's regions.")]
+Timezone = Annotated[
+    str | None, typer.Option(metavar="NAME", help="For months, and for times with no offset.", show_default="UTC")
+]
+BacktestFrom = Annotated[
+    str | None, typer.Option(metavar="YYYY-MM", help="The first month to test advice on.", show_default="halfway")
+]
+
+
+@app.command()
+def commit(
+    source: DemandPath,
+    on_demand: OnDemand = None,
+    monthly: Monthly = None,
+    yearly: Yearly = None,
+    spot: Spot = None,
+    spot_share: SpotShare = None,
+    owned: OwnedFlags = None,
+    catalog: Catalog = None,
+    instance_type: InstanceType = "",
+    region: Region = "",
+    timezone: Timezone = None,
+    backtest_from: BacktestFrom = None,
+    report: Report = None,
+    output: options.Output = Format.TABLE,
+) -> None:
+    """Work out how many nodes to buy by the year, by the month, on demand and as spot."""
+    from kubesnug.core.prices import NO_CATALOG
+    from kubesnug.features.commitments.decisions.advice import advise
+    from kubesnug.features.commitments.demand.source import read_demand
+    from kubesnug.features.commitments.flags import read_owned, read_rates, read_zone
+    from kubesnug.formats.prices.catalog import read_catalog
+
+    check_report(report)
+    if region and not catalog:
+        raise InputError("--region", "needs --catalog")
+    zone = read_zone(timezone) if timezone else None
+    prices = read_catalog(catalog) if catalog else NO_CATALOG
+    prices.check_region(region)
+    demand, unit = read_demand(source, prices, instance_type, region, zone)
+    typed: dict[Rate, str | None] = {"on_demand": on_demand, "monthly": monthly, "yearly": yearly, "spot": spot}
+    held, rates = read_owned(owned or [], read_rates(typed, spot_share, prices, unit, region), zone)
+    _show(advise(demand, rates, held, backtest_from), report, output)
+
+
+def _show(advice: "Advice", report: Path | None, output: Format) -> None:
+    if output is Format.JSON:
+        from kubesnug.features.commitments.reports.as_json import as_json
+
+        typer.echo(as_json(advice))
+    else:
+        from rich.console import Console
+
+        from kubesnug.features.commitments.reports.as_text import as_text
+
+        Console(highlight=False).print(as_text(advice))
+    if report:
+        from kubesnug.features.commitments.reports.as_page import as_page
+        from kubesnug.formats.pages.pages import write_page
+
+        write_page(report, as_page(advice))
+        typer.echo(f"Report written to {report}", err=True)

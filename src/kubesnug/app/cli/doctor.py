@@ -1,0 +1,46 @@
+"""`kubesnug doctor`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from kubesnug.app.cli import options, plan_options
+from kubesnug.app.cli.cluster_options import with_cluster
+from kubesnug.app.cli.prometheus_options import with_prometheus
+from kubesnug.cluster.kube.access import Access
+from kubesnug.features.billing.settings import BillingSettings
+
+if TYPE_CHECKING:
+    from kubesnug.cluster.metrics.access import Access as PrometheusAccess
+
+
+@with_prometheus
+@with_cluster
+def doctor(
+    access: Access,
+    prometheus: "PrometheusAccess",
+    namespace: plan_options.Namespaces = None,
+    catalog: plan_options.Catalog = None,
+    settings_file: options.SettingsFile = None,
+    output: options.Output = options.Format.TABLE,
+) -> None:
+    """Check versions, access, the webhook and metrics, and say how to fix each gap. It exits with 1 on a failure."""
+    import asyncio
+    import time
+
+    from rich.console import Console
+
+    from kubesnug.app.doctor.examination import examine
+    from kubesnug.app.doctor.findings import CheckContext
+    from kubesnug.app.doctor.views import as_json, as_text, healthy
+
+    settings, namespaces = options.load_settings(settings_file), plan_options.filter_of(namespace).namespaces
+    catalog = catalog or (Path(settings.of(BillingSettings).prices) if settings.of(BillingSettings).prices else None)
+    patient = CheckContext(prometheus, settings, plan_options.prices_of(catalog), namespaces, time.time())
+    findings = asyncio.run(examine(access, patient))
+    if output is options.Format.JSON:
+        typer.echo(as_json(findings))
+    else:
+        Console(highlight=False).print(as_text(findings))
+    raise typer.Exit(0 if healthy(findings) else 1)

@@ -1,0 +1,98 @@
+"""Options that several commands share. Give `Output` the default `Format.TABLE`, and the others None."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kubesnug.app.cli.groups import option_group
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.errors import InputError
+from kubesnug.core.scoring import POLICY_NAMES
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+_DEFAULTS = AllSettings()
+
+SettingsFile = Annotated[
+    Path | None, typer.Option("--settings", metavar="FILE", envvar="KUBESNUG_SETTINGS", help="A YAML settings file.")
+]
+SchedulerConfig = Annotated[
+    Path | None,
+    typer.Option("--scheduler-config", metavar="FILE", help="Take the scoring from a KubeSchedulerConfiguration."),
+]
+SchedulerProfile = Annotated[
+    str | None, typer.Option("--scheduler-profile", metavar="NAME", help="Which of its profiles, when it has several.")
+]
+Scores = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--score",
+        metavar="NAME[=WEIGHT]",
+        help=f"Rank nodes by this policy; repeat it to combine several. One of {', '.join(POLICY_NAMES)}.",
+        autocompletion=lambda: list(POLICY_NAMES),
+    ),
+]
+CpuRisk = Annotated[
+    str | None,
+    typer.Option(
+        "--cpu-risk",
+        metavar="PCT",
+        help="The percentage of pod time that may be spent on a node short of CPU.",
+        show_default=f"{_DEFAULTS.cpu_risk:g}",
+    ),
+]
+MemoryRisk = Annotated[
+    str | None,
+    typer.Option(
+        "--memory-risk", metavar="PCT", help="The same for memory.", show_default=f"{_DEFAULTS.memory_risk:g}"
+    ),
+]
+Output = Annotated[Format, typer.Option("-o", "--output", case_sensitive=False, help="How to print the result.")]
+
+
+def load_settings(
+    settings_file: SettingsFile = None,
+    scheduler_config: SchedulerConfig = None,
+    scheduler_profile: SchedulerProfile = None,
+    scores: Scores = None,
+    cpu_risk: CpuRisk = None,
+    memory_risk: MemoryRisk = None,
+) -> AllSettings:
+    """The defaults, then the settings file, then the scheduler's scoring, then the flags."""
+    from kubesnug.app.settings_file import read_score, read_settings, with_flag, with_scoring
+    from kubesnug.features.placement.scheduler_config import read_scheduler_config
+
+    settings = read_settings(settings_file) if settings_file else _DEFAULTS
+    if scheduler_config:
+        imported = read_scheduler_config(scheduler_config, scheduler_profile)
+        for sentence in imported.ignored:
+            typer.echo(f"note: {scheduler_config}: {sentence}", err=True)
+        settings = with_scoring(settings, imported.scoring, scheduler_config)
+    elif scheduler_profile:
+        raise InputError("--scheduler-profile", "needs --scheduler-config")
+    if scores:
+        configured = {policy.name: policy for policy in settings.scoring}
+        settings = with_scoring(settings, [read_score(text, "--score", configured) for text in scores], "--score")
+    for flag, text in {"--cpu-risk": cpu_risk, "--memory-risk": memory_risk}.items():
+        if text is not None:
+            settings = with_flag(settings, flag, text)
+    return settings
+
+
+def salvaged_settings(settings_file: Path | None) -> AllSettings:
+    """For the commands that must work when a mistake in the settings keeps the controller from starting."""
+    from kubesnug.app.settings_file import salvage_settings
+
+    settings, faults = salvage_settings(settings_file) if settings_file else (_DEFAULTS, [])
+    for fault in faults:
+        typer.echo(f"warning: ignoring {fault}", err=True)
+    return settings
+
+
+with_settings = option_group("settings", load_settings)

@@ -1,0 +1,182 @@
+"""`kubesnug plan` and `export`, which only read the cluster."""
+
+import shutil
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kubesnug.app.cli import options
+from kubesnug.app.cli import plan_options as own
+from kubesnug.app.cli.cluster_options import with_cluster
+from kubesnug.app.cli.prometheus_options import with_prometheus
+from kubesnug.app.cli.replay import Report, check_report
+from kubesnug.cluster.kube.access import Access
+from kubesnug.core.errors import InputError
+from kubesnug.features.sizing.settings import SizingSettings
+from kubesnug.formats.output import check_writable
+
+if TYPE_CHECKING:
+    from kubesnug.app.plan.model import Plan
+    from kubesnug.cluster.metrics.access import Access as PrometheusAccess
+
+app = typer.Typer()
+
+PIPED_WIDTH = 120
+
+
+class PlanFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
+
+
+@app.command()
+@with_prometheus
+@with_cluster
+def plan(
+    access: Access,
+    prometheus: "PrometheusAccess",
+    sizes_only: Annotated[bool, typer.Option("--sizes-only", help="Leave out replica counts and the cost.")] = False,
+    namespace: own.Namespaces = None,
+    all_namespaces: own.AllNamespaces = False,
+    kind: own.Kinds = None,
+    selector: own.Selector = None,
+    output: Annotated[
+        PlanFormat, typer.Option("-o", "--output", case_sensitive=False, help="How to print the result.")
+    ] = PlanFormat.TABLE,
+    top: Annotated[int | None, typer.Option(min=0, metavar="N", help="Show only N containers in the table.")] = None,
+    report: Report = None,
+    patches: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the sizes as kustomize patches.")] = None,
+    demand: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write the proposal's nodes over time, for `commit`.")
+    ] = None,
+    window: own.Window = None,
+    rule: own.SizingRule = None,
+    limits: Annotated[
+        bool,
+        typer.Option(
+            "--limits", help="Also add and lower limits. Otherwise they only rise, after kills or throttling."
+        ),
+    ] = False,
+    allow_qos_change: Annotated[
+        bool, typer.Option("--allow-qos-change", help="Let Guaranteed pods become Burstable.")
+    ] = False,
+    catalog: own.Catalog = None,
+    region: own.Region = "",
+    spare_nodes: Annotated[int, typer.Option(min=0, metavar="N", help="Empty nodes that the proposal keeps.")] = 1,
+    cpu_risk: options.CpuRisk = None,
+    memory_risk: options.MemoryRisk = None,
+    settings_file: options.SettingsFile = None,
+) -> None:
+    """Show each container's right size, the nodes that would go, the saving, and what blocks more. It only reads."""
+    import asyncio
+
+    from kubesnug.app.plan.planning import plan_sizes
+    from kubesnug.app.plan.reading import read_cluster
+    from kubesnug.app.plan.reports.as_patches import check_folder, write_patches
+
+    settings = options.load_settings(settings_file, cpu_risk=cpu_risk, memory_risk=memory_risk)
+    settings = own.with_sizing(settings, window, rule, allow_qos_change=allow_qos_change, limits=limits)
+    chosen, prices = own.filter_of(namespace, all_namespaces, kind, selector), own.prices_of(catalog, region)
+    check_report(report)
+    if demand:
+        if sizes_only:
+            raise InputError("--demand", "comes from the replay, which --sizes-only leaves out")
+        check_writable(demand)
+    if patches:
+        check_folder(patches)
+    read = read_cluster(
+        access, prometheus, settings.of(SizingSettings).window, chosen.namespaces, whole_cluster=not sizes_only
+    )
+    reading = asyncio.run(read)
+    made = plan_sizes(reading, chosen, settings)
+    if not sizes_only:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        from kubesnug.app.plan.cost import with_cost
+        from kubesnug.app.plan.replicas import with_replicas
+
+        made = with_replicas(made)
+        with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+            task = bar.add_task("Replaying", total=1)
+            made = with_cost(
+                made, reading.inventory, chosen, prices, region, spare_nodes, lambda at: bar.update(task, completed=at)
+            )
+    if patches:
+        typer.echo(f"Patches written to {patches}: {write_patches(patches, made)}", err=True)
+    if demand:
+        from kubesnug.features.commitments.demand.writer import write_demand
+
+        if not made.cost:
+            raise InputError("--demand", made.notes[0])
+        write_demand(demand, made.cost.settled, made.cost.demand)
+        typer.echo(f"Demand written to {demand}", err=True)
+    if report:
+        from kubesnug.app.plan.reports.as_page import as_page
+        from kubesnug.formats.pages.pages import write_page
+
+        write_page(report, as_page(made))
+        typer.echo(f"Report written to {report}", err=True)
+    _print(made, output, top)
+
+
+@app.command()
+@with_prometheus
+@with_cluster
+def export(
+    access: Access,
+    prometheus: "PrometheusAccess",
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    namespace: own.Namespaces = None,
+    all_namespaces: own.AllNamespaces = False,
+    kind: own.Kinds = None,
+    selector: own.Selector = None,
+    window: own.Window = None,
+    catalog: own.Catalog = None,
+    region: own.Region = "",
+    settings_file: options.SettingsFile = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the scenario that DIR holds.")] = False,
+) -> None:
+    """Write the cluster's history as a scenario for `replay`. It only reads."""
+    import asyncio
+
+    from kubesnug.app.plan.export import export as write
+    from kubesnug.app.plan.gaps import notes
+    from kubesnug.app.plan.reading import read_cluster
+
+    settings = own.with_sizing(options.load_settings(settings_file), window)
+    chosen, prices = own.filter_of(namespace, all_namespaces, kind, selector), own.prices_of(catalog, region)
+    check_writable(folder, folder=True)
+    if not force and folder.is_dir() and any(folder.iterdir()):
+        raise InputError(folder, "is not empty; name a new folder, or pass --force")
+    read = read_cluster(access, prometheus, settings.of(SizingSettings).window, chosen.namespaces, whole_cluster=True)
+    reading = asyncio.run(read)
+    scenario, guessed = write(folder, reading, chosen, prices, region)
+    remarks = [*notes(reading.inventory, reading.evidence, filtered=bool(chosen.namespaces))]
+    _note(remarks + [f"The prices of {guessed:,} nodes are guessed. Give real ones with --catalog."] * bool(guessed))
+    typer.echo(f"Wrote {len(scenario.workloads):,} pods' history to {folder}. Next: kubesnug replay {folder}", err=True)
+
+
+def _print(made: "Plan", output: PlanFormat, top: int | None) -> None:
+    from kubesnug.app.plan.reports.as_csv import as_csv
+    from kubesnug.app.plan.reports.as_document import as_json, as_yaml
+    from kubesnug.app.plan.reports.as_text import as_text
+
+    if output is PlanFormat.TABLE:
+        typer.echo(as_text(made, shutil.get_terminal_size((PIPED_WIDTH, 0)).columns, top))
+    else:
+        typer.echo({PlanFormat.JSON: as_json, PlanFormat.YAML: as_yaml, PlanFormat.CSV: as_csv}[output](made))
+    if output is PlanFormat.CSV:
+        _note(list(made.notes))
+
+
+def _note(notes: list[str]) -> None:
+    from kubesnug.core.text import printable
+
+    for note in notes:
+        typer.echo(f"note: {printable(note)}", err=True)

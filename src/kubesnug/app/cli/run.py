@@ -1,0 +1,120 @@
+"""`kubesnug run`, and `kubesnug sweep` for the times when it does not."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from kubesnug.app.cli import options
+from kubesnug.app.cli.cluster_options import duration, with_cluster
+from kubesnug.app.cli.options import Format
+from kubesnug.app.cli.prometheus_options import with_prometheus
+from kubesnug.app.settings import AllSettings
+from kubesnug.cluster.kube.access import Access
+from kubesnug.cluster.store.folder import default_state_dir
+from kubesnug.core.errors import InputError, ServiceError
+
+if TYPE_CHECKING:
+    from kubesnug.cluster.kube.writes import Swept
+    from kubesnug.cluster.metrics.access import Access as PrometheusAccess
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Write nothing to the cluster; say what would be done.")]
+Home = Annotated[
+    str | None,
+    typer.Option(
+        "--home",
+        metavar="NAMESPACE",
+        help="Where kubesnug keeps its own objects.",
+        show_default="its own namespace, or kube-system from outside the cluster",
+    ),
+]
+
+
+@with_prometheus
+@with_cluster
+@options.with_settings
+def run(
+    settings: AllSettings,
+    access: Access,
+    prometheus: "PrometheusAccess",
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Where to serve the webhook. A loopback --webhook-url implies it."),
+    ] = None,
+    webhook_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Register the webhook at this https address.")
+    ] = None,
+    webhook_service: Annotated[
+        str | None, typer.Option(metavar="NAMESPACE/NAME[:PORT]", help="Register it behind this Service instead.")
+    ] = None,
+    dry_run: DryRun = False,
+    metrics_interval: Annotated[str, typer.Option(metavar="DURATION", help="How often to read current use.")] = "15s",
+    state_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="For the history and the ledger.", show_default="~/.local/state/kubesnug"),
+    ] = None,
+    home: Home = None,
+    leader_elect: Annotated[
+        bool, typer.Option("--leader-elect", help="Run as one of several replicas, of which one acts.")
+    ] = False,
+    log_format: Annotated[Literal["text", "json"], typer.Option(help="json gives one object a line.")] = "text",
+) -> None:
+    """Choose a node for each new pod in the namespaces labelled kubesnug.io/enabled=true."""
+    import asyncio
+
+    from kubesnug.app.controller.start import Options, run_controller
+    from kubesnug.app.controller.telemetry.logs import start_logging
+    from kubesnug.cluster.webhook.endpoint import webhook_endpoint
+
+    if not (interval := duration(metrics_interval, "--metrics-interval")):
+        raise InputError("--metrics-interval", "must be above 0")
+    chosen = Options(
+        access=access,
+        settings=settings,
+        prometheus=prometheus.endpoint() if prometheus.url else None,
+        webhook=webhook_endpoint(listen, webhook_url, webhook_service),
+        metrics_interval=interval,
+        dry_run=dry_run,
+        state_dir=state_dir or default_state_dir(),
+        home=home,
+        leader_elect=leader_elect,
+    )
+    start_logging(as_json=log_format == "json")
+    asyncio.run(run_controller(chosen))
+
+
+@with_cluster
+def sweep(
+    access: Access,
+    everything: Annotated[bool, typer.Option("--all", help="Let go of everything, however new.")] = False,
+    dry_run: DryRun = False,
+    settings_file: options.SettingsFile = None,
+    output: options.Output = Format.TABLE,
+) -> None:
+    """Release overdue pods and abandoned queued work, and undo abandoned moves. It needs no controller."""
+    import asyncio
+
+    import msgspec
+
+    from kubesnug.app.undo.cleanup import clean_up
+    from kubesnug.cluster.kube.client import Kube
+    from kubesnug.formats.pages.documents import json_text
+
+    settings = options.salvaged_settings(settings_file)
+
+    async def connected() -> "Swept":
+        async with Kube(access) as kube:
+            return await clean_up(kube, None if everything else settings, dry_run=dry_run)
+
+    swept = asyncio.run(connected())
+    if output is Format.JSON:
+        typer.echo(json_text({"dry_run": dry_run, **msgspec.structs.asdict(swept)}))
+    else:
+        deed = "would release" if dry_run else "released"
+        typer.echo("\n".join(f"{deed} {pod}" for pod in swept.released) or "No pod is due for release.")
+        for pod in swept.undone:
+            typer.echo(f"{'would undo' if dry_run else 'undid'} the unfinished move of {pod}")
+        for name in swept.withdrawn:
+            typer.echo(f"{'would withdraw' if dry_run else 'withdrew'} what the node autoscaler was told by {name}")
+    if swept.failed:
+        raise ServiceError("\n".join(f"{pod} is still held: {cause}" for pod, cause in swept.failed.items()))

@@ -1,0 +1,1 @@
+"""`kubesnug run`: its start, leadership, webhook and telemetry."""

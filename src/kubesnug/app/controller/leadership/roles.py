@@ -1,0 +1,129 @@
+"""A replica's turns as leader and as standby. One that runs without an election leads from its start."""
+
+import asyncio
+import logging
+import math
+import time
+from contextlib import suppress
+from functools import partial
+
+from kubesnug.app.controller.features import FEATURES, keep_running
+from kubesnug.app.controller.leadership.election import Election
+from kubesnug.app.controller.leadership.standby import stand_by
+from kubesnug.app.controller.leadership.terms import run_until
+from kubesnug.app.controller.missed_pods import report_misses
+from kubesnug.app.controller.pause import Switch
+from kubesnug.cluster.faults import keep_going
+from kubesnug.cluster.guard import LONGEST_DELAY
+from kubesnug.cluster.tasks import together
+from kubesnug.cluster.waiting import until
+from kubesnug.cluster.webhook.registration import WebhookRegistration
+from kubesnug.core.errors import KubesnugError
+from kubesnug.features.context import Context
+from kubesnug.features.oversell.controller.feature import protect_oversold_nodes
+from kubesnug.features.oversell.settings import OversellSettings
+from kubesnug.features.placement.controller.overdue import lift_waiting_gates
+from kubesnug.features.sizing.live_settings import LiveSizingSettings
+
+log = logging.getLogger(__name__)
+
+LONGEST_WAIT_FOR_SIZES = 30.0
+LOOK_EVERY = 1.0
+
+
+class Roles:
+    def __init__(
+        self, context: Context, registration: WebhookRegistration, election: Election | None, switch: Switch
+    ) -> None:
+        self._context, self._registration, self._election, self._switch = context, registration, election, switch
+        # Oversold nodes need the webhook from the first moment, and an unready replica is sent nothing.
+        self._started = context.settings.of(OversellSettings).enabled
+        self._placement_failed_at = -math.inf
+
+    def acting(self) -> bool:
+        return not self._switch.dismissed and (self._election is None or self._election.leading)
+
+    def gating(self) -> bool:
+        """Whether some replica would let a pod through that is gated now. Any thread may ask."""
+        if self.acting():
+            return self._context.placement.healthy
+        return not self._switch.dismissed and self._election is not None and self._election.another_gates
+
+    def ready(self) -> bool:
+        return self._started if self._election else self.gating()
+
+    async def run(self) -> None:
+        context, self._started = self._context, True
+        async with together() as parts:
+            if self._election:
+                conditions = (lambda: not self._switch.dismissed), (lambda: context.placement.healthy)
+                parts.create_task(keep_going("leadership", partial(self._election.run, *conditions)))
+            while True:
+                if not self.acting():
+                    log.info("standing by")
+                    await run_until(keep_going("leadership", partial(stand_by, context, self.gating)), self.acting)
+                await run_until(self._lead(), lambda: not self.acting())
+                log.warning("no longer leading")
+
+    async def _lead(self) -> None:
+        context = self._context
+        if self._election:
+            log.info("leading")
+            await self._registration.check(register=False)
+            await protect_oversold_nodes(context)
+        context.admission.sizing_tried.clear()
+        if not context.settings.of(LiveSizingSettings).enabled:
+            context.admission.sizing_tried.set()
+        async with together() as parts:
+            parts.create_task(keep_going("events", context.events.post))
+            parts.create_task(keep_going("placement", self._place))
+            for name, feature in FEATURES.items():
+                parts.create_task(keep_running(name, feature, context))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(context.admission.sizing_tried.wait(), LONGEST_WAIT_FOR_SIZES)
+            # A lone controller that is refused says so and ends. A replica tries again.
+            register = self._registration.check if self._election else self._registration.register
+            await keep_going("webhook", register, unless=(KubesnugError,))
+            parts.create_task(keep_going("webhook", self._registration.stay_registered))
+            if self._registration.target:
+                parts.create_task(
+                    keep_going("webhook", partial(report_misses, context.cache, context.home, self.gating))
+                )
+            await keep_going("leadership", self._report_health)
+
+    async def _place(self) -> None:
+        """The pods at the gate wait for one restart. If that does not help, kube-scheduler places them."""
+        context = self._context
+        try:
+            await context.placement.run()
+        except Exception:
+            again = time.monotonic() - self._placement_failed_at < 2 * LONGEST_DELAY
+            self._placement_failed_at = time.monotonic()
+            if again and not context.changes.dry_run:
+                await lift_waiting_gates(context.kube, context.cache, "placement keeps failing")
+            raise
+
+    async def _report_health(self) -> None:
+        context = self._context
+        if not await until(self.gating, LOOK_EVERY):
+            log.warning("no pod is gated yet, as %s", self._ailment())
+            await until(self.gating, math.inf)
+        log.info("ready: %s", self._mode())
+        while True:
+            await until(lambda: not context.placement.healthy, math.inf)
+            log.warning("no pod is gated for now, as %s", self._ailment())
+            await until(self.gating, math.inf)
+            log.info("pods are gated again")
+
+    def _ailment(self) -> str:
+        if not self._context.cache.current:
+            return "the API server cannot be watched"
+        executor = self._context.executor
+        return "gates cannot be lifted" if executor and not executor.working else "placement has stalled or failed"
+
+    def _mode(self) -> str:
+        if self._context.changes.dry_run:
+            return "dry run, nothing is written"
+        if self._registration.target:
+            return "new pods in enrolled namespaces are placed"
+        return "no webhook is registered, so only pods that come with the gate are placed; see --webhook-url"

@@ -1,0 +1,67 @@
+"""A standby gets its share of admissions, so it sizes and holds new work as the leader would. It changes nothing."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from kubesnug.app.controller.features import keep_running
+from kubesnug.cluster.changes import Changes
+from kubesnug.cluster.events import Events
+from kubesnug.cluster.kube.writes import Subject
+from kubesnug.cluster.tasks import together
+from kubesnug.cluster.waiting import until
+from kubesnug.core.offline_settings import ColocationSettings
+from kubesnug.core.reasons import Why
+from kubesnug.features.context import Context
+from kubesnug.features.offline.controller import feature as colocation
+from kubesnug.features.offline.controller.hook import prepare_job
+from kubesnug.features.queues.controller import feature as queues
+from kubesnug.features.queues.controller.hooks import Hooks
+from kubesnug.features.queues.controller.sources import Sources
+from kubesnug.features.queues.settings import QueueSettings
+from kubesnug.features.sizing.controller import feature as sizes
+
+
+async def stand_by(context: Context, attended: Callable[[], bool]) -> None:
+    await until(attended, math.inf)  # the leader makes the key that seals sizes
+    quiet = replace(context, changes=_Withheld(context), events=_Silence(context.kube, dry_run=True), executor=None)
+    if context.settings.of(ColocationSettings).enabled:
+        context.admission.jobs[colocation.NAME] = partial(prepare_job, context.cache.listers)
+    async with together() as parts:
+        parts.create_task(keep_running("sizes", sizes.run, quiet))
+        parts.create_task(keep_running(queues.NAME, _hold_queued_work, quiet))
+        await asyncio.Future()  # also when both are switched off
+
+
+async def _hold_queued_work(context: Context) -> None:
+    sources, hooks = Sources(context.kube), Hooks()
+    await sources.load_when_possible()
+    context.admission.jobs[queues.NAME], context.admission.pods[queues.NAME] = hooks.job, hooks.pod
+    async with together() as parts:
+        parts.create_task(sources.follow())
+        while True:
+            tree = sources.tree if sources.current and context.changes.allowed else None
+            hooks.hold_for(tree, kueue=sources.kueue)
+            await asyncio.sleep(context.settings.of(QueueSettings).interval)
+
+
+class _Withheld(Changes):
+    """To a feature's rounds it is always paused. To its admission hook, only when kubesnug is."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context.kube, context.events, dry_run=False)
+        self.paused, self._real = True, context.changes
+
+    @property
+    def allowed(self) -> bool:
+        return self._real.allowed
+
+    async def make(self, *_: object, **__: object) -> None:
+        return None
+
+
+class _Silence(Events):
+    def announce(self, subject: Subject, why: Why, *, warning: bool = False) -> None:
+        pass

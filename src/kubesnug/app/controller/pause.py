@@ -1,0 +1,50 @@
+"""Keeps a controller as paused as the cluster says, and tells it of an uninstall."""
+
+import logging
+
+from kubesnug.cluster.changes import Changes
+from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.kube.client import Kube
+from kubesnug.cluster.kube.pause import UNINSTALL_MARK, ConfigMap, announce_home, control, says_paused
+from kubesnug.cluster.kube.watch import Watch
+from kubesnug.core.errors import KubesnugError
+
+log = logging.getLogger(__name__)
+
+
+class Switch:
+    def __init__(self, kube: Kube, home: str, changes: Changes) -> None:
+        self.dismissed = False  # by an uninstall since this process started
+        self._kube, self._home, self._changes = kube, home, changes
+        self._watch = Watch(kube, control(home), self._note, lambda _: self._pause(False))
+        self._first_mark: str | None = None  # None until the ConfigMap has been read
+        self._guard = Guard("pause", unless=(KubesnugError,))
+
+    async def load(self) -> None:
+        """Call it before any feature starts."""
+        try:
+            with self._guard.over(None):
+                await announce_home(self._kube, self._home)
+                await self._watch.list()
+        except KubesnugError as error:
+            if not self._changes.paused:
+                log.warning("only placing pods, as it cannot be told whether kubesnug is paused: %s", error)
+        if not self._watch.current or self._first_mark is None:
+            self._changes.paused = True
+
+    async def follow(self) -> None:
+        await self._watch.follow_once_loaded(self.load)
+
+    def _note(self, found: ConfigMap) -> None:
+        self._pause(says_paused(found))
+        mark = found.metadata.annotations.get(UNINSTALL_MARK, "")
+        if self._first_mark is None:
+            self._first_mark = mark
+        elif mark not in ("", self._first_mark) and not self.dismissed:
+            self.dismissed = True
+            log.warning("kubesnug is being uninstalled, so this process changes nothing more until it is restarted")
+
+    def _pause(self, paused: bool) -> None:
+        if paused != self._changes.paused:
+            log.info("paused: pods are placed, and nothing else is changed" if paused else "resumed")
+        self._changes.paused = paused

@@ -1,0 +1,154 @@
+"""The dashboard's view of the running controller. It is gathered only while someone looks."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Generic, TypeVar
+
+import polars as pl
+from msgspec.structs import replace
+
+from kubesnug.app.dashboard.logbook import Logbook
+from kubesnug.app.dashboard.overview import Bills, Deed, Overview, Past, Saving
+from kubesnug.app.dashboard.settings import DashboardSettings
+from kubesnug.app.dashboard.survey import Survey, past_of
+from kubesnug.cluster.events import Record
+from kubesnug.cluster.faults import Guard
+from kubesnug.core.errors import KubesnugError
+from kubesnug.core.objects import Workload
+from kubesnug.core.prices import NO_CATALOG, PriceList
+from kubesnug.core.units import DAY, HOUR
+from kubesnug.features.billing.books.statements import Pricing, this_month
+from kubesnug.features.billing.controller.objects import read_price_annotations
+from kubesnug.features.billing.model.periods import iso, month_name
+from kubesnug.features.billing.model.statement import IDLE_NAME, MICRO_HOUR, Statement
+from kubesnug.features.billing.reports.notes import omissions
+from kubesnug.features.billing.settings import BillingSettings
+from kubesnug.features.context import Context
+from kubesnug.features.queues.controller.standings import read_standings
+from kubesnug.features.queues.model import Standing
+from kubesnug.features.queues.settings import QueueSettings
+
+Value = TypeVar("Value")
+
+# A page does not wait longer for the API server or the ledger. It shows what they said last.
+PATIENCE = 2.0
+
+
+class _Kept(Generic[Value]):
+    """The latest answer of a service, which is asked again once that is old."""
+
+    def __init__(self, what: str, read: Callable[[], Awaitable[Value]], lasts: float) -> None:
+        self.value: Value | None = None
+        self.trouble = ""
+        self._what, self._read, self._lasts = what, read, lasts
+        self._due = -math.inf
+        self._guard = Guard("dashboard", unless=(KubesnugError,))
+        self._reading: asyncio.Task[None] | None = None
+
+    async def refresh(self) -> None:
+        if not self._reading and time.monotonic() >= self._due:
+            self._reading = asyncio.create_task(self._take())
+            await asyncio.wait([self._reading], timeout=PATIENCE)
+            if self._reading:
+                self.trouble = f"{self._what} are still being read."
+
+    async def _take(self) -> None:
+        try:
+            with self._guard.over(self._what):
+                self.value, self.trouble, self._due = await self._read(), "", time.monotonic() + self._lasts
+                return
+            self.trouble = f"{self._what} cannot be read. kubesnug's log says why."
+        except KubesnugError as error:
+            self.trouble = f"{self._what} cannot be read: {error}"
+        finally:
+            self._reading = None
+
+
+class LiveSource:
+    def __init__(self, context: Context, logbook: Logbook) -> None:
+        self._context, self._logbook = context, logbook
+        self._queues = _Kept("Queues", self._read_queues, 0)
+        self._prices = _Kept("Node prices", self._read_prices, context.settings.of(BillingSettings).write_interval)
+        self._statement = _Kept("Bills", self._read_statement, context.settings.of(BillingSettings).write_interval)
+        self._latest: Overview | None = None
+        self._gathering = asyncio.Lock()
+
+    async def overview(self) -> Overview:
+        async with self._gathering:
+            if not (
+                self._latest
+                and 0 <= time.time() - self._latest.time < self._context.settings.of(DashboardSettings).refresh
+            ):
+                self._latest = await self._gather()
+            return self._latest
+
+    def past(self, workload: Workload) -> Past | None:
+        return past_of(self._context.cache.cluster, workload)
+
+    async def _gather(self) -> Overview:
+        context, services = self._context, (self._queues, self._prices, self._statement)
+        await asyncio.gather(*(each.refresh() for each in services))
+        survey = Survey(context.observer.snapshot(), self._logbook, time.time())
+        prices, stated = self._prices.value or (NO_CATALOG, {})
+        overview = await asyncio.to_thread(
+            survey.overview,
+            self._mode(),
+            prices.currency,
+            lambda node: prices.price_of(node, stated.get(node.name, {})),
+        )
+        statement = self._statement.value
+        troubles = [each.trouble for each in services if each.trouble]
+        return replace(
+            overview,
+            deeds=list(map(self._deed, reversed(context.events.recent))),
+            queues=self._queues.value or (),
+            saving=statement and saving_of(statement),
+            bills=statement and _bills(statement),
+            troubles=troubles + ["The API server cannot be watched, so this may be old."] * (not context.cache.current),
+        )
+
+    async def _read_queues(self) -> list[Standing]:
+        return await read_standings(self._context.kube) if self._context.settings.of(QueueSettings).enabled else []
+
+    async def _read_prices(self) -> tuple[PriceList, Mapping[str, Mapping[str, str]]]:
+        pricing = await asyncio.to_thread(Pricing.read, self._context.settings.of(BillingSettings))
+        return pricing.nodes, await read_price_annotations(self._context.kube)
+
+    async def _read_statement(self) -> Statement | None:
+        context, settings = self._context, self._context.settings.of(BillingSettings)
+        if not settings.enabled:
+            return None
+        return await asyncio.to_thread(this_month, settings, context.state_dir, context.cluster_id)
+
+    def _mode(self) -> str:
+        changes = self._context.changes
+        if changes.dry_run:
+            return "Dry run"
+        if not self._context.kube.may_write():
+            return "Standby"
+        return "Paused" if changes.paused else "Running"
+
+    def _deed(self, record: Record) -> Deed:
+        meta, kind, _ = record.subject
+        workload = self._context.cache.listers.workload_of(meta) if kind == "Pod" else None
+        return Deed(record.time, kind, meta.namespace, meta.name, record.why, workload)
+
+
+def saving_of(statement: Statement) -> Saving | None:
+    if not (change := statement.change):
+        return None
+    period = f"from {iso(change.first_day)[:10]} to {iso(change.last_day)[:10]}"
+    return Saving(period, change.nodes_removed, float(change.saved_per_day) * HOUR / DAY, statement.node_cost_guessed)
+
+
+def _bills(statement: Statement) -> Bills:
+    lines = statement.lines.filter(pl.col("namespace") != IDLE_NAME).select(
+        "namespace",
+        core_hours=pl.col("cpu").cast(pl.Float64) / MICRO_HOUR,
+        gib_hours=pl.col("memory").cast(pl.Float64) / MICRO_HOUR,
+        charge=pl.col("charge").cast(pl.Float64),
+    )
+    terms, period = statement.terms, f"in {month_name(statement.view.month.start)}"
+    return Bills(period, terms.tariff.currency, lines, terms.tariff_guessed, list(omissions(statement)))

@@ -1,0 +1,132 @@
+"""The dashboard of a generated cluster that began at its declared requests, and that kubesnug has run since."""
+
+import asyncio
+import socket
+from collections import deque
+from dataclasses import replace as with_fields
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from kubesnug.app.dashboard.logbook import Logbook
+from kubesnug.app.dashboard.overview import Bills, Deed, Overview, Past, Saving
+from kubesnug.app.dashboard.server import Dashboard, serving
+from kubesnug.app.dashboard.survey import Survey, past_of
+from kubesnug.app.replay.product import Product
+from kubesnug.app.replay.scenario import RealCluster, Scenario
+from kubesnug.app.replay.simulate import drive, simulate
+from kubesnug.app.replay.world import World
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.actions import Action, AddNode, Move, Place, RemoveNode, Resize
+from kubesnug.core.objects import Container, Node, Pod, Workload
+from kubesnug.core.prices import Price
+from kubesnug.core.units import GIB, RESOURCES, STEPS_PER_DAY, STEPS_PER_HOUR
+from kubesnug.features.billing.model.tariff import GUESSED_TARIFF
+from kubesnug.features.queues.decisions.allocate import Allocation
+from kubesnug.features.queues.decisions.book import Book
+from kubesnug.features.queues.decisions.deserved import standings
+from kubesnug.features.queues.decisions.shares import POLICIES
+from kubesnug.features.queues.decisions.tree import Tree
+from kubesnug.features.queues.model import Clocks, Job, Queue, Standing
+from kubesnug.features.queues.settings import QueueSettings
+
+NAMESPACES = ("checkout", "catalog", "search", "payments", "analytics", "accounts", "platform")
+PINNED = 2
+RECENT = 500
+
+
+class Demo(Product):
+    """Making it runs the replay."""
+
+    def __init__(self, scenario: Scenario, settings: AllSettings) -> None:
+        real = _as_declared(scenario, settings)
+        super().__init__(scenario.workloads, scenario.declared, scenario.catalog, settings, real)
+        self._deeds: deque[Deed] = deque(maxlen=RECENT)
+        self._last_day: deque[tuple[int, float]] = deque(maxlen=STEPS_PER_DAY)  # nodes and their price
+        self._logbook = Logbook(settings)
+        self.on_forecast = self._note
+        drive(scenario, self, lambda: None)
+        survey, (nodes, hourly) = (
+            Survey(self.snapshot, self._logbook, self._now),
+            np.mean(self._last_day, axis=0).tolist(),
+        )
+        saved = sum(shape.price for _, shape in real.nodes) - hourly
+        self._overview = replace(
+            survey.overview("Generated cluster", "USD", lambda node: Price(node.price, False, "the catalog")),
+            saving=Saving("than the declared requests took", len(real.nodes) - nodes, saved, guessed=False),
+            deeds=list(self._deeds),
+            queues=_queues(settings),
+            bills=_bills(scenario, real),
+        )
+
+    async def overview(self) -> Overview:
+        return self._overview
+
+    def past(self, workload: Workload) -> Past | None:
+        return past_of(self._cluster, workload)
+
+    async def serve(self, listener: socket.socket) -> None:
+        async with serving(listener, Dashboard(self).application()):
+            await asyncio.Event().wait()
+
+    def _note(self, now: int) -> None:
+        self._now = now
+        self._logbook.note(self._cluster, now)
+        self._last_day.append((len(self._cluster.nodes), self._cluster.nodes.price.sum()))
+
+    def _apply(self, action: Action, world: World) -> None:
+        super()._apply(action, world)
+        if isinstance(action, AddNode | RemoveNode):
+            self._deeds.appendleft(Deed(self._now, "Node", "", action.node, action.why))
+            return
+        why, workload = action.why, self._pods[self._workload_of[action.pod]].workload
+        if isinstance(action, Place | Move):
+            why = replace(why, detail=f"to {action.node}")
+        elif isinstance(action, Resize):
+            why = replace(why, numbers={"new_cpu": action.requests.cpu, "new_memory": action.requests.memory})
+        self._deeds.appendleft(Deed(self._now, "Pod", workload.namespace, action.pod, why, workload))
+
+
+def _as_declared(scenario: Scenario, settings: AllSettings) -> RealCluster:
+    """The nodes that the `declared` baseline buys at the start."""
+    first = simulate(with_fields(scenario, usage=scenario.usage[: scenario.first_scored + 1]), "declared", settings)
+    names = {lease.node: f"first-{lease.node}" for lease in first.leases}
+    hosts = {stay.workload: names[stay.node] for stay in first.stays}
+    pods = tuple(
+        Pod(
+            uid=name,
+            name=name,
+            workload=Workload(NAMESPACES[at % len(NAMESPACES)], "Deployment", name),
+            containers=(Container("app", requests=dict(zip(RESOURCES, declared, strict=True))),),
+            node=hosts.get(at),
+            pinned="it is marked do-not-disrupt" * (at < PINNED),
+        )
+        for at, (name, declared) in enumerate(zip(scenario.workloads, scenario.declared.tolist(), strict=True))
+    )
+    nodes = tuple((Node.of_shape(names[each.node], each.shape, scenario.start), each.shape) for each in first.leases)
+    return RealCluster(pods, nodes, {})
+
+
+def _bills(scenario: Scenario, real: RealCluster) -> Bills:
+    cpu, memory = np.nansum(scenario.usage[scenario.first_scored :], axis=0).T / STEPS_PER_HOUR
+    used = {"namespace": [pod.namespace for pod in real.pods], "core_hours": cpu, "gib_hours": memory / GIB}
+    rates = GUESSED_TARIFF.rates
+    charge = pl.col("core_hours") * float(rates.core_hour) + pl.col("gib_hours") * float(rates.gib_hour)
+    lines = pl.DataFrame(used).group_by("namespace").sum().with_columns(charge=charge)
+    return Bills("in the replayed days", GUESSED_TARIFF.currency, lines, guessed=True)
+
+
+def _queues(settings: AllSettings) -> list[Standing]:
+    """One allocation of invented jobs, on capacity apart from the replayed nodes."""
+    queues = (
+        Queue("reports", reserved={"cpu": 8}, namespaces=("analytics",)),
+        Queue("training", weight=2, namespaces=("search",)),
+        Queue("imports", limit={"cpu": 12}, namespaces=("catalog",)),
+    )
+    book = Book(Tree(queues), {"cpu": 32, "memory": 128 * GIB})
+    for queue, count in zip(queues, (2, 12, 6), strict=True):
+        for number in range(count):
+            book.add(Job(key=f"{queue.name}-{number}", queue=queue.name, task={"cpu": 2, "memory": 6 * GIB}))
+    Allocation(book, settings.of(QueueSettings), 0.0, Clocks())
+    return standings(book, POLICIES[settings.of(QueueSettings).sharing])

@@ -1,0 +1,128 @@
+"""A cluster as the dashboard shows it, and the part of that which one viewer may see."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubesnug.app.plan.model import Blocker
+from kubesnug.core.arrays import Floats
+from kubesnug.core.objects import Workload
+from kubesnug.core.reasons import Reason, Why
+from kubesnug.core.units import Amount
+from kubesnug.features.queues.model import Standing
+from kubesnug.features.sizing.model.records import SizeReason
+
+# The words of any other reason may name nodes, or pods of other namespaces.
+ONLY_ABOUT_ITSELF = (Reason.FOLLOWS_USE, Reason.OOM_KILLED, SizeReason.RESIZED)
+
+
+class Viewer(NamedTuple):
+    name: str = ""  # empty without sign-in
+    namespaces: frozenset[str] | None = None  # None for all
+    nodes: bool = True
+
+    @property
+    def sees_all(self) -> bool:
+        return self.nodes and self.namespaces is None
+
+    def may_read(self, namespace: str) -> bool:
+        return self.namespaces is None or namespace in self.namespaces
+
+
+class Deed(NamedTuple):
+    time: float
+    kind: str
+    namespace: str  # empty for a node or a queue
+    name: str
+    why: Why
+    workload: Workload | None = None
+
+
+class Past(NamedTuple):
+    start: float
+    series: Mapping[str, Floats]  # [resource, step]; NaN where nothing is known
+
+
+class Risk(NamedTuple):
+    since: float
+    overload: Amount  # percent of pod time
+    budget: Amount
+
+
+class Saving(NamedTuple):
+    """What the nodes cost less at the end of a period than at its start."""
+
+    period: str  # in words
+    nodes_removed: float
+    hourly: float
+    guessed: bool
+
+
+class Bills(NamedTuple):
+    period: str
+    currency: str
+    lines: pl.DataFrame  # namespace, core_hours, gib_hours, charge
+    guessed: bool
+    caveats: Sequence[str] = ()
+
+
+class Overview(Struct, frozen=True, kw_only=True):
+    """What is None is not known yet, or is not for this viewer."""
+
+    time: float
+    mode: str
+    currency: str
+    # name, shape, state, hourly, guessed and fullness; allocatable_, load_ and line_ for each resource.
+    nodes: pl.DataFrame | None
+    # namespace, kind, name, state, pods, days_run and days_overloaded; declared_, requested_, used_, freed_ likewise.
+    workloads: pl.DataFrame
+    blockers: Sequence[Blocker]
+    risk: Risk | None
+    past: Past | None  # used online and offline, requested and allocatable
+    saving: Saving | None = None
+    deeds: Sequence[Deed] = ()  # the newest first
+    queues: Sequence[Standing] = ()  # each parent before its children
+    bills: Bills | None = None
+    troubles: Sequence[str] = ()
+
+    def seen_by(self, viewer: Viewer) -> "Overview":
+        """Pages are made from this alone. A sum over the whole cluster is for those who may see all of it."""
+        if viewer.sees_all:
+            return self
+        readable = pl.lit(True) if viewer.namespaces is None else pl.col("namespace").is_in(list(viewer.namespaces))
+        return Overview(
+            time=self.time,
+            mode=self.mode,
+            currency=self.currency,
+            nodes=self.nodes if viewer.nodes else None,
+            workloads=self.workloads.filter(readable),
+            blockers=[
+                replace(each, workloads=own, nodes=0, hourly=0.0)
+                for each in self.blockers
+                if (own := tuple(workload for workload in each.workloads if viewer.may_read(workload.namespace)))
+            ],
+            risk=None,
+            past=None,
+            deeds=[
+                each if each.why.reason in ONLY_ABOUT_ITSELF else each._replace(why=Why(each.why.reason))
+                for each in self.deeds
+                if (viewer.nodes if each.kind == "Node" else viewer.may_read(each.namespace))
+            ],
+            queues=_own_queues(self.queues, viewer),
+            bills=self.bills and self.bills._replace(lines=self.bills.lines.filter(readable), caveats=()),
+        )
+
+
+def _own_queues(standings: Sequence[Standing], viewer: Viewer) -> list[Standing]:
+    """A queue's figures count the work of every namespace that is named on it, above it or below it."""
+    if viewer.namespaces is None:
+        return list(standings)
+    users: dict[str, set[str]] = {"": set()}
+    for queue in (each.queue for each in standings):
+        users[queue.name] = users[queue.parent] | set(queue.namespaces)
+    for queue in (each.queue for each in reversed(standings)):
+        users[queue.parent] |= users[queue.name]
+    return [each for each in standings if set() < users[each.queue.name] <= viewer.namespaces]

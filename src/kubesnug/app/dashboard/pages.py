@@ -1,0 +1,95 @@
+"""The dashboard's pages. They take their frame, parts, charts and wording from the reports."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from jinja2 import Environment
+
+from kubesnug.app.dashboard.overview import Overview, Past, Viewer
+from kubesnug.app.plan.reports import wording
+from kubesnug.core.objects import Workload
+from kubesnug.core.units import CPU, GIB, MEMORY, MIB, RESOURCES, STEP
+from kubesnug.features.queues.reports.text import amount
+from kubesnug.formats.pages import charts
+from kubesnug.formats.pages.charts import Chart, Times
+from kubesnug.formats.pages.pages import environment
+
+TITLES = {name: name.title() or "Overview" for name in ("", "nodes", "workloads", "actions", "queues", "bills")}
+ROWS = 50
+
+
+class Listing(NamedTuple):
+    """One page of a table, after search and sorting."""
+
+    rows: list[dict[str, Any]]
+    found: int
+    first: int
+    sort: str
+
+
+def draw(
+    name: str, whole: Overview, viewer: Viewer, query: Mapping[str, str], past: Past | None
+) -> tuple[str, HTTPStatus]:
+    """`past` is that of the workload which the query names."""
+    view = whole.seen_by(viewer)
+    titles = {page: title for page, title in TITLES.items() if page != "nodes" or viewer.nodes}
+    frame = {"view": view, "viewer": viewer, "query": query, "titles": titles, "page": name}
+    if name in titles:
+        return _render(name or "overview", **frame), HTTPStatus.OK
+    key = Workload(*(query.get(field, "") for field in Workload._fields))
+    if name == "workload" and (rows := view.workloads.filter(**key._asdict()).to_dicts()):
+        deeds = [each for each in view.deeds if each.workload == key]
+        return _render(name, **frame, row=rows[0], deeds=deeds, past=past), HTTPStatus.OK
+    return _render("missing", **frame), HTTPStatus.NOT_FOUND
+
+
+def sign_in(problem: str = "") -> str:
+    return _render("sign_in", problem=problem)
+
+
+def listing(table: pl.DataFrame, query: Mapping[str, str], usual_sort: str) -> Listing:
+    """Every word of the search must occur in the row. Text is sorted upwards, and numbers downwards."""
+    texts = pl.selectors.string()
+    if words := query.get("q", "").lower().replace("/", " ").split()[:10]:
+        line = pl.concat_str(texts, separator=" ").str.to_lowercase()
+        table = table.filter(line.str.contains(word, literal=True) for word in words)
+    sort = query["sort"] if query.get("sort") in table.columns else usual_sort
+    table = table.sort(sort, descending=table[sort].dtype != pl.String, nulls_last=True, maintain_order=True)
+    asked = query.get("from", "")[:9]
+    first = min(int(asked) if asked.isdecimal() else 0, max(len(table) - 1, 0)) // ROWS * ROWS
+    return Listing(table.slice(first, ROWS).to_dicts(), len(table), first, sort)
+
+
+def deed_table(view: Overview) -> pl.DataFrame:
+    rows = [(at, each.time, each.kind, each.namespace, each.name, str(each.why)) for at, each in enumerate(view.deeds)]
+    texts = dict.fromkeys(("kind", "namespace", "name", "why"), pl.String)
+    return pl.DataFrame(rows, {"at": pl.Int64, "time": pl.Float64, **texts}, orient="row")
+
+
+def use_charts(past: Past, request: Sequence[float] = ()) -> Iterator[tuple[str, Chart]]:
+    """For CPU and for memory, each with the name of its unit."""
+    for resource in (CPU, MEMORY):
+        series = {name: values[resource] for name, values in past.series.items()}
+        if request:
+            series["requested"] = np.full(len(series["used"]), request[resource])
+        small = all(np.nanmax(values, initial=0) < GIB for values in series.values())
+        name, unit = ("Cores", 1) if resource == CPU else ("MiB", MIB) if small else ("GiB", GIB)
+        yield name, charts.use_over_time(Times(past.start, STEP), series, unit)
+
+
+def _render(template: str, **values: object) -> str:
+    return _environment().get_template(f"{template}.html").render(values)
+
+
+@cache
+def _environment() -> Environment:
+    made = environment(__package__, charts.__package__)
+    made.filters["clock"] = lambda time, form="%Y-%m-%d %H:%M:%S": datetime.fromtimestamp(time, UTC).strftime(form)
+    made.globals.update({each.__name__: each for each in (listing, deed_table, use_charts, amount)})
+    made.globals.update(wording=wording, ROWS=ROWS, RESOURCES=RESOURCES)
+    return made

@@ -1,0 +1,133 @@
+"""Serves the dashboard. Pages are made in a thread, from what their viewer may see."""
+
+import asyncio
+import logging
+import socket
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Protocol
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from yarl import URL
+
+from kubesnug.app.dashboard import pages
+from kubesnug.app.dashboard.overview import Overview, Past, Viewer
+from kubesnug.app.dashboard.sign_in import SignIn
+from kubesnug.cluster.metrics.endpoint import is_loopback
+from kubesnug.core.errors import KubesnugError
+from kubesnug.core.objects import Workload
+from kubesnug.formats.pages.pages import packed_plotly
+
+log = logging.getLogger(__name__)
+# aiohttp quotes a malformed request in its log, and that may hold a token.
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+COOKIE = "kubesnug-session"
+LARGEST_REQUEST = 32 * 1024
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self' 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "img-src data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+class Source(Protocol):
+    async def overview(self) -> Overview: ...
+
+    def past(self, workload: Workload) -> Past | None: ...
+
+
+@asynccontextmanager
+async def serving(
+    listener: socket.socket, application: web.Application, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
+    runner = web.AppRunner(application, access_log=None, logger=log, max_field_size=LARGEST_REQUEST, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, ssl_context=tls).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+class Dashboard:
+    def __init__(self, source: Source, sign_in: SignIn | None = None) -> None:
+        self._source, self._sign_in = source, sign_in
+        self._drawing = asyncio.Lock()  # the controller needs the other threads
+
+    def application(self) -> web.Application:
+        made = web.Application(middlewares=[self._guard], client_max_size=LARGEST_REQUEST)
+        made.add_routes([web.get("/plotly.js", _plotly), web.get("/{page:[a-z]*}", self._page)])
+        if self._sign_in:
+            made.add_routes([web.post("/session", self._change_session)])
+        return made
+
+    @web.middleware
+    async def _guard(
+        self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        # Another site can point a name of its own at loopback, but it cannot hide that name.
+        if not (self._sign_in or _names_loopback(request.headers.get("Host", ""))):
+            return web.Response(status=421, text="Without sign-in, the dashboard answers only to localhost.\n")
+        try:
+            response = await handler(request)
+        except KubesnugError as error:
+            log.warning("cannot check a viewer's token: %s", error)
+            response = _html(pages.sign_in("Kubernetes could not check the token. kubesnug's log says why."), 503)
+        for name, value in HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    async def _page(self, request: web.Request) -> web.Response:
+        if not (viewer := await self._viewer(request)):
+            response = _html(pages.sign_in(), 401)
+            response.headers["WWW-Authenticate"] = "Bearer"
+            return response
+        overview, query = await self._source.overview(), dict(request.query)
+        workload = Workload(*(query.get(field, "") for field in Workload._fields))
+        past = self._source.past(workload) if viewer.may_read(workload.namespace) else None
+        async with self._drawing:
+            page = await asyncio.to_thread(pages.draw, request.match_info["page"], overview, viewer, query, past)
+        return _html(*page)
+
+    async def _viewer(self, request: web.Request) -> Viewer | None:
+        if not self._sign_in:
+            return Viewer()
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            token = self._sign_in.token_of(request.cookies.get(COOKIE, ""))
+        return await self._sign_in.viewer(token.strip())
+
+    async def _change_session(self, request: web.Request) -> web.Response:
+        """A form with a token signs in, and one without signs out."""
+        assert self._sign_in
+        if request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+            raise web.HTTPForbidden(text="Sign in from the dashboard's own page.\n")
+        self._sign_in.close_session(request.cookies.get(COOKIE, ""))
+        response = web.Response(status=303, headers={"Location": "./"})
+        if words := str((await request.post()).get("token", "")).split():
+            if not await self._sign_in.viewer(token := words[-1]):
+                return _html(pages.sign_in("Kubernetes does not accept this token."), 401)
+            secure = request.secure or request.headers.get("Origin", "").startswith("https:")
+            session = self._sign_in.open_session(token)
+            response.set_cookie(COOKIE, session, httponly=True, samesite="Strict", secure=secure)
+        return response
+
+
+def _names_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return is_loopback(URL(f"http://{host}"))
+    return False
+
+
+def _html(page: str, status: int) -> web.Response:
+    return web.Response(body=page.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8")
+
+
+async def _plotly(_: web.Request) -> web.Response:
+    headers = {"Content-Encoding": "gzip", "Cache-Control": "max-age=86400"}
+    return web.Response(body=await asyncio.to_thread(packed_plotly), content_type="text/javascript", headers=headers)

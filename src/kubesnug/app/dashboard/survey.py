@@ -1,0 +1,151 @@
+"""Tables of a cluster's nodes and workloads. Making a survey copies what it needs; any thread may then read it."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from kubesnug.app.dashboard.logbook import Logbook, unrolled
+from kubesnug.app.dashboard.overview import Overview, Past
+from kubesnug.app.plan import blockers
+from kubesnug.app.plan.model import Blocker
+from kubesnug.core.arrays import Floats, Mask
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.forecast.risk import NodeLoads, PodLoads, load_and_line, node_loads, pod_loads
+from kubesnug.core.objects import Node, Pod, Workload
+from kubesnug.core.prices import Price
+from kubesnug.core.snapshot import Snapshot
+from kubesnug.core.units import NOTHING, RESOURCES
+from kubesnug.features.nodes.decisions.pools import Machine
+
+UNDER_LINE, OVER_LINE, NO_METRICS, CLOSED = NODE_STATES = ("under its line", "over its line", "no metrics", "closed")
+WAITING, NOT_ENROLLED, ON_PROBATION = "waiting for a node", "not enrolled", "on probation"
+MOST_FULLNESS = 9.99  # a line can be at zero
+
+
+class NodeSurvey:
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        cluster = snapshot.cluster
+        snapshot.forecast_new_pods(now)
+        self._model = snapshot.model
+        self._loads = NodeLoads._make(column.copy() for column in node_loads(cluster))
+        self._no_pod = PodLoads._make(column[:1].copy() for column in pod_loads(cluster))
+        self._nodes, self._open = dict(iter(cluster.nodes)), cluster.nodes.open.copy()
+
+    @cached_property
+    def nodes(self) -> pl.DataFrame:
+        rows, loads = list(self._nodes), self._loads
+        pairs = [load_and_line(self._model, loads, row, self._no_pod, 0, 0.0, 1.0) for row in rows]
+        load, line = np.reshape(pairs, (-1, 2, 2)).transpose(1, 0, 2)
+        fullness = (load / line.clip(1e-9)).max(axis=1).clip(0, MOST_FULLNESS)
+        cases = [~self._open[rows], loads.stale[rows], fullness > 1]
+        texts = {
+            "name": [node.name for node in self._nodes.values()],
+            "shape": [node.shape for node in self._nodes.values()],
+            "state": np.select(cases, [CLOSED, NO_METRICS, OVER_LINE], UNDER_LINE).tolist(),
+        }
+        return _frame(texts, {"fullness": fullness}, allocatable=loads.allocatable[rows], load=load, line=line)
+
+
+class Survey(NodeSurvey):
+    def __init__(self, snapshot: Snapshot, logbook: Logbook, now: float) -> None:
+        super().__init__(snapshot, now)
+        pods, history = snapshot.cluster.pods, snapshot.cluster.usage.workloads
+        self._now, self._risk, self._past = now, logbook.risk(), logbook.past()
+        live, self._workloads = pods.live, dict(iter(history))
+        self._host, self._of = pods.node[live], pods.workload[live]
+        self._managed, self._guest = pods.managed[live], pods.guest[live]
+        self._daemon = pods.daemon[live] & ~self._guest
+        asked = np.column_stack([pods.derived(f"asked {name}", _asked(name), np.float64) for name in RESOURCES])
+        self._amounts = {"declared": asked[live], "requested": pods.requests[live], "used": pods.usage[live]}
+        # A guest's request is cut so that it loses any contest for CPU, which frees nothing.
+        self._amounts["freed"] = (asked - pods.requests)[live] * ~self._guest[:, None]
+        self._pinned = [pods[row] for row in np.flatnonzero(pods.managed & ~pods.movable & ~pods.daemon).tolist()]
+        self._proven = history.proven.copy()
+        self._days = {"days_run": history.days_run.copy(), "days_overloaded": history.days_overloaded.copy()}
+
+    def overview(self, mode: str, currency: str, price_of: Callable[[Node], Price]) -> Overview:
+        machines = [Machine(node, price_of(node), NOTHING, 0, ()) for node in self._nodes.values()]
+        nodes = self.nodes.with_columns(
+            hourly=pl.Series([each.price.hourly for each in machines], dtype=pl.Float64),
+            guessed=pl.Series([each.price.guessed for each in machines], dtype=pl.Boolean),
+        )
+        workloads, names = self._workload_table(), set(nodes["name"])
+        pinned = blockers.pinned([pod for pod in self._pinned if pod.node in names], machines)
+        return Overview(
+            time=self._now,
+            mode=mode,
+            currency=currency,
+            nodes=nodes,
+            workloads=workloads,
+            blockers=[*self._node_blockers(machines), *pinned, *_workload_blockers(workloads)],
+            risk=self._risk,
+            past=self._past,
+        )
+
+    def _workload_table(self) -> pl.DataFrame:
+        rows, group = np.unique(self._of, return_inverse=True)
+        keys = [self._workloads[row] for row in rows.tolist()]
+
+        def summed(values: Floats | Mask) -> Floats:
+            return np.bincount(group, np.nan_to_num(values), len(rows)).astype(float)
+
+        amounts = {name: np.column_stack([summed(each) for each in both.T]) for name, both in self._amounts.items()}
+        amounts["used"][summed(~np.isnan(self._amounts["used"][:, 0])) == 0] = np.nan
+        causes = {pod.workload: f"pinned, because {pod.pinned}" for pod in self._pinned if pod.pinned}
+        cases = {
+            "offline, waiting for spare room": summed(self._guest & (self._host == NOWHERE)) > 0,
+            "offline": summed(self._guest) > 0,
+            "belongs to its nodes": summed(self._daemon) > 0,
+            NOT_ENROLLED: summed(self._managed) == 0,
+            WAITING: summed(self._host == NOWHERE) > 0,
+            ON_PROBATION: ~self._proven[rows],
+        }
+        states = np.select(list(cases.values()), list(cases), "").tolist()
+        texts = {field: [key[at] for key in keys] for at, field in enumerate(Workload._fields)}
+        texts["state"] = [state or causes.get(key, "pooled") for key, state in zip(keys, states, strict=True)]
+        numbers = {"pods": summed(np.ones(len(group))), **{name: days[rows] for name, days in self._days.items()}}
+        return _frame(texts, numbers, **amounts)
+
+    def _node_blockers(self, machines: list[Machine]) -> Iterator[Blocker]:
+        rows, loads = list(self._nodes), self._loads
+        hosts, in_use = (np.isin(rows, self._host[pods]) for pods in (self._guest, ~self._daemon & ~self._guest))
+        cases = {
+            ("EmptyNodes", "Nothing but DaemonSets is left, which costs money until the node goes"): ~in_use & ~hosts,
+            ("OnlyOfflineWork", "Only offline work is left, which costs money until it ends or gives way"): (
+                ~in_use & hosts
+            ),
+            ("NoMetrics", "Without current metrics, nodes are packed by requests"): loads.stale[rows],
+            (blockers.Block.POD_SLOTS, "Every pod slot is taken"): (loads.pod_count >= loads.slots)[rows],
+        }
+        for (reason, detail), chosen in cases.items():
+            if prices := [machines[at].price.hourly for at in np.flatnonzero(chosen) if not machines[at].fixed]:
+                yield Blocker(reason=reason, detail=detail, nodes=len(prices), hourly=sum(prices))
+
+
+def past_of(cluster: Cluster, workload: Workload) -> Past | None:
+    history = cluster.usage.workloads
+    row = history.rows.get(workload)
+    return None if row is None else unrolled(history.newest, {"used": history.samples[row]})
+
+
+def _workload_blockers(workloads: pl.DataFrame) -> Iterator[Blocker]:
+    cases = {
+        NOT_ENROLLED: (blockers.Block.REQUESTS_KEPT, "Not enrolled, so neither resized nor moved"),
+        ON_PROBATION: (blockers.Block.NO_HISTORY, "On probation, so counted as large"),
+    }
+    for state, (reason, detail) in cases.items():
+        found = workloads.filter(state=state).sort("requested_cpu", descending=True).select(Workload._fields)
+        if len(found):
+            yield Blocker(reason=reason, detail=detail, workloads=tuple(map(Workload._make, found.iter_rows())))
+
+
+def _frame(texts: dict[str, list[str]], numbers: dict[str, Floats], **amounts: Floats) -> pl.DataFrame:
+    split = {f"{name}_{each}": both[:, at] for name, both in amounts.items() for at, each in enumerate(RESOURCES)}
+    return pl.DataFrame(texts | numbers | split, schema_overrides=dict.fromkeys(texts, pl.String)).fill_nan(None)
+
+
+def _asked(resource: str) -> Callable[[Pod], float]:
+    return lambda pod: getattr(pod.asked or pod.requests, resource)

@@ -1,0 +1,84 @@
+"""An explanation as JSON and for a terminal."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import msgspec
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from kubesnug.app.explain.explanation import Explanation
+from kubesnug.core.actions import Verdict
+from kubesnug.core.text import printable
+from kubesnug.core.units import CPU, MEMORY, format_amount
+
+
+def as_record(explanation: Explanation) -> dict[str, object]:
+    pod = explanation.pod
+    record = {
+        "namespace": pod.namespace,
+        "pod": pod.name,
+        "workload": {"kind": pod.workload.kind, "name": pod.workload.name},
+        "time": datetime.fromtimestamp(int(explanation.time), UTC),
+        "requests": pod.requests._asdict(),
+        "node": pod.node if pod.started is not None else None,
+        "gates": explanation.gates,
+        "managed": pod.managed,
+        "unjudged": pod.constraints.unjudged or None,
+        "usage_from": explanation.usage_from,
+        "best": _best(explanation),
+        "nodes": [
+            msgspec.structs.asdict(each)
+            | {"allowed": not each.refusals, "load": each.load._asdict(), "line": each.line._asdict()}
+            for each in explanation.verdicts
+        ],
+    }
+    return dict(msgspec.to_builtins(record, enc_hook=lambda number: number.item()))
+
+
+def as_text(explanation: Explanation) -> Group:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("Node", overflow="fold")
+    for title in ("Score", "CPU\nload/line", "Memory\nload/line"):
+        table.add_column(title, justify="right", no_wrap=True)
+    table.add_column("Verdict", overflow="fold")
+    for each in explanation.verdicts:
+        loads = (f"{format_amount(at, each.load[at])}/{format_amount(at, each.line[at])}" for at in (CPU, MEMORY))
+        table.add_row(Text(each.node), "-" if each.score is None else f"{each.score:.1f}", *loads, _verdict(each))
+    title, *notes = (printable(line) for line in _summary(explanation))
+    footer = Text("\nLoad is the node's expected load with this pod on it.", "dim")
+    nodes = (Text(), table, footer) if explanation.verdicts else (Text("The cluster has no nodes."),)
+    return Group(Text(title, "bold"), *map(Text, notes), *nodes)
+
+
+def _summary(explanation: Explanation) -> Iterator[str]:
+    pod, best = explanation.pod, _best(explanation)
+    cpu, memory = (format_amount(at, pod.requests[at]) for at in (CPU, MEMORY))
+    yield f"Pod {pod.namespace}/{pod.name} requests {cpu} of CPU and {memory} of memory"
+    if pod.workload.kind != "Pod":
+        yield f"It belongs to {pod.workload.kind} {pod.workload.name}."
+    if pod.started is not None:
+        yield f"It is on {pod.node}, and is judged here as though it were waiting."
+    else:
+        yield f"It waits for {', '.join(explanation.gates) or 'kube-scheduler'}."
+    if not pod.managed or pod.daemon:
+        yield "kubesnug does not place it: it is outside the enrolled namespaces, or placed by others."
+    if pod.constraints.unjudged:
+        yield f"kubesnug leaves it to kube-scheduler, which alone can judge its {pod.constraints.unjudged}."
+    yield f"Current use is from {explanation.usage_from}." if explanation.usage_from else "No current use is known."
+    if not explanation.has_prometheus:
+        yield "Without --prometheus no history is known here, so loads can be far above the controller's."
+    yield f"The best node now is {best}." if best else "No node is safe for it now."
+
+
+def _verdict(verdict: Verdict) -> Text:
+    scores = ", ".join(f"{name} {score:.0f}" for name, score in verdict.scores.items())
+    lines = [str(why) for why in verdict.refusals] or [f"fits: {scores}"]
+    lines += ["judged by requests"] * verdict.judged_by_requests
+    return Text("\n".join(map(printable, lines)), "red" if verdict.refusals else "green")
+
+
+def _best(explanation: Explanation) -> str | None:
+    return next((each.node for each in explanation.verdicts if not each.refusals), None)

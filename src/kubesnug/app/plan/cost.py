@@ -1,0 +1,163 @@
+"""Replays a cluster's history through kubesnug's decisions, from today's nodes, and sets the bill beside today's."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import msgspec.structs
+import numpy as np
+
+from kubesnug.app.plan import blockers, waste
+from kubesnug.app.plan.blockers import Block
+from kubesnug.app.plan.history import Histories
+from kubesnug.app.plan.machines import machines
+from kubesnug.app.plan.model import Bill, Cost, Entry, Filter, Inventory, Plan
+from kubesnug.app.plan.scenario import Ground, make_scenario
+from kubesnug.app.replay.figures import measure
+from kubesnug.app.replay.outcome import Outcome
+from kubesnug.app.replay.policies import DEFAULT_POLICY
+from kubesnug.app.replay.reports.wording import COARSE
+from kubesnug.app.replay.scenario import Scenario, Schedule
+from kubesnug.app.replay.simulate import simulate
+from kubesnug.core.objects import InstanceType, Pod, Workload
+from kubesnug.core.prices import PriceList, is_spot
+from kubesnug.core.units import CPU, HOUR, NOTHING, STEP, STEPS_PER_DAY, STEPS_PER_HOUR, Amount
+from kubesnug.features.nodes.decisions.pools import Machine
+
+LEAST_HISTORY = 4 * HOUR
+# A pod that waits this share of its time has no place. Less is the wait for a new node.
+HOMELESS = 0.05
+
+OnStep = Callable[[float], None]  # takes the share of the replay that is done
+
+
+def with_cost(
+    plan: Plan, inventory: Inventory, chosen: Filter, prices: PriceList, region: str, spare: int, on_step: OnStep
+) -> Plan:
+    """Where no cost can be worked out, the plan gets a note instead."""
+    histories = Histories(plan.evidence)
+    ground = Ground(inventory, histories, machines(inventory, histories, prices), chosen, prices, region)
+    if obstacle := _obstacle(ground, plan):
+        return msgspec.structs.replace(plan, notes=(f"No cost was worked out: {obstacle}.", *plan.notes))
+    return msgspec.structs.replace(plan, cost=_cost(ground, plan, spare, on_step))
+
+
+def _obstacle(ground: Ground, plan: Plan) -> str:
+    if not ground.inventory.has_all_pods or "nodes" in ground.inventory.forbidden:
+        return "that takes permission to list the nodes and all namespaces' pods"
+    if not any(each.pods and not each.fixed for each in ground.machines):
+        return "no pod runs on a worker node"
+    if not any(each.price.hourly for each in ground.machines):
+        return "every node's price is zero"
+    if plan.evidence.partial:
+        return "part of the history is missing, so a replay would need too few nodes"
+    return "a replay needs at least 4 hours of history" if ground.histories.steps * STEP < LEAST_HISTORY else ""
+
+
+def _cost(ground: Ground, plan: Plan, spare: int, on_step: OnStep) -> Cost:
+    scenario = make_scenario(ground, as_today=True)
+    assert scenario.real
+    pods, steps, first = scenario.real.pods, len(scenario.usage), scenario.first_scored
+    kept = {each.sizing.workload: size for each in plan.entries if any(size := _kept(each))}
+    np.maximum(scenario.usage, np.array([kept.get(pod.workload, NOTHING) for pod in pods]), out=scenario.usage)
+    done = iter(np.linspace(0, 1, steps - first).tolist())
+    schedule = simulate(scenario, DEFAULT_POLICY, plan.settings, lambda: on_step(next(done)))
+    unschedulable = _set_aside_waiting(scenario, schedule, pods)
+
+    settled = first + min((steps - first) // 4, STEPS_PER_DAY)
+    first_moves = int(_measure(scenario, schedule, first).series.moves[: settled - first + 1].sum())
+    outcome = _measure(scenario, schedule, settled)
+    fixed = _bill([each for each in ground.machines if each.fixed])
+    spare = min(spare, len(scenario.real.nodes) - 1)
+    slots = sum(each.shape.slots * max(each.end - max(each.start, settled), 0) for each in schedule.leases)
+    commonest = _commonest(schedule, settled)
+    unmeasured = {pod.workload for pod in pods} - ground.histories.workloads
+    return Cost(
+        today=_bill(ground.machines),
+        proposal=_proposal(outcome, fixed, commonest, spare),
+        most_nodes=int(outcome.series.nodes.max() + fixed.nodes + spare),
+        spare_nodes=spare,
+        currency=ground.prices.currency,
+        guessed_prices=sum(each.price.guessed for each in ground.machines),
+        start=scenario.time_of(first),
+        settled=scenario.time_of(settled),
+        end=scenario.time_of(steps),
+        figures=outcome.figures,
+        demand=(outcome.series.price + fixed.hourly) / (commonest.price or 1.0) + spare,
+        first_moves=first_moves,
+        waste=waste.divide(ground.machines, ground.histories, {pod.node or "" for pod in blockers.holding(pods)}),
+        blockers=(
+            *blockers.of_workloads(
+                Block.NO_PLACE, "No node could take these, so the proposal lacks room for", unschedulable
+            ),
+            *blockers.pinned(pods, ground.machines),
+            *blockers.crowding(pods, float(outcome.series.nodes.mean()), outcome.series.pods.sum() / slots),
+            *blockers.of_workloads(Block.REQUESTS_KEPT, "These cannot pool their requests, and count in full", kept),
+            *blockers.of_workloads(Block.NO_HISTORY, "These have no history, and count as their requests", unmeasured),
+        ),
+        caveats=tuple(_caveats(ground)),
+    )
+
+
+def _kept(entry: Entry) -> Amount:
+    """The requests of a pod that may not follow its use. The replay takes it to use them all."""
+    live, sizing = entry
+    patched = sizing.standalone
+    only_by_patch = not live.resource_policy.resize or patched.qos_after == "Guaranteed"
+    return patched.pod_after if only_by_patch or patched.holds_room else sizing.pooled.kept
+
+
+def _set_aside_waiting(scenario: Scenario, schedule: Schedule, pods: Sequence[Pod]) -> set[Workload]:
+    """A pod does not run while it waits. Returns the workloads that found no place."""
+    usage = scenario.usage[scenario.first_scored :]
+    waiting = ~np.isnan(scenario.usage[:, :, CPU])
+    running = waiting[scenario.first_scored :].sum(axis=0)
+    for stay in schedule.stays:
+        waiting[stay.start : stay.end, stay.workload] = False
+    waiting = waiting[scenario.first_scored :]
+    usage[waiting] = np.nan
+    return {pods[at].workload for at in np.flatnonzero(waiting.sum(axis=0) > HOMELESS * running).tolist()}
+
+
+def _measure(scenario: Scenario, schedule: Schedule, first: int) -> Outcome:
+    leases = [each for each in schedule.leases if each.end > first]
+    scored = replace(scenario, first_scored=first, catalog=tuple(each.shape for each in leases))
+    return measure(scored, Schedule(leases, [each for each in schedule.stays if each.end > first]))
+
+
+def _commonest(schedule: Schedule, settled: int) -> InstanceType:
+    """The shape of the node that carries the most pod time."""
+    carried: Counter[str] = Counter()
+    for stay in schedule.stays:
+        carried[stay.node] += max(stay.end - max(stay.start, settled), 0)
+    return max(schedule.leases, key=lambda lease: carried[lease.node]).shape
+
+
+def _bill(fleet: Sequence[Machine]) -> Bill:
+    hourly = sum(each.price.hourly for each in fleet)
+    return Bill(nodes=len(fleet), hourly=hourly, by_type=_largest_first(Counter(each.type for each in fleet)))
+
+
+def _proposal(outcome: Outcome, fixed: Bill, usual: InstanceType, spare: int) -> Bill:
+    hours = len(outcome.series.nodes) / STEPS_PER_HOUR
+    by_type = {name: charged / hours for name, charged in outcome.node_hours.items()}
+    for name, count in (*fixed.by_type.items(), (usual.name, spare)):
+        by_type[name] = by_type.get(name, 0) + count
+    hourly = outcome.figures.cost / hours + fixed.hourly + spare * usual.price
+    return Bill(nodes=sum(by_type.values()), hourly=hourly, by_type=_largest_first(by_type))
+
+
+def _largest_first(counts: Mapping[str, float]) -> dict[str, float]:
+    return dict(sorted(counts.items(), key=lambda each: (-each[1], each[0])))
+
+
+def _caveats(ground: Ground) -> Iterator[str]:
+    if guessed := Counter(each.price.basis for each in ground.machines if each.price.guessed):
+        bases = "; ".join(f"{count} from {basis}" for basis, count in guessed.most_common())
+        yield f"Node prices are guessed ({bases}). Give real ones with --catalog."
+    yield "Today's cost is that of the nodes that run now. The proposal assumes that its namespaces are enrolled."
+    if 0 < sum(is_spot(each.node) for each in ground.machines) < len(ground.machines):
+        yield "The proposal keeps using today's spot nodes, but buys more only of a tainted spot pool."
+    if ground.histories.steps < 2 * STEPS_PER_DAY:
+        yield "The replay covers less than a day, so it may miss the daily peak."
+    yield COARSE

@@ -1,0 +1,47 @@
+"""Writes a cluster's history as a scenario's folder."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kubesnug.app.plan.history import Histories
+from kubesnug.app.plan.machines import machines
+from kubesnug.app.plan.model import Filter
+from kubesnug.app.plan.reading import Reading
+from kubesnug.app.plan.scenario import Ground, make_scenario
+from kubesnug.app.replay.files.scenario import write_scenario
+from kubesnug.app.replay.scenario import Scenario
+from kubesnug.core.errors import InputError, KubesnugError
+from kubesnug.core.objects import InstanceType
+from kubesnug.core.prices import PriceList
+
+
+def export(folder: Path, reading: Reading, chosen: Filter, prices: PriceList, region: str) -> tuple[Scenario, int]:
+    """Also returns how many nodes have a guessed price."""
+    histories = Histories(reading.evidence)
+    declared = tuple(reading.inventory.as_declared.get(pod.uid, pod) for pod in reading.inventory.pods)
+    inventory = replace(reading.inventory, pods=declared)
+    fleet = machines(inventory, histories, prices)
+    scenario = make_scenario(Ground(inventory, histories, fleet, chosen, prices, region), as_today=False)
+    if not scenario.workloads:
+        raise KubesnugError("no workload that passes the filters has a history")
+    if not scenario.catalog:
+        raise InputError("--catalog", "is needed, since no worker node was found to take machine types from")
+    scenario = dataclasses.replace(scenario, catalog=_plain(scenario.catalog), real=None)
+    write_scenario(folder, scenario)
+    return scenario, sum(each.price.guessed for each in fleet)
+
+
+def _plain(shapes: Sequence[InstanceType]) -> tuple[InstanceType, ...]:
+    """A catalog file has no labels or taints, and each name once."""
+    distinct = dict.fromkeys((each.name, each.allocatable, each.slots, each.price) for each in shapes)
+    seen: Counter[str] = Counter()
+    named = []
+    for name, room, slots, price in distinct:
+        seen[name.casefold()] += 1
+        number = seen[name.casefold()]
+        named.append(InstanceType(name if number == 1 else f"{name}/{number}", room, slots, price))
+    return tuple(named)

@@ -1,0 +1,88 @@
+"""Reads what a cluster runs, and then its history."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kubesnug.app.plan.inventory import read_inventory
+from kubesnug.app.plan.model import Inventory
+from kubesnug.cluster.kube.access import Access
+from kubesnug.cluster.kube.client import Kube
+from kubesnug.cluster.metrics.access import Access as PrometheusAccess
+from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.owners import Live
+from kubesnug.cluster.metrics.reader import RECENT, Prometheus
+from kubesnug.cluster.metrics.service_proxy import find_endpoint
+from kubesnug.cluster.metrics.survey import NoDataError
+from kubesnug.core.errors import KubesnugError
+from kubesnug.core.evidence import Evidence
+from kubesnug.core.objects import Workload
+from kubesnug.core.readings import Backfill, Readings
+from kubesnug.core.units import MINUTE
+from kubesnug.features.sizing.decisions.live.stateful import is_stateful
+
+
+class Recent(NamedTuple):
+    """What `run` reads beside the workloads' history."""
+
+    time: float = 0.0
+    readings: Readings = Readings()
+    nodes: Sequence[Backfill[str]] = ()  # of the last day, and of the last minutes
+    with_cache: Mapping[Workload, float] = {}  # StatefulSets' memory with their page cache
+
+
+class Reading(NamedTuple):
+    inventory: Inventory
+    evidence: Evidence
+    recent: Recent = Recent()
+
+
+async def read_cluster(
+    access: Access, prometheus: PrometheusAccess, window: float, namespaces: tuple[str, ...], *, whole_cluster: bool
+) -> Reading:
+    async with Kube(access) as kube:
+        inventory, now = await read_inventory(kube, namespaces, whole_cluster=whole_cluster), time.time()
+        if not (inventory.workloads or inventory.problems):
+            raise KubesnugError(f"there is no workload in {', '.join(inventory.scope) or 'the cluster'}")
+        endpoint = await find_endpoint(prometheus, kube, now)
+        evidence = await read_evidence(endpoint, inventory, window, now)
+        return Reading(inventory, evidence, await _read_recent(endpoint, inventory, now))
+
+
+async def _read_recent(endpoint: Endpoint, inventory: Inventory, now: float) -> Recent:
+    nodes = inventory.nodes
+    async with Prometheus(endpoint) as prometheus:
+        try:
+            readings = await prometheus.current(nodes, now)
+        except NoDataError:  # the history has ended, which a note says
+            return Recent(now)
+        readings = replace(readings, containers=await prometheus.current_by_container(now))
+        day, minutes = (
+            await prometheus.node_history(nodes, now),
+            await prometheus.node_history(nodes, now, RECENT, MINUTE),
+        )
+        stateful = {
+            Place(pod.namespace, pod.name, each.name): pod.workload
+            for pod in inventory.pods
+            if is_stateful(pod.workload)
+            for each in pod.containers
+        }
+        return Recent(now, readings, (day, minutes), await prometheus.memory_with_cache(stateful, now))
+
+
+async def read_evidence(endpoint: Endpoint, inventory: Inventory, window: float, now: float) -> Evidence:
+    """As far back as the longest window that any workload asks for."""
+    specs = [each.spec for each in inventory.workloads]
+    live = Live(inventory.pods, {spec.workload for spec in specs}, inventory.parents)
+    longest = max([window, *(spec.window for spec in specs if spec.window)])
+    async with Prometheus(endpoint) as prometheus:
+        evidence = await prometheus.evidence(live, now, longest, inventory.scope)
+    if specs and not any(workload in live.workloads for workload, _ in evidence.containers):
+        raise NoDataError(
+            f"{endpoint} has containers' series, but none of this cluster's {len(specs):,} workloads; "
+            "check that it is this cluster's, and the tenant and --prometheus-cluster"
+        )
+    return evidence

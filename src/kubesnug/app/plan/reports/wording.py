@@ -1,0 +1,135 @@
+"""What the terminal, the documents and the page all say about a plan."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from kubesnug.app.plan.model import HOURS_PER_MONTH, Bill, Blocker, Cost, Entry, Plan, WasteKind
+from kubesnug.core.reasons import Reason, Why
+from kubesnug.core.text import counted
+from kubesnug.core.units import CPU, DAY, MEMORY, RESOURCES, Amount, format_amount
+from kubesnug.features.sizing.model.recommendations import POOLED_ASSUMES, Grounds, Proposal, Recommendation
+from kubesnug.features.sizing.settings import SizingSettings
+
+NOT_MONEY = "Freed requests are not money: only nodes that go save any."
+WASTE: dict[WasteKind, str] = {
+    "used": "In use",
+    "padding": "Padded requests",
+    "spare": "Spare nodes",
+    "fragments": "Fragments too small to use",
+    "slots": "Stranded by pod slots",
+    "pinned": "Free room beside pinned pods",
+    "reserve": "System reserve",
+    "daemons": "DaemonSets",
+    "fixed": "Control-plane and virtual nodes",
+}
+MOST_NAMED = 3
+_PLAIN = (Reason.FOLLOWS_USE, Reason.RIGHT_SIZED)
+
+
+def containers(plan: Plan) -> Iterator[tuple[Entry, Recommendation]]:
+    return ((entry, each) for entry in plan.entries for each in entry.sizing.standalone.containers)
+
+
+def scope(plan: Plan) -> str:
+    evidence, count = plan.evidence, sum(1 for _ in containers(plan))
+    until = f"{datetime.fromtimestamp(evidence.end, UTC):%Y-%m-%d %H:%M} UTC"
+    history = f"{evidence.covered / DAY:.1f} days of history to {until}"
+    return f"{counted(count, 'container')} in {counted(len(plan.entries), 'workload')}, from {history}"
+
+
+def freed(plan: Plan, *, pooled: bool = False) -> Amount:
+    """By the patches, or if all namespaces were enrolled."""
+    amounts = [(sizing.pooled if pooled else sizing.standalone).freed for _, sizing in plan.entries]
+    return Amount(sum(each.cpu for each in amounts), sum(each.memory for each in amounts))
+
+
+def has_pooled(plan: Plan) -> bool:
+    return any(sizing.pooled.sizes for _, sizing in plan.entries)
+
+
+def requests(plan: Plan) -> list[str]:
+    changed = sum(bool(sizing.standalone.patch) for _, sizing in plan.entries)
+    sentences = [f"New sizes for {counted(changed, 'workload')} {_change(freed(plan))}."]
+    if not plan.settings.of(SizingSettings).limits:
+        sentences.append("No limit is added or lowered; --limits advises on those.")
+    if has_pooled(plan):
+        sentences += [f"Pooled requests everywhere would {_change(freed(plan, pooled=True))}.", POOLED_ASSUMES]
+    return [*sentences, NOT_MONEY]
+
+
+def reason(proposal: Proposal, container: Recommendation) -> Why:
+    """A new QoS class outranks a plain reason."""
+    changes = (note for note in proposal.notes if note.reason is Reason.QOS_CHANGED)
+    return next(changes, container.why) if container.why.reason in _PLAIN else container.why
+
+
+def remarks(entry: Entry, container: Recommendation) -> list[str]:
+    """The main reason first."""
+    proposal = entry.sizing.standalone
+    whys = dict.fromkeys(map(str, (reason(proposal, container), *container.notes, *proposal.notes)))
+    return [*whys, *([f"No patch: {entry.live.by_hand}"] if entry.live.by_hand and proposal.patch else [])]
+
+
+def grounds(seen: Grounds) -> str:
+    use = [
+        f"{name} is typically {amount(resource, seen.typical[resource])} and peaks at {amount(resource, peak)}"
+        for resource, name in zip(RESOURCES, ("CPU", "memory"), strict=True)
+        if (peak := seen.peak.get(resource)) is not None
+    ]
+    return "; ".join([f"Seen for {seen.covered / DAY:.1f} of {seen.window / DAY:.3g} days", *use])
+
+
+def headline(cost: Cost) -> str:
+    today, proposal = (f"{nodes(bill)} for {monthly(cost, bill.hourly)}" for bill in (cost.today, cost.proposal))
+    if cost.saving <= 0.005 * cost.today.hourly:
+        return f"No money is saved: today has {today} a month, and the proposal needs {proposal}."
+    saved = f"{monthly(cost, cost.saving)} a month ({cost.saving / cost.today.hourly:.0%})"
+    guessed = " These prices are guessed." * bool(cost.guessed_prices)
+    return f"kubesnug would save {saved}: {proposal} in place of today's {today}.{guessed}"
+
+
+def risk(plan: Plan, cost: Cost) -> str:
+    figures, settings = cost.figures, plan.settings
+    verdict = "within" if figures.within_budget(settings) else "over"
+    return (
+        f"Replayed over {(cost.end - cost.settled) / DAY:.1f} days, it is {verdict} budget: nodes are short of CPU for "
+        f"{percent(figures.cpu_overload_pct)} of pod time (budget {settings.cpu_risk:g}%) and of memory for "
+        f"{percent(figures.memory_overload_pct)} (budget {settings.memory_risk:g}%). "
+        f"Getting there takes {counted(cost.first_moves, 'move')}, and staying there "
+        f"{figures.moves_per_workload_day:.2f} a day for each pod. "
+        f"It has at most {counted(cost.most_nodes, 'node')}; the counts include {cost.spare_nodes} to spare."
+    )
+
+
+def blocked(cost: Cost, blocker: Blocker) -> str:
+    held = f" Holds {counted(blocker.nodes, 'node')}, {monthly(cost, blocker.hourly)} a month." * bool(blocker.nodes)
+    names = [f"{each.namespace}/{each.name}" for each in blocker.workloads[:MOST_NAMED]]
+    more = f" and {rest:,} more" if (rest := len(blocker.workloads) - len(names)) else ""
+    return f"{blocker.detail}{': ' if names else ''}{', '.join(names)}{more}.{held}"
+
+
+def fleet(bill: Bill) -> str:
+    return ", ".join(f"{round(count, 1):g} x {name}" for name, count in bill.by_type.items() if count >= 0.05)
+
+
+def nodes(bill: Bill) -> str:
+    return counted(round(bill.nodes, 1), "node")
+
+
+def monthly(cost: Cost, hourly: float) -> str:
+    return f"{hourly * HOURS_PER_MONTH:,.0f} {cost.currency}".rstrip()
+
+
+def percent(value: float) -> str:
+    return f"{round(value, 4):g}%"
+
+
+def amount(resource: str, value: float | None) -> str:
+    return "-" if value is None else format_amount(RESOURCES.index(resource), value)
+
+
+def _change(freed: Amount) -> str:
+    cpu = f"{format_amount(CPU, abs(freed.cpu))} {'of CPU' if abs(freed.cpu) < 1 else 'cores'}"
+    first, second = ("add" if value < 0 else "free" for value in freed)
+    memory = f"{format_amount(MEMORY, abs(freed.memory))} of memory"
+    return f"{first} {cpu} and {f'{second} ' * (first != second)}{memory} in requests"

@@ -1,0 +1,47 @@
+"""`python -m kubesnug.app.precompile` fills Numba's cache, which should be empty, for the image and the tests.
+
+A kernel is compiled for the types that it is called with, so this runs a little of everything.
+"""
+
+import importlib
+import pkgutil
+import sys
+
+from numba.core.dispatcher import Dispatcher
+
+import kubesnug
+from kubesnug.app.controller.warm_up import warm_up
+from kubesnug.app.replay.colocation.backlog import Batch
+from kubesnug.app.replay.compare import compare
+from kubesnug.app.replay.generate import generate
+from kubesnug.app.replay.policies import POLICIES
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.scoring import POLICIES as SCORING_POLICIES
+from kubesnug.core.units import MINUTE
+from kubesnug.features.queues.model import Job, JobLog, LoggedJob
+from kubesnug.features.replicas.model import Scaling
+from kubesnug.features.replicas.replay.backtest import backtest
+from kubesnug.features.replicas.replay.clinic import clinic
+
+
+def exercise() -> None:
+    warm_up(AllSettings(scoring=tuple(policy() for policy in SCORING_POLICIES.values())))
+    batch = Batch(JobLog("one", (LoggedJob(Job(key="one", queue="one", task={"cpu": 0.1}), MINUTE),)))
+    compare(generate(services=30, days=1), AllSettings(), POLICIES, lambda _: None, batch=batch)
+    backtest(clinic(days=16)[0], Scaling(minimum=1, maximum=30, target=0.7, capacity=1.0, startup=5 * MINUTE), 0)
+
+
+def uncompiled() -> list[str]:
+    names = [each.name for each in pkgutil.walk_packages(kubesnug.__path__, "kubesnug.") if "__" not in each.name]
+    return [
+        f"{module}.{name}"
+        for module in names
+        for name, value in vars(importlib.import_module(module)).items()
+        if isinstance(value, Dispatcher) and value.__module__ == module and not value.signatures
+    ]
+
+
+if __name__ == "__main__":
+    exercise()
+    for kernel in uncompiled():
+        print(f"warning: {kernel} was not called, and is compiled on first use", file=sys.stderr)

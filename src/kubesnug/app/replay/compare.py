@@ -1,0 +1,48 @@
+"""Several policies over one scenario."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from kubesnug.app.replay.colocation.backlog import Batch
+from kubesnug.app.replay.colocation.colocated import Colocated
+from kubesnug.app.replay.figures import measure
+from kubesnug.app.replay.files.schedule import write_schedule
+from kubesnug.app.replay.fleet import fleet_figures, with_spot
+from kubesnug.app.replay.outcome import Comparison
+from kubesnug.app.replay.policies import make_policy
+from kubesnug.app.replay.product import Product
+from kubesnug.app.replay.scenario import Scenario
+from kubesnug.app.replay.simulate import drive
+from kubesnug.app.settings import AllSettings
+from kubesnug.features.nodes.settings import FleetSettings
+
+
+def compare(
+    scenario: Scenario,
+    settings: AllSettings,
+    policies: Sequence[str],
+    on_step: Callable[[str], None],
+    decisions: Path | None = None,
+    batch: Batch | None = None,
+) -> Comparison:
+    """Each policy's decisions are written as soon as it ends, so an interrupted run keeps them."""
+    scenario, settings = with_spot(scenario, settings)
+    outcomes = {}
+    for policy in policies:
+        decider = make_policy(policy, scenario.workloads, scenario.declared, scenario.catalog, settings, scenario.real)
+        # The baselines have no forecast, and so no room to offer.
+        shared = Colocated(decider, batch, scenario, settings) if batch and isinstance(decider, Product) else None
+        schedule = drive(scenario, shared or decider, partial(on_step, policy))
+        if decisions:
+            write_schedule(decisions_folders(decisions, policies)[policy], scenario, schedule)
+        fleet = fleet_figures(scenario, schedule, settings.of(FleetSettings))
+        outcomes[policy] = replace(
+            measure(scenario, schedule), fleet=fleet, offline=shared.figures() if shared else None
+        )
+    return Comparison(scenario, settings, outcomes)
+
+
+def decisions_folders(decisions: Path, policies: Sequence[str]) -> dict[str, Path]:
+    return {policy: decisions if len(policies) == 1 else decisions / policy for policy in policies}

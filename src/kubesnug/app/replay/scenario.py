@@ -1,0 +1,65 @@
+"""A replay's input and its output."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kubesnug.core.arrays import Floats
+from kubesnug.core.objects import InstanceType, Node, Pod
+from kubesnug.core.units import STEP
+
+
+@dataclass(frozen=True)
+class RealCluster:
+    """What a replay starts from in place of an empty cluster. Only kubesnug's own policies read it."""
+
+    pods: tuple[Pod, ...]  # one for each of the scenario's workloads, whose name is its uid; on its node, if any
+    nodes: tuple[tuple[Node, InstanceType], ...]
+    namespaces: Mapping[str, Mapping[str, str]]  # their labels
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Recorded usage on the 5-minute grid. A workload is one pod, and runs exactly when it has a sample."""
+
+    name: str
+    workloads: tuple[str, ...]
+    declared: Floats  # [workload, resource]
+    usage: Floats  # [step, workload, resource]; NaN while the workload does not run
+    start: int  # the time of step 0
+    first_scored: int  # earlier steps are history; the cluster starts empty here
+    catalog: tuple[InstanceType, ...]
+    generated: bool = False
+    real: RealCluster | None = None
+
+    def time_of(self, step: int) -> int:
+        return self.start + step * STEP
+
+
+class Lease(NamedTuple):
+    """A node's life, in steps; `end` is exclusive."""
+
+    node: str
+    shape: InstanceType
+    start: int
+    end: int
+
+
+class Stay(NamedTuple):
+    """A workload's time on one node at one size, in steps; `end` is exclusive."""
+
+    workload: int  # index into the scenario's workloads
+    node: str
+    start: int
+    end: int
+    cpu_request: float
+    memory_request: float
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """All that a policy decided in a replay."""
+
+    leases: list[Lease]
+    stays: list[Stay]
+    interruptions: int = 0  # of spot nodes

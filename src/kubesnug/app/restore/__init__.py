@@ -1,0 +1,1 @@
+"""`kubesnug restore`: puts original sizes and HPA targets back."""

@@ -1,0 +1,118 @@
+"""Undoes what features have left in the cluster, once they are switched off or kubesnug is to go."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Collection
+from functools import partial
+
+from kubesnug.app.restore import restore as sizes
+from kubesnug.app.settings import switched_off
+from kubesnug.app.undo.sweep import Sweeper
+from kubesnug.cluster.changes import Changes
+from kubesnug.cluster.events import Events
+from kubesnug.cluster.faults import keep_going
+from kubesnug.cluster.kube import kinds
+from kubesnug.cluster.kube.client import Kube, is_gone
+from kubesnug.cluster.kube.identity import Right, may
+from kubesnug.cluster.kube.schema import Object, Part
+from kubesnug.cluster.kube.watch import list_items
+from kubesnug.cluster.tasks import all_of
+from kubesnug.core.errors import KubesnugError, ServiceError
+from kubesnug.core.settings import Settings
+from kubesnug.core.text import printable
+from kubesnug.features.context import Context
+from kubesnug.features.queues.controller.release import release_queued
+from kubesnug.features.replicas.controller import holding
+from kubesnug.features.replicas.kube.held_hpa import hpas_in
+from kubesnug.features.replicas.kube.policy import FINALIZER, POLICIES
+
+log = logging.getLogger(__name__)
+
+RESIZE_PACE, KUBELET_PATIENCE, LOOK_AGAIN = 0.05, 30.0, 1.0
+# What would wait for kubesnug for ever, with the right that it takes to let go.
+STUCK = {"queues": Right("patch", "jobs.batch"), "replicas": Right("patch", "replicapolicies.kubesnug.io")}
+
+
+class _Pods(Part, frozen=True):
+    items: list[Object] | None = None
+
+
+async def tidy(kube: Kube, settings: Settings, home: str) -> None:
+    off = switched_off(settings)
+    failed = await undo(kube, off)
+    if resizers := off & {"sizes", "colocation"}:
+        await restore_sizes(kube, home, resizers)
+    report("tidy", failed)
+
+
+async def run(context: Context) -> None:
+    """A leader that has the rights does the urgent part itself. Under the Helm chart, a hook has them."""
+    off = () if context.changes.dry_run else STUCK.keys() & switched_off(context.settings)
+    await all_of(keep_going("tidy", partial(_let_go, context.kube, name)) for name in off)
+
+
+async def _let_go(kube: Kube, feature: str) -> None:
+    if await may(kube, STUCK[feature]):
+        report("tidy", await undo(kube, [feature]))
+
+
+async def undo(kube: Kube, features: Collection[str]) -> dict[str, str]:
+    """Returns what could not be undone, with the cause."""
+    sweeper = Sweeper(kube)
+    if "moves" in features:
+        await sweeper.undo_moves()
+    if "fleet" in features:
+        await sweeper.withdraw_node_requests()
+        await sweeper.remove_priority_class()
+    if "keepBusy" in features:
+        await sweeper.unmark_nodes()
+    if "queues" in features:
+        sweeper.add(await release_queued(kube))
+    for name in (*sweeper.swept.undone, *sweeper.swept.withdrawn, *sweeper.swept.released):
+        log.info("let go of %s", name)
+    return sweeper.swept.failed | (await hand_back_hpas(kube) if "replicas" in features else {})
+
+
+async def hand_back_hpas(kube: Kube) -> dict[str, str]:
+    changes, sweeper = Changes(kube, Events(kube, dry_run=False), dry_run=False), Sweeper(kube)
+    try:
+        policies, _ = await list_items(kube, POLICIES)
+    except KubesnugError as error:
+        return {} if is_gone(error) else {"ReplicaPolicies": str(error)}
+    for policy in policies:
+        with sweeper.attempt(f"ReplicaPolicy {policy.metadata.path}"):
+            if FINALIZER in policy.metadata.finalizers:
+                await holding.release(changes, policy, (await list_items(kube, hpas_in(policy.metadata.namespace)))[0])
+                await holding.let_go(changes, policy)
+    return sweeper.swept.failed
+
+
+async def restore_sizes(kube: Kube, home: str, only: Collection[str] = ()) -> None:
+    """A pod that keeps its size needs no controller, so that is no failure."""
+    options = sizes.Options(home, RESIZE_PACE, KUBELET_PATIENCE, only=only)
+    restored = await sizes.Restorer(kube, options, log.info).restore()
+    for name, cause in restored.left.items():
+        log.warning("%s is not restored in place: %s", name, printable(cause))
+
+
+def report(command: str, failed: dict[str, str]) -> None:
+    if failed:
+        lines = (printable(f"  {name}: {cause}") for name, cause in failed.items())
+        raise ServiceError("\n".join([f"run `kubesnug {command}` again, as these are not undone:", *lines]))
+
+
+async def outlast_pods(kube: Kube, home: str, labels: str, patience: float) -> None:
+    """Until then, replicas with the old settings may still hold new work at admission."""
+    query = {"labelSelector": labels, "fieldSelector": kinds.PODS.field_selector}
+    deadline = time.monotonic() + patience
+    log.info("waiting until no pod has the labels %s", printable(labels))
+    while True:
+        found = await kube.get(f"/api/v1/namespaces/{home}/pods", _Pods, query)
+        # A pod of a lost node stays in the API after its grace period, but is sent no reviews.
+        ends = {each.metadata.name: each.metadata.deletion_timestamp for each in found.items or ()}
+        if not (left := [name for name, end in ends.items() if not end or end.timestamp() > time.time()]):
+            return
+        if time.monotonic() > deadline:
+            raise ServiceError(f"nothing is undone, as these pods still run: {', '.join(left)}")
+        await asyncio.sleep(LOOK_AGAIN)

@@ -1,0 +1,62 @@
+"""`kubesnug uninstall`: leaves a cluster that does not need kubesnug. Every step may be repeated."""
+
+import asyncio
+import logging
+import time
+
+from kubesnug.app.restore import restore as sizes
+from kubesnug.app.undo import tidy
+from kubesnug.app.undo.cleanup import clean_up
+from kubesnug.app.undo.sweep import Sweeper
+from kubesnug.cluster.kube.access import Access
+from kubesnug.cluster.kube.client import Kube
+from kubesnug.cluster.kube.lease import read_lease
+from kubesnug.cluster.kube.pause import dismiss, find_home, set_paused
+from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.webhook.configuration import unregister
+from kubesnug.cluster.webhook.registration import ADMISSION_TAIL
+from kubesnug.core.settings import Settings
+from kubesnug.features.oversell.controller import commands as oversell
+from kubesnug.features.oversell.decisions.drain import Leave
+
+log = logging.getLogger(__name__)
+
+
+async def uninstall(
+    access: Access,
+    settings: Settings,
+    prometheus: Endpoint | None,
+    home: str | None,
+    longest_drain: float,
+    *,
+    restore: bool,
+) -> None:
+    async with Kube(access) as kube:
+        home = await find_home(kube, home)
+        # First, as it is the step that may be refused, and kubesnug must then go on working.
+        await oversell.drain(access, settings, prometheus, Leave(), longest_drain, dry_run=False)
+        log.info("no node is oversold")
+        await dismiss(kube, home)
+        await _await_silence(kube, home)
+        await unregister(kube)
+        log.info("the controllers have stopped acting, and the webhooks are removed")
+        await asyncio.sleep(ADMISSION_TAIL)
+        swept = await clean_up(kube, None)
+        log.info("pods and Jobs released: %d, moves undone: %d", len(swept.released), len(swept.undone))
+        await (sweeper := Sweeper(kube)).remove_accounts(home)
+        failed = swept.failed | sweeper.swept.failed | await tidy.hand_back_hpas(kube)
+        if restore:
+            await tidy.restore_sizes(kube, home)
+        await set_paused(kube, home, False)
+        await oversell.resume(access)
+    tidy.report("uninstall", failed)
+
+
+async def _await_silence(kube: Kube, home: str) -> None:
+    """A dismissed leader releases its Lease, and that of a dead one runs out."""
+    began = time.monotonic()
+    while True:
+        await asyncio.sleep(sizes.SETTLE)
+        lease = await read_lease(kube, home)
+        if not (lease and lease.spec.holder_identity) or time.monotonic() - began > lease.spec.lease_duration_seconds:
+            return

@@ -1,0 +1,1 @@
+"""Everything that talks to Kubernetes and to its metrics, for all features."""

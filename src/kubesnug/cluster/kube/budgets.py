@@ -1,0 +1,116 @@
+"""What says whether a pod may be disrupted: its budgets, its Deployment and the Services that select it."""
+
+from collections.abc import Mapping
+
+from msgspec import field
+
+from kubesnug.cluster.kube.constraints import to_selector
+from kubesnug.cluster.kube.kinds import Kind
+from kubesnug.cluster.kube.schema import KubePod, LabelSelector, Meta, Object, Part, PodSpec
+from kubesnug.core.constraints import selects
+
+
+class _Versioned(Meta, frozen=True):
+    generation: int = 0
+
+
+class _BudgetSpec(Part, frozen=True):
+    selector: LabelSelector | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
+class _BudgetStatus(Part, frozen=True):
+    observed_generation: int = 0
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+
+
+class Budget(Object, frozen=True):
+    metadata: _Versioned = _Versioned()
+    spec: _BudgetSpec = _BudgetSpec()
+    status: _BudgetStatus = _BudgetStatus()
+
+    def covers(self, labels: Mapping[str, str]) -> bool:
+        return selects(to_selector(self.spec.selector), labels)
+
+    @property
+    def disruptions(self) -> int:
+        """Of Ready pods. None are allowed until Kubernetes has worked out the latest edit."""
+        return self.status.disruptions_allowed if self.status.observed_generation >= self.metadata.generation else 0
+
+    def allows(self, pod: KubePod) -> bool:
+        """What the Eviction API would say."""
+        status, always = self.status, self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+        spare = not pod.ready and (always or status.current_healthy >= status.desired_healthy > 0)
+        return spare or self.disruptions > 0
+
+
+class _RollingUpdate(Part, frozen=True):
+    max_surge: int | str = "25%"
+
+
+class _Strategy(Part, frozen=True):
+    type: str = ""
+    rolling_update: _RollingUpdate = _RollingUpdate()
+
+
+class _TemplateSpec(PodSpec, frozen=True):
+    termination_grace_period_seconds: int = 30
+
+
+class _Template(Object, frozen=True):
+    spec: _TemplateSpec = _TemplateSpec()
+
+
+class _DeploymentSpec(Part, frozen=True):
+    replicas: int = 1
+    min_ready_seconds: int = 0
+    strategy: _Strategy = _Strategy()
+    template: _Template = _Template()
+
+
+class _DeploymentStatus(Part, frozen=True):
+    observed_generation: int = 0
+    replicas: int = 0
+    updated_replicas: int = 0
+
+
+class Deployment(Object, frozen=True):
+    metadata: _Versioned = _Versioned()
+    spec: _DeploymentSpec = _DeploymentSpec()
+    status: _DeploymentStatus = _DeploymentStatus()
+
+    @property
+    def edition(self) -> str:
+        """Changes when it is scaled, rolled out, paused, edited in any other way or made anew."""
+        return f"{self.metadata.uid}/{self.metadata.generation}"
+
+    @property
+    def recreates(self) -> bool:
+        """Its releases start no pod until the old ones have stopped."""
+        return self.spec.strategy.type == "Recreate"
+
+    @property
+    def surges(self) -> bool:
+        """Its releases may run a pod more than its replicas. Percentages round up, so only zero allows none."""
+        return not self.recreates and bool(str(self.spec.strategy.rolling_update.max_surge).strip("0%"))
+
+    @property
+    def rolling_out(self) -> bool:
+        status = self.status
+        counted = status.replicas == status.updated_replicas == self.spec.replicas
+        return status.observed_generation < self.metadata.generation or not counted
+
+
+class _ServiceSpec(Part, frozen=True):
+    selector: dict[str, str] = field(default_factory=dict)
+
+
+class Service(Object, frozen=True):
+    spec: _ServiceSpec = _ServiceSpec()
+
+
+BUDGETS = Kind("/apis/policy/v1/poddisruptionbudgets", Budget)
+DEPLOYMENTS = Kind("/apis/apps/v1/deployments", Deployment)
+SERVICES = Kind("/api/v1/services", Service)

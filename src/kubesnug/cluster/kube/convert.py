@@ -1,0 +1,206 @@
+"""Kubernetes' pods and nodes as the model's. A quantity that cannot be read raises ValueError."""
+
+import math
+from typing import Literal
+
+from msgspec.structs import replace
+
+from kubesnug.cluster.kube import schema
+from kubesnug.cluster.kube.constraints import to_constraints
+from kubesnug.cluster.kube.enrolment import has_default_scheduler, is_daemon, is_enrolled, is_mirror, stated_run_time
+from kubesnug.cluster.kube.listers import Listers, claim_paths
+from kubesnug.cluster.kube.node_record import ANNOTATION, as_amount, current_record
+from kubesnug.cluster.kube.schema import KubeNode, KubePod, Quantities
+from kubesnug.core.notation import parse_quantity
+from kubesnug.core.objects import Container, Node, Pod
+from kubesnug.core.sizes import Record, size_of
+from kubesnug.core.units import RESOURCES, Amount
+
+Sizes = dict[str, float]
+
+SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
+ALLOW_DOWNTIME = "kubesnug.io/allow-downtime"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DO_NOT_DISRUPT = ("kubesnug.io/do-not-disrupt", "karpenter.sh/do-not-disrupt")
+
+
+def to_pod(pod: KubePod, listers: Listers) -> Pod:
+    meta, spec = pod.metadata, pod.spec
+    enrolled = is_enrolled(meta.namespace, listers.labels_of(meta.namespace))
+    run_time = _run_time(pod, listers)
+    pod_requests, pod_limits = _pod_level(pod)
+    converted = Pod(
+        uid=meta.uid,
+        name=meta.name,
+        workload=listers.workload_of(meta),
+        containers=_containers(pod),
+        overhead=amounts(spec.overhead),
+        pod_requests=pod_requests,
+        pod_limits=pod_limits,
+        labels=meta.labels,
+        constraints=to_constraints(pod, listers),
+        node=spec.node_name or pod.status.nominated_node_name or None,
+        priority=spec.priority,
+        created=meta.created,
+        started=_bound_at(pod) if spec.node_name else None,
+        terminating=meta.deletion_timestamp is not None,
+        managed=enrolled and has_default_scheduler(pod) and not is_mirror(pod),
+        pinned=_pinned(pod, listers),
+        daemon=is_daemon(pod),
+        offline=is_offline(pod, listers),
+        guest=is_guest(pod, listers),
+        run_time=run_time,
+        ends_at=_bound_at(pod) + run_time if spec.node_name else math.inf,
+    )
+    record = listers.seal.record(meta) if listers.seal else None
+    return _with_declared(converted, pod, record) if record else converted
+
+
+def to_node(node: KubeNode) -> Node:
+    meta, status = node.metadata, node.status
+    allocatable, capacity = amounts(status.allocatable), amounts(status.capacity)
+    advertised = Amount(*(allocatable.get(name, 0.0) for name in RESOURCES))
+    room = as_amount(current_record(node).real) if ANNOTATION in meta.annotations else advertised
+    return Node(
+        name=meta.name,
+        allocatable=room,
+        advertised=advertised if advertised != room else None,
+        slots=min(int(allocatable.get("pods", 0)), 2**31),
+        reserved=Amount(*(max(0.0, capacity.get(name, 0.0) - room[at]) for at, name in enumerate(RESOURCES))),
+        extended={name: amount for name, amount in allocatable.items() if name not in (*RESOURCES, "pods")},
+        labels=meta.labels,
+        taints=node.spec.taints,
+        addresses=tuple(each.address for each in status.addresses),
+        cordoned=node.spec.unschedulable or meta.deletion_timestamp is not None,
+        # A node that has not reported its size yet cannot take anything.
+        ready=all(room) and all(each.status == "True" for each in status.conditions if each.type == "Ready"),
+        shape=meta.labels.get("node.kubernetes.io/instance-type", ""),
+        created=meta.created,
+    )
+
+
+def amounts(quantities: Quantities) -> Sizes:
+    return {name: parse_quantity(text) for name, text in quantities.items()}
+
+
+def written_containers(pod: KubePod) -> tuple[Container, ...]:
+    """With the sizes in the pod's spec, whatever its node has made of them."""
+    return _containers(KubePod(spec=pod.spec))
+
+
+def _with_declared(pod: Pod, source: KubePod, record: Record) -> Pod:
+    """A sealed record can be copied to a pod of other sizes. What it does not explain counts as it stands."""
+    written = written_containers(source)
+    originals = record.originals({each.name: size_of(each) for each in written})
+    asked = replace(pod, containers=tuple(replace(each, requests=originals[each.name].requests) for each in written))
+    assumed = map(min, record.assumed or asked.requests, asked.requests)
+    declared = Amount(*map(max, assumed, pod.requests))
+    return replace(pod, asked=asked.requests, declared=declared)
+
+
+def _containers(pod: KubePod) -> tuple[Container, ...]:
+    spec, status = pod.spec, pod.status
+    reported = {each.name: each for each in (*status.init_container_statuses, *status.container_statuses)}
+
+    def convert(container: schema.KubeContainer, role: Literal["app", "init", "sidecar"]) -> Container:
+        sizes = _reserved(container.resources, reported.get(container.name), status)
+        return Container(container.name, container.image, role, *sizes)
+
+    starting = [convert(each, "sidecar" if each.is_sidecar else "init") for each in spec.init_containers]
+    return (*starting, *(convert(each, "app") for each in spec.containers))
+
+
+def _pod_level(pod: KubePod) -> tuple[Sizes, Sizes]:
+    """The status also adds up what only containers state."""
+    wanted = pod.spec.resources
+    if not (wanted.requests or wanted.limits):
+        return {}, {}
+    requests, limits = _reserved(wanted, pod.status, pod.status)
+    return (
+        {name: amount for name, amount in requests.items() if name in wanted.requests},
+        {name: amount for name, amount in limits.items() if name in wanted.limits},
+    )
+
+
+def _reserved(
+    wanted: schema.Resources, actual: schema.ContainerStatus | schema.PodStatus | None, status: schema.PodStatus
+) -> tuple[Sizes, Sizes]:
+    """Requests and limits. During a resize both sizes count, unless the kubelet has said that the new can never fit."""
+    requests, limits = amounts(wanted.requests), amounts(wanted.limits)
+    if actual is None or actual.resources == schema.Resources():
+        return requests, limits
+    if status.pending_resize.reason == "Infeasible":
+        requests, limits = {}, {}
+    applied = actual.resources
+    return _larger(requests, applied.requests, actual.allocated_resources), _larger(limits, applied.limits)
+
+
+def _larger(sizes: Sizes, *others: Quantities) -> Sizes:
+    for other in others:
+        for name, amount in amounts(other).items():
+            sizes[name] = max(amount, sizes.get(name, 0.0))
+    return sizes
+
+
+def _bound_at(pod: KubePod) -> float:
+    times = (each.last_transition_time for each in pod.status.conditions if each.type == "PodScheduled")
+    time = pod.status.start_time or next(times, None)
+    return time.timestamp() if time else pod.metadata.created
+
+
+def is_offline(pod: KubePod, listers: Listers) -> bool:
+    meta = pod.metadata
+    return listers.colocation.is_offline(meta.namespace, listers.labels_of(meta.namespace), meta.labels)
+
+
+def is_guest(pod: KubePod, listers: Listers) -> bool:
+    namespace = pod.metadata.namespace
+    ours = listers.colocation.enabled and is_enrolled(namespace, listers.labels_of(namespace))
+    ours = ours and is_offline(pod, listers) and has_default_scheduler(pod)
+    return ours and not is_daemon(pod) and pod.spec.priority < SYSTEM_CRITICAL_PRIORITY
+
+
+def allows_downtime(pod: KubePod) -> bool:
+    return pod.metadata.annotations.get(ALLOW_DOWNTIME) == "true"
+
+
+def asks_to_stay(pod: KubePod) -> bool:
+    marks = pod.metadata.annotations
+    return marks.get(SAFE_TO_EVICT) == "false" or any(
+        marks.get(each, "") not in ("", "false") for each in DO_NOT_DISRUPT
+    )
+
+
+def _run_time(pod: KubePod, listers: Listers) -> float:
+    meta, owner = pod.metadata, pod.metadata.controller
+    job = listers.jobs.get(f"{meta.namespace}/{owner.name}") if owner and owner.kind == "Job" else None
+    deadline = pod.spec.active_deadline_seconds or math.inf
+    try:
+        return min(deadline, stated_run_time(meta, job.metadata) if job else stated_run_time(meta))
+    except ValueError:
+        return deadline
+
+
+def _pinned(pod: KubePod, listers: Listers) -> str:
+    owner = pod.metadata.controller
+    if asks_to_stay(pod):
+        return "it is marked as not to be disrupted"
+    if owner is None:
+        return "nothing would replace it"
+    if pod.spec.priority >= SYSTEM_CRITICAL_PRIORITY:
+        return "it is critical to the system"
+    if pod.metadata.annotations.get(SAFE_TO_EVICT) == "true" or is_offline(pod, listers):
+        return ""
+    if not allows_downtime(pod):
+        if owner.kind == "Job":
+            return "its Job would lose its work"
+        if owner.kind == "StatefulSet":
+            return "a StatefulSet's pod cannot have two copies"
+        modes = (listers.claims[path].spec.access_modes for path in claim_paths(pod) if path in listers.claims)
+        if any({"ReadWriteOnce", "ReadWriteOncePod"} & set(each) for each in modes):
+            return "it has a single-writer volume"
+    expendable = pod.metadata.annotations.get(f"{SAFE_TO_EVICT}-local-volumes", "").split(",")
+    volumes = (each for each in pod.spec.volumes if each.name not in expendable)
+    if any(each.host_path or (each.empty_dir and each.empty_dir.medium != "Memory") for each in volumes):
+        return "it keeps data on its node"
+    return ""

@@ -1,0 +1,35 @@
+"""The collections that are listed and watched."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from kubesnug.cluster.kube.client import JSON
+from kubesnug.cluster.kube.schema import Claim, KubeNode, KubePod, Meta, Object, Volume
+
+Item = TypeVar("Item", bound=Object)
+
+
+@dataclass(frozen=True)
+class Kind(Generic[Item]):
+    path: str
+    item: type[Item]
+    field_selector: str = ""
+
+    def accept(self, suffix: str = "") -> str:
+        """Where only the metadata is read, only that is asked for."""
+        return f"{JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1" if self.item is Object else JSON
+
+
+NAMESPACES = Kind("/api/v1/namespaces", Object)
+NODES = Kind("/api/v1/nodes", KubeNode)
+# A pod that finishes leaves this selection, which a watch reports as a deletion.
+PODS = Kind("/api/v1/pods", KubePod, "status.phase!=Succeeded,status.phase!=Failed")
+UNBOUND_PODS = Kind("/api/v1/pods", KubePod, "spec.nodeName=")
+CLAIMS = Kind("/api/v1/persistentvolumeclaims", Claim)
+VOLUMES = Kind("/api/v1/persistentvolumes", Volume)
+REPLICA_SETS = Kind("/apis/apps/v1/replicasets", Object)
+JOBS = Kind("/apis/batch/v1/jobs", Object)
+
+
+def pod_path(pod: Meta) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"

@@ -1,0 +1,101 @@
+"""The use of whole machines, from the best meter that each has."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from kubesnug.cluster.metrics.answers import Labels
+from kubesnug.cluster.metrics.batches import Batches
+from kubesnug.cluster.metrics.grid import Grid
+from kubesnug.cluster.metrics.meters import Meter, node_meters, read_meter
+from kubesnug.cluster.metrics.resolution import measure
+from kubesnug.cluster.metrics.survey import CLUSTER_LABELS, Source, require_one_cluster
+from kubesnug.cluster.tasks import all_of
+from kubesnug.core.objects import Node
+from kubesnug.core.readings import Backfill, Reading
+from kubesnug.core.units import MINUTE
+
+NODE_LABELS = (
+    *("node", "exported_node", "kubernetes_node", "k8s_node_name", "node_name", "nodename", "kubernetes_io_hostname"),
+    *("exported_instance", "instance"),
+)
+FRESH = 2 * MINUTE  # with an older reading, the next meter is tried too
+_HOST = re.compile(r"\[(.+)\](?::[0-9]+)?|([^:]+):[0-9]+")
+
+
+class NodeNames:
+    """Finds a series' node by name, host name or address, with or without a port."""
+
+    def __init__(self, nodes: Collection[Node], given: str | None) -> None:
+        self._labels = (given, *NODE_LABELS) if given else NODE_LABELS
+        self.grouping = tuple(dict.fromkeys((*self._labels, *CLUSTER_LABELS)))
+        claims = defaultdict(list)
+        for node in nodes:
+            for alias in {*node.addresses, node.labels.get("kubernetes.io/hostname", node.name)}:
+                claims[alias].append(node)
+        # An address that nodes share, such as that of a NAT gateway, names none of them.
+        self._nodes = {alias: claimed[0] for alias, claimed in claims.items() if len(claimed) == 1}
+        self._nodes |= {node.name: node for node in nodes}
+
+    def find(self, labels: Labels) -> Node | None:
+        for value in filter(None, map(labels.get, self._labels)):
+            host = _HOST.fullmatch(value)
+            if node := self._nodes.get(host[1] or host[2] if host else value):
+                return node
+        return None
+
+
+async def read_nodes(
+    batches: Batches, sources: Sequence[Source], nodes: Collection[Node], now: float
+) -> dict[str, Reading]:
+    names = NodeNames(nodes, batches.endpoint.label_names.get("node"))
+    readings: dict[str, Reading] = {}
+    for meter in node_meters(batches.cluster, names.grouping, sources):
+        settled = {name for name, reading in readings.items() if reading.time >= now - FRESH}
+        if len(settled) == len(nodes):
+            break
+        found = await read_meter(batches, meter, now)
+        require_one_cluster(batches, [labels for labels, _ in found])
+        if _is_short(batches, meter):
+            break
+        for labels, reading in sorted(found, key=lambda each: each[1], reverse=True):
+            # An address may have been another machine's before.
+            if (node := names.find(labels)) and node.name not in settled and reading.time >= node.created:
+                earlier = readings.get(node.name)
+                if earlier is None or reading.time > earlier.time + MINUTE:
+                    readings[node.name] = reading
+    return readings
+
+
+async def read_node_history(
+    batches: Batches, sources: Sequence[Source], nodes: Collection[Node], grid: Grid
+) -> Backfill[str]:
+    names = NodeNames(nodes, batches.endpoint.label_names.get("node"))
+    rows = {node.name: row for row, node in enumerate(nodes)}
+    usage = np.full((len(rows), 2, grid.slots), np.nan, np.float32)
+    for meter in node_meters(batches.cluster, names.grouping, sources):
+        wanting = {name for name, row in rows.items() if np.isnan(usage[row]).all(axis=1).any()}
+        if not wanting:
+            break
+        resolution = await measure(batches, meter.counter_of, meter.selection, grid, len(rows))
+        queries = meter.cpu_over, meter.memory_over
+        found = await all_of(resolution.read(batches, query, meter.selection, len(rows)) for query in queries)
+        if _is_short(batches, meter):
+            break
+        for resource, traces in enumerate(found):
+            require_one_cluster(batches, [trace.labels for trace in traces])
+            for trace in traces:
+                if (node := names.find(trace.labels)) and node.name in wanting:
+                    row = rows[node.name]
+                    usage[row, resource, trace.span] = np.fmax(usage[row, resource, trace.span], trace.values)
+                    usage[row, resource, : max(0, math.ceil((node.created - grid.start) / grid.step))] = np.nan
+    measured = {name: row for name, row in rows.items() if not np.isnan(usage[row]).all()}
+    return Backfill(list(measured), grid.start, usage[list(measured.values())], tuple(sorted(batches.warnings)))
+
+
+def _is_short(batches: Batches, meter: Meter) -> bool:
+    """A sum over a partial answer would make a node look lighter than it is."""
+    return bool(meter.parts and batches.warnings)

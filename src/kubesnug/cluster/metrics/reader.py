@@ -1,0 +1,120 @@
+"""Everything that kubesnug reads from a Prometheus. Each method raises ServiceError when it gets nothing usable."""
+
+import asyncio
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Self
+
+from kubesnug.cluster.metrics.batches import Batches
+from kubesnug.cluster.metrics.client import Client
+from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.evidence import assemble
+from kubesnug.cluster.metrics.findings import read_basics, read_details
+from kubesnug.cluster.metrics.grid import Grid
+from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.meters import Meter, pod_meter, read_meter
+from kubesnug.cluster.metrics.nodes import read_node_history, read_nodes
+from kubesnug.cluster.metrics.owners import Live
+from kubesnug.cluster.metrics.page_cache import memory_with_cache
+from kubesnug.cluster.metrics.replicas import workload_usage
+from kubesnug.cluster.metrics.survey import Survey, no_containers, survey
+from kubesnug.cluster.metrics.throttling import throttled_now
+from kubesnug.cluster.tasks import all_of, together
+from kubesnug.core.evidence import Evidence
+from kubesnug.core.objects import Node, Workload
+from kubesnug.core.readings import Backfill, Reading, Readings
+from kubesnug.core.units import DAY, MINUTE, STEP, Amount
+from kubesnug.core.usage import HISTORY_DAYS
+
+RESURVEY = 10 * MINUTE
+RECENT = 15 * MINUTE
+
+
+class Prometheus:
+    """Use it in an `async with` block."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._recent = Survey([], set())
+        self._surveyed_at = -math.inf
+
+    async def __aenter__(self) -> Self:
+        self._client = Client(self.endpoint)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+    async def current(self, nodes: Collection[Node], now: float) -> Readings:
+        """The latest use of all pods, and of these nodes."""
+        batches = Batches(self._client)
+        recent = await self._survey_recent(batches, now)
+        async with together() as group:
+            of_nodes = group.create_task(read_nodes(batches, recent.sources, nodes, now))
+            found = await all_of(read_meter(batches, pod_meter(source), now) for source in recent.sources)
+        pods: dict[tuple[str, str], Reading] = {}
+        for source, readings in zip(recent.sources, found, strict=True):
+            for labels, reading in readings:
+                pod = source.layout.place(labels)[:2]
+                pods[pod] = max(reading, pods.get(pod, reading))
+        if not pods and not of_nodes.result():
+            raise no_containers(batches, recent, Grid.before(now, STEP))
+        return Readings(pods, of_nodes.result())
+
+    async def current_by_container(self, now: float) -> dict[tuple[str, str], dict[str, Amount]]:
+        """As in `Readings.containers`."""
+        batches = Batches(self._client)
+        pods: defaultdict[tuple[str, str], dict[str, Amount]] = defaultdict(dict)
+        for source in (await self._survey_recent(batches, now)).sources:
+            for labels, reading in await read_meter(batches, Meter(source.selection, source.layout), now):
+                place = source.layout.place(labels)
+                pods[place[:2]][place.container] = reading.usage
+        return {pod: parts for pod, parts in pods.items() if len(parts) > 1}
+
+    async def throttled(self, share: float, now: float) -> set[Place]:
+        batches = Batches(self._client)
+        sources = (await self._survey_recent(batches, now)).sources
+        return {place for source in sources for place in await throttled_now(batches, source, share, now)}
+
+    async def memory_with_cache(self, containers: Mapping[Place, Workload], now: float) -> dict[Workload, float]:
+        batches = Batches(self._client)
+        return await memory_with_cache(batches, (await self._survey_recent(batches, now)).sources, containers, now)
+
+    async def node_history(
+        self, nodes: Collection[Node], now: float, window: float = DAY, step: int = STEP
+    ) -> Backfill[str]:
+        """The defaults suit `Usage.node_day`. Nodes without samples are left out."""
+        batches = Batches(self._client)
+        recent = await self._survey_recent(batches, now)
+        return await read_node_history(batches, recent.sources, nodes, Grid.before(now, window, step))
+
+    async def workload_history(self, live: Live, now: float, window: float = HISTORY_DAYS * DAY) -> Backfill[Workload]:
+        """One replica's use, as `Usage.workloads` keeps it."""
+        batches, grid = Batches(self._client), Grid.before(now, window)
+        _, runs, owners = await read_basics(batches, grid, live)
+        workloads, usage = await asyncio.to_thread(workload_usage, runs, owners, grid)
+        return Backfill(workloads, grid.start, usage, tuple(sorted(batches.warnings)))
+
+    async def evidence(
+        self, live: Live, now: float, window: float = 14 * DAY, namespaces: Collection[str] = ()
+    ) -> Evidence:
+        """The history of each container, for sizing. Without `namespaces`, all are read."""
+        batches, grid, namespaces = Batches(self._client), Grid.before(now, window), frozenset(namespaces)
+        basics = await read_basics(batches, grid, live, namespaces)
+        return assemble(batches, grid, basics, await read_details(batches, grid, basics, namespaces))
+
+    async def check(self, now: float) -> None:
+        """Make sure that there are recent series of one cluster's containers."""
+        batches = Batches(self._client)
+        if not (recent := await self._survey_recent(batches, now)).sources:
+            raise no_containers(batches, recent, Grid.before(now, RECENT))
+
+    async def version(self) -> str:
+        return await self._client.version()
+
+    async def _survey_recent(self, batches: Batches, now: float) -> Survey:
+        if not self._recent.sources or abs(now - self._surveyed_at) > RESURVEY:
+            self._recent = await survey(batches, Grid.before(now + MINUTE, RECENT, MINUTE))
+            self._surveyed_at = now
+        return self._recent

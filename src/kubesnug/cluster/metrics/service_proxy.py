@@ -1,0 +1,87 @@
+"""Finds Prometheus in the cluster, and reaches it through the API server's service proxy."""
+
+import time
+from collections.abc import Mapping
+
+from msgspec import Struct
+from multidict import CIMultiDict
+from yarl import URL
+
+from kubesnug.cluster.kube.client import Kube
+from kubesnug.cluster.kube.schema import Meta
+from kubesnug.cluster.metrics.access import Access
+from kubesnug.cluster.metrics.discovery import Candidate, Service, likely_services
+from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.reader import Prometheus
+from kubesnug.core.errors import InputError, ServiceError
+
+MOST_TRIED = 6
+
+
+class _Port(Struct):
+    port: int
+    name: str = ""
+
+
+class _Spec(Struct):
+    ports: tuple[_Port, ...] = ()
+
+
+class _Service(Struct):
+    metadata: Meta
+    spec: _Spec
+
+
+class _Services(Struct):
+    items: tuple[_Service, ...] = ()
+
+
+async def find_endpoint(access: Access, kube: Kube, now: float) -> Endpoint:
+    """The URL that the user gave, or else the first likely Service that has containers' series."""
+    if access.url:
+        return access.endpoint()
+    if access.signs_in:
+        raise InputError("--prometheus", "give the URL; the API server's proxy does not pass credentials on")
+    try:
+        listed = await kube.get("/api/v1/services", _Services)
+    except ServiceError as error:
+        raise ServiceError(f"cannot look for Prometheus, so give its URL with --prometheus: {error}") from None
+    services = (
+        Service(meta.namespace, meta.name, [(port.name, port.port) for port in each.spec.ports], meta.labels)
+        for each in listed.items
+        if (meta := each.metadata)
+    )
+    failures = []
+    for candidate in likely_services(services)[:MOST_TRIED]:
+        endpoint = through_proxy(kube, candidate, access)
+        try:
+            async with Prometheus(endpoint) as prometheus:
+                await prometheus.check(now)
+        except ServiceError as error:
+            failures.append(f"\n  {error}")
+        else:
+            return endpoint
+    tried = "".join(failures) or "\n  no Service looks like Prometheus, Thanos, Mimir or VictoriaMetrics"
+    raise ServiceError(f"found no usable Prometheus in the cluster, so give its URL with --prometheus{tried}")
+
+
+def through_proxy(kube: Kube, service: Candidate, access: Access) -> Endpoint:
+    """It needs `get` on `services/proxy`, and `kube` open for as long as it is used."""
+
+    async def sign_in(*_: object) -> Mapping[str, str]:
+        if time.time() >= kube.credentials.renew_at:
+            await kube.send("GET", "/version")  # any request renews them
+        return CIMultiDict(kube.credentials.headers)
+
+    credentials = kube.credentials
+    return Endpoint(
+        url=URL(credentials.server.rstrip("/") + service.proxy_path).with_user(None),
+        headers=access.headers(),
+        sign_in=sign_in,
+        tls=credentials.tls,
+        tls_server_name=credentials.server_name,
+        proxy=credentials.proxy,
+        get_only=True,
+        cluster=access.cluster_labels(),
+        label_names=access.label_names(),
+    )

@@ -1,0 +1,60 @@
+"""Keeps the history that the controller has gathered itself across restarts."""
+
+import asyncio
+import logging
+import time
+from pathlib import Path
+
+import numpy as np
+
+from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.store.history import drop_hours, load_hours, save_hour
+from kubesnug.cluster.tasks import keep_saving
+from kubesnug.core.objects import Workload
+from kubesnug.core.readings import Backfill
+from kubesnug.core.units import HOUR, STEP, STEPS_PER_HOUR
+from kubesnug.core.usage import LASTING_KINDS, MOST_PAST_RUNS, Workloads
+
+log = logging.getLogger(__name__)
+
+
+class StoredHistory:
+    def __init__(self, folder: Path, history: Workloads) -> None:
+        self._folder, self._history = folder, history
+        self._span = history.length * STEP
+        self._saved_at = time.time()
+
+    def load(self) -> None:
+        now, history, room, guard = time.time(), self._history, MOST_PAST_RUNS, Guard("history")
+        for hour in load_hours(self._folder, now - self._span, now):
+            with guard.over(f"the hour from {hour.start}"):
+                for workload in (each for each in hour.keys if each not in history.rows):
+                    if workload.kind in LASTING_KINDS or (room := room - 1) >= 0:
+                        history.row(workload)
+                # The rest of the present hour has not happened yet.
+                so_far = hour.usage[:, :, : int((now - hour.start) // STEP) + 1]
+                Backfill(hour.keys, hour.start, so_far).record_in(history, add_keys=False)
+
+    async def keep_saving(self) -> None:
+        await keep_saving(self.save, STEP)
+
+    async def save(self) -> None:
+        now = time.time()
+        # A sample can arrive a few minutes after its time.
+        hours = [self._hour(number) for number in range(int((self._saved_at - STEP) // HOUR), int(now // HOUR) + 1)]
+        try:
+            for hour in hours:
+                if hour.keys:
+                    await asyncio.to_thread(save_hour, self._folder, hour)
+            drop_hours(self._folder, now - self._span)
+            self._saved_at = now
+        except OSError as error:
+            log.warning("the history is not saved, and a restart would lose what is new: %s", error)
+
+    def _hour(self, number: int) -> Backfill[Workload]:
+        history = self._history
+        slots = number * STEPS_PER_HOUR + np.arange(STEPS_PER_HOUR)
+        usage = history.samples[:, :, slots % history.length]
+        usage[:, :, (slots > history.newest) | (slots <= history.newest - history.length)] = np.nan
+        rows = np.flatnonzero(np.isfinite(usage).any(axis=(1, 2)))
+        return Backfill([history[row] for row in rows], number * HOUR, usage[rows])

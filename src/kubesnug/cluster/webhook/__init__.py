@@ -1,0 +1,1 @@
+"""The admission webhook's address, certificate, registration and hooks."""

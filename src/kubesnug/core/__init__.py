@@ -1,0 +1,1 @@
+"""Plain data, the columnar snapshot, forecast and risk, actions and reasons. No I/O."""

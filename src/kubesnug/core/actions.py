@@ -1,0 +1,78 @@
+"""What decisions return. Pods are named by uid, nodes by name."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from kubesnug.core.objects import InstanceType, Workload
+from kubesnug.core.reasons import Why
+from kubesnug.core.units import Amount
+
+
+class Place(Struct, frozen=True):
+    pod: str
+    node: str
+    why: Why
+
+
+class Hold(Struct, frozen=True):
+    """Keep the pod at the gate."""
+
+    pod: str
+    why: Why
+
+
+class Release(Struct, frozen=True):
+    """Leave the pod to kube-scheduler with no nomination, after raising its requests if `requests` is given."""
+
+    pod: str
+    why: Why
+    requests: Amount | None = None
+
+
+class Move(Struct, frozen=True):
+    pod: str
+    source: str
+    node: str
+    why: Why
+
+
+class Resize(Struct, frozen=True):
+    pod: str
+    requests: Amount
+    why: Why
+
+
+class AddNode(Struct, frozen=True):
+    node: str
+    shape: InstanceType
+    why: Why
+
+
+class RemoveNode(Struct, frozen=True):
+    node: str
+    why: Why
+
+
+Action = Place | Hold | Release | Move | Resize | AddNode | RemoveNode
+
+
+class Verdict(Struct, frozen=True):
+    """One node's answer for one pod."""
+
+    node: str
+    refusals: tuple[Why, ...]  # empty when the pod may run there
+    score: float | None  # the weighted mean of `scores`; None for a refused node
+    scores: Mapping[str, float]  # 0 to 100, by policy or preference
+    load: Amount  # with the pod on the node
+    line: Amount
+    judged_by_requests: bool
+
+
+class Batch(NamedTuple):
+    """Moves off one node. When one fails, those that have not begun are dropped."""
+
+    moves: Sequence[Move]
+    empties: bool = False
+    room_for: Workload | None = None  # a waiting pod of this gets their room

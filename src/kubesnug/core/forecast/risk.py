@@ -1,0 +1,169 @@
+"""A node's risk of overload, and its load line.
+
+Risk is measured in the unit of capacity, so that it can be weighed against buying more. A node is at its line when
+its risk equals its own size: it then spends its whole share of the budgets.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kubesnug.core.arrays import Floats, Ints, Mask
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.forecast.jumps import chance_of_jump, chance_of_memory_jump
+from kubesnug.core.kernel import kernel, lean_kernel
+from kubesnug.core.units import CPU, GIB, MEMORY
+
+# Unserved CPU and the unluckiest workload's overload are allowed these multiples of the CPU risk.
+UNSERVED_PER_RISK = 0.4
+WORST_WORKLOAD_PER_RISK = 5
+
+# Capacity is counted in cores. Clouds charge about as much for this much memory as for a core.
+BYTES_PER_CORE = 7.5 * GIB
+# The futures already show part of how pods vary. This share of the variance comes on top of them.
+SURPRISE_BEYOND_FUTURES = 0.6
+# Even a steady node varies by this share of its size, between samples. With the margin, about 5% of memory stays free.
+LEAST_DEVIATION = (0.01, 0.003)
+MARGIN = (0.0, 0.03)
+# A jump starts from the mean of this many of the latest levels. One that overloads overshoots by this share of the gap.
+JUMP_FROM = 3
+OVERSHOOT = 0.3
+
+
+class RiskModel(NamedTuple):
+    chances: Floats  # [resource, future]
+    overload_price: Floats  # [resource]: the risk of one pod's certain overload
+    unserved_price: float  # the risk of one core of demand that is certain to go unserved
+    size_per_pod: float  # the capacity that the average pod needs
+    crowd: float  # so many pods on a node that one step of its overload spends weeks of the memory budget
+
+
+class NodeLoads(NamedTuple):
+    """The columns that kernels read, for real nodes or for ones that might be bought."""
+
+    allocatable: Floats
+    advertised: Floats
+    slots: Ints
+    stale: Mask
+    pod_count: Ints
+    requested: Floats
+    futures: Floats
+    surprise: Floats
+    jumps: Floats
+    stake: Floats
+    risk: Floats
+
+
+class PodLoads(NamedTuple):
+    requests: Floats
+    futures: Floats
+    surprise: Floats
+    jumps: Floats
+    stake: Floats
+
+
+def node_loads(cluster: Cluster) -> NodeLoads:
+    return NodeLoads(*(getattr(cluster.nodes, name) for name in NodeLoads._fields))
+
+
+def pod_loads(cluster: Cluster) -> PodLoads:
+    return PodLoads(*(getattr(cluster.pods, name) for name in PodLoads._fields))
+
+
+@lean_kernel
+def size_of(amount: Floats) -> float:
+    return float(amount[CPU] + amount[MEMORY] / BYTES_PER_CORE)
+
+
+def sizes_of(amounts: Floats) -> Floats:
+    """`size_of` for each row."""
+    return amounts[:, CPU] + amounts[:, MEMORY] / BYTES_PER_CORE
+
+
+@lean_kernel
+def resource_risk(
+    model: RiskModel, nodes: NodeLoads, node: int, pods: PodLoads, pod: int, sign: float, resource: int, room: float
+) -> float:
+    """The node's risk from one resource, were `room` its allocatable, with the pod added (1), gone (-1) or neither."""
+    variance = max(nodes.surprise[node, resource] + sign * pods.surprise[pod, resource], 0.0)
+    least = LEAST_DEVIATION[resource] * nodes.allocatable[node, resource]
+    scale = np.float32(1 / np.sqrt(SURPRISE_BEYOND_FUTURES * variance + least * least + 1e-12))
+    limit = np.float32(room - MARGIN[resource] * nodes.allocatable[node, resource])
+    times, one, zero = np.float32(sign), np.float32(1), np.float32(0)
+    chance = excess = zero
+    for future in range(nodes.futures.shape[2]):
+        over = nodes.futures[node, resource, future] + times * pods.futures[pod, resource, future] - limit
+        # Bursts beyond the futures are heavy-tailed: their chance falls with the fourth power of the gap.
+        gap = max(one - over * scale, zero)
+        chance += model.chances[resource, future] / (one + (gap * gap) * (gap * gap))
+        excess += model.chances[resource, future] * max(over, zero)
+    # A node counts as holding some pods, or one that held few could overload them beyond what any workload should bear.
+    fewest = size_of(nodes.allocatable[node]) / (WORST_WORKLOAD_PER_RISK * model.size_per_pod)
+    price = model.overload_price[resource] * max(nodes.stake[node] + sign * pods.stake[pod], fewest)
+    if resource != CPU:
+        # The budget is a mean, and one jump on a crowded node would break it for weeks. So crowding counts twice.
+        unused = room - nodes.futures[node, MEMORY, 0] - sign * pods.futures[pod, MEMORY, 0]
+        jump = chance_of_memory_jump(nodes.jumps[node], pods.jumps[pod], sign, unused)
+        return float(price * (chance + jump * (nodes.pod_count[node] + sign) / model.crowd))
+    free = room
+    for future in range(JUMP_FROM):
+        free -= (nodes.futures[node, CPU, future] + sign * pods.futures[pod, CPU, future]) / JUMP_FROM
+    jump = chance_of_jump(nodes.jumps[node], pods.jumps[pod], sign, free)
+    return float(price * (chance + jump) + model.unserved_price * (excess + jump * OVERSHOOT * max(free, 0.0)))
+
+
+@lean_kernel
+def risk_with(model: RiskModel, nodes: NodeLoads, node: int, pods: PodLoads, pod: int, sign: float) -> float:
+    """The node's whole risk. A stale node is judged by requests, and has none."""
+    if nodes.stale[node]:
+        return 0.0
+    cpu = resource_risk(model, nodes, node, pods, pod, sign, CPU, nodes.allocatable[node, CPU])
+    return cpu + resource_risk(model, nodes, node, pods, pod, sign, MEMORY, nodes.allocatable[node, MEMORY])
+
+
+@lean_kernel
+def risk_now(model: RiskModel, nodes: NodeLoads, node: int, pods: PodLoads) -> float:
+    if np.isnan(nodes.risk[node]):
+        nodes.risk[node] = risk_with(model, nodes, node, pods, 0, 0.0)
+    return float(nodes.risk[node])
+
+
+@kernel
+def strains(model: RiskModel, nodes: NodeLoads, pods: PodLoads) -> Floats:
+    """Each node's risk over its size: 1 at its line."""
+    result = np.zeros(len(nodes.risk))
+    for node in range(len(result)):
+        if nodes.pod_count[node]:
+            result[node] = risk_now(model, nodes, node, pods) / size_of(nodes.allocatable[node])
+        else:
+            nodes.risk[node] = 0.0
+    return result
+
+
+@kernel
+def load_and_line(
+    model: RiskModel, nodes: NodeLoads, node: int, pods: PodLoads, pod: int, sign: float, strain: float
+) -> tuple[Floats, Floats]:
+    """The node's expected load, and the level that it may reach before one resource alone takes it to `strain`."""
+    load, line = np.zeros(2), nodes.allocatable[node].copy()
+    for resource in range(2):
+        if nodes.stale[node]:
+            load[resource] = nodes.requested[node, resource] + sign * pods.requests[pod, resource]
+            continue
+        peak = 0.0
+        for future in range(nodes.futures.shape[2]):
+            level = nodes.futures[node, resource, future] + sign * pods.futures[pod, resource, future]
+            load[resource] += model.chances[resource, future] * level
+            peak = max(peak, level)
+        load[resource] /= model.chances[resource].sum()
+        low, high = load[resource], peak + 2 * line[resource]
+        for _ in range(14):
+            room = (low + high) / 2
+            if resource_risk(model, nodes, node, pods, pod, sign, resource, room) > strain * size_of(
+                nodes.allocatable[node]
+            ):
+                low = room
+            else:
+                high = room
+        line[resource] = max(line[resource] - (high - load[resource]), 0.0)
+    return load, line

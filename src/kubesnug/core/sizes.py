@@ -1,0 +1,66 @@
+"""A container's size, and the record of what kubesnug has done to a pod's. Maps of sizes are by container."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from kubesnug.core.objects import Container
+from kubesnug.core.units import RESOURCES, Amount
+
+
+class Size(Struct, frozen=True):
+    """Whole millicores and mebibytes where changed, by "cpu" and "memory". What is not set has no key."""
+
+    requests: Mapping[str, float]
+    limits: Mapping[str, float]
+
+    def of(self, resource: str) -> tuple[float | None, float | None]:
+        return self.requests.get(resource), self.limits.get(resource)
+
+
+class Entry(Struct, frozen=True):
+    asked: Size  # by its owner
+    # The record is written before the resize, so the container may have either of these.
+    before: Size
+    given: Size
+
+    def explains(self, size: Size) -> bool:
+        """False once somebody else has set the container's size. That size is then the original."""
+        return alike(size, self.given) or alike(size, self.before)
+
+
+class Record(Struct, frozen=True, kw_only=True, rename="camel"):
+    """What kubesnug has done to one pod."""
+
+    version: Literal[1]
+    containers: Mapping[str, Entry]
+    at: float
+    settled: bool = False  # the sizes came from history, and not from a guess
+    kept_until: float = 0.0  # its owner has edited the sizes, and they stand until then
+    assumed: Amount | None = None  # stands for the declared size of a pod that is larger than every node
+
+    def originals(self, sizes: Mapping[str, Size]) -> dict[str, Size]:
+        ours = self.containers
+        return {
+            name: ours[name].asked if name in ours and ours[name].explains(size) else size
+            for name, size in sizes.items()
+        }
+
+    def overruled(self, sizes: Mapping[str, Size]) -> frozenset[str]:
+        ours = self.containers
+        return frozenset(name for name, size in sizes.items() if name in ours and not ours[name].explains(size))
+
+
+def size_of(container: Container) -> Size:
+    return Size(
+        *({key: each[key] for key in RESOURCES if key in each} for each in (container.requests, container.limits))
+    )
+
+
+def alike(one: Size, other: Size) -> bool:
+    """The API server rounds to thousandths."""
+    return one == other or all(
+        ours.keys() == theirs.keys() and all(abs(ours[key] - theirs[key]) < 0.000999 for key in ours)
+        for ours, theirs in ((one.requests, other.requests), (one.limits, other.limits))
+    )

@@ -1,0 +1,113 @@
+"""The one metrics cache that all policies read."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from kubesnug.core.arrays import Floats, Ints, Mask
+from kubesnug.core.columns import JUMP_SIZES, Nodes, Pods
+from kubesnug.core.history import History
+from kubesnug.core.objects import Workload
+from kubesnug.core.units import CPU, MEMORY, MINUTE, STEP, STEPS_PER_DAY
+
+HISTORY_DAYS = 8
+BURSTS = 76
+LONGEST_PAUSE_IN_GROWTH = 2 * MINUTE
+# Other kinds, such as Jobs and bare pods, often get a new name for each run. Only so many that are over keep a history.
+LASTING_KINDS = frozenset({"Deployment", "StatefulSet", "DaemonSet", "CronJob", "Rollout"})
+MOST_PAST_RUNS = 500
+
+
+class Workloads(History[Workload]):
+    """One replica's use: the replicas' mean for CPU, and their maximum for memory, whose overload kills."""
+
+    # Written by the forecast.
+    proven: Mask  # past probation
+    days_run: Floats  # pod-days, lately
+    days_overloaded: Floats
+    ceiling: Floats  # [workload, resource]: the highest sample; NaN without one
+    usual: Floats  # a level that it mostly stays under
+    rise_variance: Floats  # the mean square of its rises from step to step
+    rise_size: Floats  # the size of the rises that make up most of that variance
+    jumps: Floats  # [workload, size]: the chance that its CPU use rises by more than each of JUMP_SIZES in one step
+    burst_rises: Floats  # [workload, resource, burst]: its part in the cluster's largest bursts
+    burst_tops: Floats
+
+    def __init__(self) -> None:
+        super().__init__(STEP, HISTORY_DAYS * STEPS_PER_DAY)
+        self._add_column("proven", False, np.bool_)
+        for name in ("days_run", "days_overloaded"):
+            self._add_column(name, 0, np.float64)
+        self._add_column("jumps", 0, np.float32, len(JUMP_SIZES))
+        for name in ("burst_rises", "burst_tops"):
+            self._add_column(name, 0, np.float32, 2, BURSTS)
+        for name in ("ceiling", "usual", "rise_variance", "rise_size"):
+            self._add_column(name, np.nan, np.float64, 2)
+
+
+class Usage:
+    def __init__(self, pods: Pods, nodes: Nodes) -> None:
+        self._pods = pods
+        self._nodes = nodes
+        self.workloads = Workloads()
+        # Whole machines. Both histories give a node the same row.
+        self.node_minutes: History[str] = History(MINUTE, 15)
+        self.node_day: History[str] = History(STEP, STEPS_PER_DAY)
+        self.version = 0  # rises with every recording
+
+    def record_pods(self, time: float, rows: Ints, usage: Floats) -> None:
+        """Store a sample, [pod, resource], of each of these pods. Pass all replicas of a workload in one call."""
+        self._follow_growth(time, rows, usage[:, MEMORY])
+        self._pods.usage[rows] = usage
+        self._pods.measured_at[rows] = time
+        online = ~self._pods.guest[rows]  # what a squeezed pod used says nothing of its workload
+        rows, usage = rows[online], usage[online]
+        workloads, replica_of = np.unique(self._pods.workload[rows], return_inverse=True)
+        self.workloads.record(time, workloads, per_replica(replica_of, usage, len(workloads)))
+        self.version += 1
+
+    def record_nodes(self, time: float, rows: Ints, usage: Floats) -> None:
+        """Store a sample, [node, resource], of each of these nodes, taken at `time`."""
+        self._nodes.usage[rows] = usage
+        self._nodes.measured_at[rows] = time
+        for history in (self.node_minutes, self.node_day):
+            history.record(time, self._nodes.history[rows], usage)
+        self.version += 1
+
+    def _follow_growth(self, time: float, rows: Ints, memory: Floats) -> None:
+        pods = self._pods
+        before = pods.usage[rows, MEMORY]
+        rose = memory > before
+        # A source repeats its reading until it has a new one, so standing still ends a run only after a while.
+        ended = ~rose & ((memory != before) | (time - pods.risen_at[rows] > LONGEST_PAUSE_IN_GROWTH))
+        pods.rises[rows] = (pods.rises[rows] + rose) * ~ended
+        pods.risen_at[rows[rose | ended]] = time
+        pods.rising_since[rows[ended]], pods.rising_from[rows[ended]] = time, memory[ended]
+
+    def forget_idle_workloads(self) -> None:
+        """Drop workloads without a pod that have no sample left, or are among the surplus."""
+        history = self.workloads
+        idle = history.live.copy()
+        idle[self._pods.workload[self._pods.live]] = False
+        slots, last_seen = history.newest - (history.newest - np.arange(history.length)) % history.length, {}
+        for row in np.flatnonzero(idle):
+            if len(sampled := slots[~np.isnan(history.samples[row]).all(axis=0)]):
+                last_seen[history[row]] = int(sampled.max())
+            else:
+                history.drop(history[row])
+        for workload in surplus_runs(last_seen):
+            history.drop(workload)
+
+
+def surplus_runs(last_seen: Mapping[Workload, int]) -> set[Workload]:
+    """Of workloads that are over, those that keep no history of their own."""
+    runs = sorted((time, workload) for workload, time in last_seen.items() if workload.kind not in LASTING_KINDS)
+    return {workload for _, workload in runs[:-MOST_PAST_RUNS]}
+
+
+def per_replica(group: Ints, usage: Floats, groups: int) -> Floats:
+    """Reduce pods' samples to one for each group, as the workload history keeps them."""
+    merged = np.zeros((groups, 2))
+    merged[:, CPU] = np.bincount(group, usage[:, CPU], groups) / np.bincount(group, minlength=groups).clip(1)
+    np.maximum.at(merged[:, MEMORY], group, usage[:, MEMORY])
+    return merged

@@ -1,1 +1,0 @@
-"""Pure decisions: no I/O and no clock. Replay and the live controller call the same code."""

@@ -1,1 +1,0 @@
-"""How many nodes to buy by the year and by the month."""

@@ -1,1 +1,0 @@
-"""Which node a pod should run on."""

@@ -1,1 +1,0 @@
-"""What a live cluster needs next, worked out on a fork of the snapshot."""

@@ -1,1 +1,0 @@
-"""Which running pods should move."""

@@ -1,1 +1,0 @@
-"""How many replicas a workload should have, with the native HPA in charge."""

@@ -1,1 +1,0 @@
-"""What pods should request."""

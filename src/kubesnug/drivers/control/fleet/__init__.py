@@ -1,1 +1,0 @@
-"""Tells the cloud's node autoscaler which nodes are needed."""

@@ -1,1 +1,0 @@
-"""Pods at the gate: choosing their nodes, and letting them through."""

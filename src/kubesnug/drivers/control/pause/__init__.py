@@ -1,1 +1,0 @@
-"""Stopping all changes, and undoing those to sizes."""

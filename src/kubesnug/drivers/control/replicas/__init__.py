@@ -1,1 +1,0 @@
-"""Steers the HPAs of a live cluster's ReplicaPolicies."""

@@ -1,1 +1,0 @@
-"""Sizes pods at admission, and keeps them sized while they live."""

@@ -1,1 +1,0 @@
-"""What the controller knows: the cluster, its use and its history."""

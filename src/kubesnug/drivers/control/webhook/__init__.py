@@ -1,1 +1,0 @@
-"""The admission webhook, its certificate and its registration."""

@@ -1,1 +1,0 @@
-"""A statement for a terminal, a program, a spreadsheet or a FinOps tool."""

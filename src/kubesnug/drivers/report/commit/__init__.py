@@ -1,1 +1,0 @@
-"""Advice on commitments as text, JSON and a page."""

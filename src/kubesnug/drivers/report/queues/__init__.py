@@ -1,1 +1,0 @@
-"""Queues and their replays, for a terminal and for scripts."""

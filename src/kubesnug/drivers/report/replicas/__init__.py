@@ -1,1 +1,0 @@
-"""A replica backtest for a terminal, a program and a browser."""

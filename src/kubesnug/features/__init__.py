@@ -1,0 +1,1 @@
+"""One folder for each feature, with its settings, pure decisions, controller and reports."""

@@ -1,0 +1,1 @@
+"""Meters use, and bills for it."""

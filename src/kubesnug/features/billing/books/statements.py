@@ -1,0 +1,111 @@
+"""Statements from the ledger, and the closing of a month."""
+
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from kubesnug.core.errors import InputError
+from kubesnug.core.notation import format_duration
+from kubesnug.core.prices import NO_CATALOG, PriceList
+from kubesnug.core.units import DAY, HOUR
+from kubesnug.features.billing.books.ingest import last_settled
+from kubesnug.features.billing.decisions.statement import statement_of
+from kubesnug.features.billing.decisions.terms import terms_for
+from kubesnug.features.billing.ledger.accounts import find_account
+from kubesnug.features.billing.ledger.book import Book, Ledger
+from kubesnug.features.billing.ledger.database import Database, EmptyLedgerError
+from kubesnug.features.billing.ledger.location import locate
+from kubesnug.features.billing.model.metering import Coverage
+from kubesnug.features.billing.model.periods import Span, iso, month_name, total_seconds
+from kubesnug.features.billing.model.statement import By, Per, Statement, View
+from kubesnug.features.billing.model.tariff import Closing, Tariff
+from kubesnug.features.billing.settings import BillingSettings
+from kubesnug.features.billing.tariff_file import read_tariff
+from kubesnug.formats.prices.catalog import read_catalog
+
+MOST_HOURLY_ROWS = 1_000_000
+
+
+class Pricing(NamedTuple):
+    tariff: Tariff | None = None
+    nodes: PriceList = NO_CATALOG
+
+    @classmethod
+    def read(cls, settings: BillingSettings) -> "Pricing":
+        tariff = read_tariff(Path(settings.tariff)) if settings.tariff else None
+        return cls(tariff, read_catalog(Path(settings.prices)) if settings.prices else NO_CATALOG)
+
+
+class _Month(NamedTuple):
+    usage: pl.DataFrame
+    hours: list[Coverage]
+    closing: Closing | None
+
+
+def this_month(settings: BillingSettings, state_dir: Path, uid: str) -> Statement | None:
+    """By namespace, for the cluster with this uid. It blocks. None while that has not been metered."""
+    database, now = Database(locate(state_dir, setting=settings.ledger)), time.time()
+    try:
+        ledger = Ledger(database, find_account(database, uid=uid))
+    except EmptyLedgerError:
+        return None
+    return statement(ledger, View(month=Span.month_of(now), by=By.NAMESPACE), Pricing.read(settings), now)
+
+
+def statement(ledger: Ledger, view: View, pricing: Pricing, now: float) -> Statement:
+    """A closed month has the terms that it was closed with, whatever `pricing` says."""
+    with ledger.reading() as book:
+        month = _read(book, view)
+    return _statement(ledger, view, month, pricing, now)
+
+
+def close_month(ledger: Ledger, span: Span, pricing: Pricing, now: float, *, accept_gaps: bool = False) -> bool:
+    """Returns whether it was open."""
+    view = View(month=span)
+    with ledger.writing() as book:
+        if book.closing(span.start):
+            return False
+        month = _read(book, view)
+        draft = _statement(ledger, view, month, pricing, now)
+        _check_closable(draft, month, now, accept_gaps)
+        book.close(span, Closing(int(now), draft.terms, ledger.account.marks.born))
+    return True
+
+
+def _read(book: Book, view: View) -> _Month:
+    usage = book.daily(view.month)
+    if view.per is Per.HOUR:
+        within = pl.col("time").is_between(*view.period, closed="left")
+        if not view.day and len(usage) * (DAY // HOUR) > MOST_HOURLY_ROWS:
+            raise InputError("--per hour", f"the month has up to {len(usage) * 24:,} hourly rows; choose one --day")
+        usage = pl.concat([usage.filter(~within), book.hourly(view.period)])
+    return _Month(usage, book.coverage(view.month), book.closing(view.month.start))
+
+
+def _statement(ledger: Ledger, view: View, month: _Month, pricing: Pricing, now: float) -> Statement:
+    if closing := month.closing:
+        terms, due, closed_at = closing.terms, Span(closing.due_from, view.month.end), closing.time
+    else:
+        terms = terms_for(month.usage["machine"].unique(), *pricing)
+        due, closed_at = Span(ledger.account.marks.born, last_settled(now)), None
+    return statement_of(ledger.account.name, view, month.usage, month.hours, terms, due, closed_at)
+
+
+def _check_closable(draft: Statement, month: _Month, now: float, accept_gaps: bool) -> None:
+    name = month_name(draft.view.month.start)
+    if last_settled(now) < draft.view.month.end:
+        raise InputError(name, "cannot be closed before its last hour is over and can be read")
+    if not month.hours:
+        raise InputError(name, "has nothing metered; see `kubesnug bill ingest`")
+    if draft.terms.tariff_guessed:
+        raise InputError(name, "cannot be closed on guessed rates; give --tariff FILE")
+    if accept_gaps:
+        return
+    advice = "fill it with `kubesnug bill ingest`, or close the month as it is with --accept-gaps"
+    if draft.flags:
+        raise InputError(name, f"is incomplete: {next(iter(draft.flags))}; {advice}")
+    if draft.gaps:
+        missing = format_duration(total_seconds(draft.gaps))
+        raise InputError(name, f"has {missing} that was not metered, first from {iso(draft.gaps[0].start)}; {advice}")

@@ -1,0 +1,141 @@
+"""Meters all namespaces into the ledger. It changes nothing in the cluster, so dry run and pause do not stop it."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.metrics.client import Client
+from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.owners import Live
+from kubesnug.cluster.tasks import together
+from kubesnug.core.errors import KubesnugError
+from kubesnug.core.units import DAY, HOUR
+from kubesnug.features.billing.controller.backfill import Backfill
+from kubesnug.features.billing.controller.journal import Journal
+from kubesnug.features.billing.controller.objects import read_claim_sizes, read_price_annotations
+from kubesnug.features.billing.controller.sampler import Sampler
+from kubesnug.features.billing.ledger.accounts import open_account
+from kubesnug.features.billing.ledger.book import Ledger
+from kubesnug.features.billing.ledger.database import Database
+from kubesnug.features.billing.ledger.location import locate
+from kubesnug.features.billing.metrics.identity import endpoint_marks
+from kubesnug.features.billing.metrics.reader import Known
+from kubesnug.features.billing.model.metering import SYSTEM_NAMESPACE, Machine, Marks, Measured
+from kubesnug.features.billing.model.periods import Span
+from kubesnug.features.billing.settings import BillingSettings
+from kubesnug.features.context import Context
+
+log = logging.getLogger(__name__)
+
+
+async def run(context: Context) -> None:
+    if context.settings.of(BillingSettings).enabled:
+        await _Metering(context).run()
+
+
+class _Metering:
+    def __init__(self, context: Context) -> None:
+        self._context, self._settings = context, context.settings.of(BillingSettings)
+        self._database = Database(locate(context.state_dir, setting=self._settings.ledger))
+        self._sampler = Sampler(context.cache.cluster, context.settings.metrics_max_age)
+        self._journal = Journal(self._settings.serverless_minimum)
+        self._parts: list[Measured] = []
+        self._machines: dict[str, tuple[Machine, float]] = {}  # also of nodes that have gone, and when last seen
+        self._ledger: Ledger | None = None
+        self._opened = asyncio.Event()
+        self._one_writer = threading.Lock()  # a cancelled write goes on in its thread
+        self._troubles: dict[str, str] = {}
+        self._guard = Guard("metering", unless=(KubesnugError,))
+
+    async def run(self) -> None:
+        await self._look_around()
+        try:
+            async with together() as group:
+                group.create_task(self._keep_sampling())
+                group.create_task(self._keep_writing())
+                if self._context.prometheus:
+                    group.create_task(self._keep_backfilling(self._context.prometheus))
+        finally:
+            await self._write()
+
+    async def _keep_sampling(self) -> None:
+        reached = int(time.time())
+        while True:
+            await asyncio.sleep(self._settings.sample_interval)
+            span = Span(reached, int(time.time()))
+            reached = max(span)  # the clock may be set back
+            if self._context.cache.current:
+                with self._surviving("sampling"):
+                    self._parts += filter(None, map(self._sampler.measure, span.cut(HOUR)))
+
+    async def _keep_writing(self) -> None:
+        while True:
+            await self._write()
+            await asyncio.sleep(self._settings.write_interval)
+            await self._look_around()
+
+    async def _keep_backfilling(self, endpoint: Endpoint) -> None:
+        await self._opened.wait()
+        assert self._ledger
+        client = Client(endpoint)
+        backfill = Backfill(client, self._settings)
+        try:
+            while True:
+                with self._surviving("metering from Prometheus"):
+                    await backfill.catch_up(self._ledger, self._known(), time.time())
+                await asyncio.sleep(self._settings.write_interval)
+        finally:
+            await client.close()
+
+    async def _look_around(self) -> None:
+        with self._surviving("reading volume claims and node prices"):
+            self._sampler.claims = await read_claim_sizes(self._context.kube)
+            self._sampler.annotations = await read_price_annotations(self._context.kube)
+        now = time.time()
+        self._machines = {name: seen for name, seen in self._machines.items() if seen[1] > now - DAY}
+        self._machines |= {name: (machine, now) for name, machine in self._sampler.machines().items()}
+
+    async def _write(self) -> None:
+        parts, self._parts = self._parts, []
+        with self._surviving("writing to the ledger"):
+            await asyncio.to_thread(self._store, parts, self._marks())
+            self._opened.set()
+
+    def _store(self, parts: list[Measured], marks: Marks) -> None:
+        with self._one_writer:
+            self._journal.add(parts)
+            if not self._ledger:
+                self._ledger = Ledger(self._database, open_account(self._database, marks, self._settings.cluster))
+                log.info("metering into %s as %s", self._database.name, self._ledger.account.name)
+            self._journal.write(self._ledger)
+
+    def _marks(self) -> Marks:
+        context = self._context
+        system = context.cache.listers.namespaces.get(SYSTEM_NAMESPACE)
+        born = int(system.metadata.created) if system else 0
+        if context.prometheus:
+            return endpoint_marks(context.prometheus, born, context.cluster_id)
+        return Marks(uid=context.cluster_id, born=born)
+
+    def _known(self) -> Known:
+        cache = self._context.cache
+        parents = cache.listers.parents()
+        live = Live([pod for _, pod in cache.cluster.pods], set(parents.values()), parents)
+        return Known(live, dict(cache.cluster.namespaces), {name: seen[0] for name, seen in self._machines.items()})
+
+    @contextmanager
+    def _surviving(self, job: str) -> Iterator[None]:
+        """Logs a trouble once, and again when it is over."""
+        try:
+            with self._guard.over(job):
+                yield
+                if self._troubles.pop(job, None):
+                    log.info("%s works again", job)
+        except KubesnugError as error:
+            if self._troubles.get(job) != str(error):
+                log.warning("%s failed, and will be tried again: %s", job, error)
+            self._troubles[job] = str(error)

@@ -1,0 +1,82 @@
+"""A statement: its lines, what the nodes cost, and what it does not know."""
+
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+
+import msgspec
+import polars as pl
+
+from kubesnug.core.prices import REGION_LABEL, ZONE_LABEL, is_spot
+from kubesnug.core.units import DAY, GIB, HOUR, Amount
+from kubesnug.features.billing.decisions.lines import as_money, lines_of, node_cost, per_cent
+from kubesnug.features.billing.decisions.rounding import in_cents, nearest
+from kubesnug.features.billing.model.metering import MICRO, Coverage, Machine
+from kubesnug.features.billing.model.periods import Span
+from kubesnug.features.billing.model.statement import MICRO_HOUR, Change, MachineCost, Statement, View
+from kubesnug.features.billing.model.tariff import Terms
+
+
+def statement_of(
+    cluster: str,
+    view: View,
+    usage: pl.DataFrame,
+    hours: Sequence[Coverage],
+    terms: Terms,
+    due: Span,
+    closed_at: int | None = None,
+) -> Statement:
+    """`usage` and `hours` are the month's. Only what lies within `due` can be a gap."""
+    shown = [each for each in hours if view.period.start <= each.hour < view.period.end]
+    covered = [span for each in shown for span in each.spans]
+    due = Span(due.start, max([due.end, *(span.end for span in covered)]))
+    flags = Counter(flag for each in shown for flag in flags_of(each))
+    return Statement(
+        cluster=cluster,
+        view=view,
+        terms=terms,
+        closed_at=closed_at,
+        lines=lines_of(usage, terms, view),
+        machines=_machines(usage, terms),
+        change=_change(usage, hours, terms),
+        gaps=view.period.within(due).without(covered),
+        flags=dict(sorted(flags.items(), key=lambda flag: (-flag[1], flag[0]))),
+        minimums=sorted({each.minimum for each in shown}),
+    )
+
+
+def flags_of(hour: Coverage) -> list[str]:
+    return [*(f"Prometheus gave a partial answer: {warning}" for warning in hour.partial), *hour.flaws]
+
+
+def _machines(usage: pl.DataFrame, terms: Terms) -> list[MachineCost]:
+    times = usage.filter(pl.col("machine") != "").group_by("machine").agg(pl.col("cpu_share", "memory_share").sum())
+    exact = times.select("machine", node_cost(terms))
+    cents = in_cents(exact, [["machine"]], {"node_cost": per_cent(terms)}, shared="node_cost")
+    rows = cents.join(times, on="machine").select("machine", "cpu_share", as_money(pl.col("node_cost"), terms))
+    costs = []
+    for key, microseconds, cost in rows.sort("node_cost", "machine", descending=[True, False]).iter_rows():
+        node = msgspec.json.decode(key, type=Machine).as_node()
+        name = node.shape or f"{node.allocatable.cpu:g} cores, {node.allocatable.memory / GIB:.1f} GiB"
+        if place := node.labels.get(ZONE_LABEL) or node.labels.get(REGION_LABEL):
+            name += f" in {place}"
+        costs.append(MachineCost(name, is_spot(node), microseconds / MICRO_HOUR, terms.node_prices[key], cost))
+    return costs
+
+
+def _change(usage: pl.DataFrame, hours: Sequence[Coverage], terms: Terms) -> Change | None:
+    sound = Counter(Span.listers(each.hour, DAY).start for each in hours if each.complete and not flags_of(each))
+    days = sorted(day for day, count in sound.items() if count == DAY // HOUR)
+    if len(days) < 2:
+        return None
+    first, last = (_day(usage, day, terms) for day in (days[0], days[-1]))
+    cpu, memory, nodes = (
+        float(before - after) / (MICRO * DAY) for before, after in zip(first[:3], last[:3], strict=True)
+    )
+    return Change(days[0], days[-1], Amount(cpu, memory * GIB), nodes, first[3] - last[3])
+
+
+def _day(usage: pl.DataFrame, day: int, terms: Terms) -> tuple[int, int, int, Decimal]:
+    rows = usage.filter(pl.col("time") // DAY * DAY == day)
+    cost = as_money(nearest(node_cost(terms).sum(), per_cent(terms)), terms)
+    return rows.select(pl.col("cpu_reserved", "memory_reserved", "cpu_share").sum(), cost).row(0)

@@ -1,0 +1,71 @@
+"""The clusters in a ledger. Each has its own rows, also when nobody has named it."""
+
+from itertools import count
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from kubesnug.core.errors import InputError
+from kubesnug.core.notation import quote
+from kubesnug.features.billing.ledger.database import Database
+from kubesnug.features.billing.ledger.schema import CLUSTERS
+from kubesnug.features.billing.model.metering import Account, Marks
+
+
+def open_account(database: Database, marks: Marks, name: str = "") -> Account:
+    """The account of the cluster with these marks, made if it is new. A name renames it, or says which it is."""
+    with database.writing() as connection:
+        accounts = _accounts(connection)
+        named = next((each for each in accounts if each.name == name), None)
+        matching = [each for each in accounts if each.marks.matches(marks)]
+        if named and (named.marks.contradicts(marks) or (matching and named not in matching)):
+            raise InputError(database.name, f"{quote(name)} is another cluster there; give this one a name of its own")
+        if not named and len(matching) > 1:
+            raise _several(database, matching)
+        known = named or next(iter(matching), None)
+        if known:
+            learned = {key: value for key, value in msgspec.structs.asdict(marks).items() if value}
+            account = Account(known.id, name or known.name, msgspec.structs.replace(known.marks, **learned))
+        else:
+            account = Account(max((each.id for each in accounts), default=0) + 1, name or _free_name(accounts), marks)
+        if account != known:
+            connection.execute(CLUSTERS.delete().where(CLUSTERS.c.id == account.id))
+            row = {"id": account.id, "name": account.name, "marks": msgspec.json.encode(account.marks).decode()}
+            connection.execute(CLUSTERS.insert(), row)
+        return account
+
+
+def find_account(database: Database, name: str = "", uid: str = "") -> Account:
+    """The account with this name or this uid, or the only one."""
+    with database.reading() as connection:
+        accounts = [each for each in _accounts(connection) if uid in ("", each.marks.uid)]
+    if not accounts:
+        raise database.empty()
+    found = [each for each in accounts if name in ("", each.name)]
+    if not found:
+        raise InputError(database.name, f"has no cluster {quote(name)}; it has {_listed(accounts)}")
+    if len(found) > 1:
+        raise _several(database, found)
+    return found[0]
+
+
+def _accounts(connection: Connection) -> list[Account]:
+    rows = connection.execute(select(CLUSTERS).order_by(CLUSTERS.c.id))
+    return [Account(row.id, row.name, msgspec.json.decode(row.marks, type=Marks)) for row in rows]
+
+
+def _free_name(accounts: list[Account]) -> str:
+    names = (f"cluster-{number}" for number in count(1))
+    return next(name for name in names if all(name != each.name for each in accounts))
+
+
+def _several(database: Database, accounts: list[Account]) -> InputError:
+    return InputError(database.name, f"holds several clusters; choose one with --cluster-name: {_listed(accounts)}")
+
+
+def _listed(accounts: list[Account]) -> str:
+    def hint(marks: Marks) -> str:
+        known = marks.address, marks.selector, marks.uid and f"kube-system has the uid {marks.uid}"
+        return f" ({', '.join(filter(None, known))})" if any(known) else ""
+
+    return "; ".join(quote(each.name) + hint(each.marks) for each in accounts)

@@ -1,0 +1,126 @@
+"""One cluster's rows, within one transaction."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import blake2b
+from itertools import chain
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, func, literal, select
+
+from kubesnug.core.errors import InputError
+from kubesnug.core.units import DAY, HOUR
+from kubesnug.features.billing.ledger.database import Database
+from kubesnug.features.billing.ledger.schema import CLOSINGS, COVERAGE, DAILY, HOURLY, SUBJECTS
+from kubesnug.features.billing.model.metering import QUANTITIES, SUBJECT, USAGE, Account, Coverage, Metered
+from kubesnug.features.billing.model.periods import Span, month_name
+from kubesnug.features.billing.model.tariff import Closing
+
+ROWS_AT_ONCE = 500
+IDS_AT_ONCE = 10_000
+
+
+class Book:
+    def __init__(self, connection: Connection, cluster: int) -> None:
+        self._connection, self._cluster = connection, cluster
+
+    def coverage(self, span: Span) -> list[Coverage]:
+        texts = self._connection.scalars(select(COVERAGE.c.coverage).where(self._in(COVERAGE, span)).order_by("time"))
+        return [msgspec.json.decode(text, type=Coverage) for text in texts]
+
+    def hour(self, hour: int) -> Coverage | None:
+        return next(iter(self.coverage(Span.listers(hour, HOUR))), None)
+
+    def closing(self, time: int) -> Closing | None:
+        """Of the month that holds this time."""
+        text = self._connection.scalar(select(CLOSINGS.c.closing).where(self._in(CLOSINGS, Span.month_of(time))))
+        return msgspec.json.decode(text, type=Closing) if text else None
+
+    def daily(self, span: Span) -> pl.DataFrame:
+        """USAGE, with the `time` at which each row's day starts."""
+        return self._usage(DAILY, span)
+
+    def hourly(self, span: Span) -> pl.DataFrame:
+        return self._usage(HOURLY, span)
+
+    def metered(self, coverage: Coverage) -> Metered:
+        return Metered(coverage, self.hourly(Span.listers(coverage.hour, HOUR)).select(USAGE.names()))
+
+    def put(self, *hours: Metered) -> None:
+        """Replace these hours."""
+        for coverage, usage in hours:
+            self.put_coverage(coverage)
+            self._connection.execute(HOURLY.delete().where(self._in(HOURLY, Span.listers(coverage.hour, HOUR))))
+            rows = usage.select(QUANTITIES).with_columns(subject=self._subject_ids(usage))
+            self._insert(HOURLY, rows.sort("subject").with_columns(cluster=self._cluster, time=coverage.hour))
+        for day in sorted({Span.listers(each.coverage.hour, DAY) for each in hours}):
+            self._sum_up(day)
+
+    def put_coverage(self, coverage: Coverage) -> None:
+        self._refuse_if_closed(coverage.hour)
+        self._connection.execute(COVERAGE.delete().where(self._in(COVERAGE, Span.listers(coverage.hour, HOUR))))
+        text = msgspec.json.encode(coverage).decode()
+        self._connection.execute(COVERAGE.insert(), {"cluster": self._cluster, "time": coverage.hour, "coverage": text})
+
+    def close(self, month: Span, closing: Closing) -> None:
+        self._refuse_if_closed(month.start)
+        text = msgspec.json.encode(closing).decode()
+        self._connection.execute(CLOSINGS.insert(), {"cluster": self._cluster, "time": month.start, "closing": text})
+
+    def _refuse_if_closed(self, time: int) -> None:
+        if self.closing(time):
+            raise InputError(month_name(time), "is closed, and never changes")
+
+    def _in(self, table: Table, span: Span) -> ColumnElement[bool]:
+        return (table.c.cluster == self._cluster) & (table.c.time >= span.start) & (table.c.time < span.end)
+
+    def _usage(self, table: Table, span: Span) -> pl.DataFrame:
+        names = "time", "subject", *QUANTITIES
+        found = self._connection.execute(select(*table.c[names]).where(self._in(table, span)))
+        numbers = np.fromiter(chain.from_iterable(chain.from_iterable(found.partitions(ROWS_AT_ONCE))), np.int64)
+        rows = pl.from_numpy(numbers.reshape(-1, len(names)), names, orient="row")
+        subjects = self._subjects(rows["subject"].unique(), *SUBJECT)
+        return rows.join(subjects, left_on="subject", right_on="id").drop("subject")
+
+    def _subjects(self, ids: pl.Series, *texts: str) -> pl.DataFrame:
+        query, rows = select(*SUBJECTS.c["id", *texts]), list[tuple[object, ...]]()
+        for first in range(0, len(ids), IDS_AT_ONCE):
+            some = ids.slice(first, IDS_AT_ONCE).to_list()
+            rows += map(tuple, self._connection.execute(query.where(SUBJECTS.c.id.in_(some))))
+        return pl.DataFrame(rows, {"id": pl.Int64, **dict.fromkeys(texts, pl.String)}, orient="row")
+
+    def _subject_ids(self, usage: pl.DataFrame) -> pl.Series:
+        digests = (blake2b(msgspec.json.encode(row), digest_size=8).digest() for row in usage[SUBJECT].iter_rows())
+        ids = pl.Series("id", [int.from_bytes(digest, signed=True) for digest in digests], pl.Int64)
+        self._insert(SUBJECTS, usage[SUBJECT].with_columns(ids).join(self._subjects(ids), on="id", how="anti"))
+        return ids
+
+    def _sum_up(self, day: Span) -> None:
+        self._connection.execute(DAILY.delete().where(self._in(DAILY, day)))
+        keys = literal(self._cluster, BigInteger), literal(day.start, BigInteger), HOURLY.c.subject
+        sums = select(*keys, *(func.sum(HOURLY.c[name]) for name in QUANTITIES)).where(self._in(HOURLY, day))
+        self._connection.execute(DAILY.insert().from_select(DAILY.c.keys(), sums.group_by(HOURLY.c.subject)))
+
+    def _insert(self, table: Table, rows: pl.DataFrame) -> None:
+        if len(rows):
+            self._connection.execute(table.insert(), rows.to_dicts())
+
+
+class Ledger(NamedTuple):
+    """One cluster's part of a database."""
+
+    database: Database
+    account: Account
+
+    @contextmanager
+    def reading(self) -> Iterator[Book]:
+        with self.database.reading() as connection:
+            yield Book(connection, self.account.id)
+
+    @contextmanager
+    def writing(self) -> Iterator[Book]:
+        with self.database.writing() as connection:
+            yield Book(connection, self.account.id)

@@ -1,0 +1,112 @@
+"""Transactions. One writer works at a time, and what it writes appears whole or not at all."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sqlalchemy import URL, Connection, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from kubesnug.core.errors import InputError, ServiceError
+from kubesnug.core.text import one_line
+from kubesnug.features.billing.ledger import schema
+from kubesnug.features.billing.ledger.location import public
+from kubesnug.formats.output import writing
+
+PATIENCE = 60  # seconds to wait for another writer
+_LOCK = int.from_bytes(b"kubesnug")
+
+
+class _Dialect(NamedTuple):
+    connect: dict[str, Any]
+    read: Sequence[str]
+    write: Sequence[str]
+
+
+# All that differs between the two.
+_DIALECTS = {
+    "sqlite": _Dialect({"timeout": PATIENCE}, ["BEGIN"], ["BEGIN IMMEDIATE"]),
+    "postgresql": _Dialect(
+        # Prepared statements would fail behind a pooler.
+        {"connect_timeout": 10, "tcp_user_timeout": PATIENCE * 1000, "prepare_threshold": None},
+        ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"],
+        [
+            "BEGIN ISOLATION LEVEL READ COMMITTED",
+            f"SET LOCAL lock_timeout = '{PATIENCE}s'",
+            f"SET LOCAL idle_in_transaction_session_timeout = '{PATIENCE}s'",  # frees the lock of a vanished writer
+            f"SELECT pg_advisory_xact_lock({_LOCK})",
+        ],
+    ),
+}
+
+
+class Database:
+    """It holds no connection between transactions, so any thread may use it and nothing needs closing."""
+
+    def __init__(self, url: URL) -> None:
+        self.name = public(url)
+        self._url, self._dialect = url, _DIALECTS[url.get_backend_name()]
+        self._file = Path(self.name) if url.drivername == "sqlite" else None
+        try:
+            self._engine = create_engine(
+                url, poolclass=NullPool, isolation_level="AUTOCOMMIT", connect_args=self._dialect.connect
+            )
+        except ImportError:
+            raise InputError(self.name, "PostgreSQL needs an extra: pip install 'kubesnug[postgresql]'") from None
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """Makes or upgrades the ledger first, where that is needed."""
+        if self._file:
+            with writing(self._file.parent):
+                pass
+        with self._transaction(self._dialect.write) as connection:
+            if (version := self._version(connection)) < schema.latest():
+                schema.migrate(connection, version)
+            yield connection
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """One consistent view. It makes no ledger, but upgrades an old one."""
+        if self._file and not self._file.exists():
+            raise self.empty()
+        with self._transaction(self._dialect.read) as connection:
+            if not (version := self._version(connection)):
+                raise self.empty()
+            if version == schema.latest():
+                yield connection
+                return
+        with self.writing() as connection:
+            yield connection
+
+    def empty(self) -> "EmptyLedgerError":
+        advice = "`kubesnug run` meters as it goes, and `kubesnug bill ingest` reads the past from Prometheus"
+        return EmptyLedgerError(self.name, f"nothing has been metered here yet; {advice}")
+
+    def _version(self, connection: Connection) -> int:
+        if (version := schema.version_of(connection)) > schema.latest():
+            cause = f"the ledger has format {version}, and this kubesnug knows only up to {schema.latest()}; upgrade it"
+            raise InputError(self.name, cause)
+        return version
+
+    @contextmanager
+    def _transaction(self, opening: Sequence[str]) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:  # closing it undoes what is not committed
+                for statement in opening:
+                    connection.exec_driver_sql(statement)
+                yield connection
+                connection.exec_driver_sql("COMMIT")
+        except DBAPIError as error:
+            raise ServiceError(f"the ledger {self.name} failed: {self._scrubbed(str(error.orig))}") from None
+
+    def _scrubbed(self, text: str) -> str:
+        query = self._url.normalized_query
+        for secret in filter(None, (self._url.password, *query.get("password", ()), *query.get("sslpassword", ()))):
+            text = text.replace(secret, "***")
+        return one_line(text)
+
+
+class EmptyLedgerError(InputError):
+    pass

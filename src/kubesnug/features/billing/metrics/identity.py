@@ -1,0 +1,38 @@
+"""Whose series a Prometheus holds. Its address alone would not tell: a forwarded port leads to any cluster."""
+
+import numpy as np
+
+from kubesnug.cluster.metrics.batches import Batches
+from kubesnug.cluster.metrics.client import Client
+from kubesnug.cluster.metrics.endpoint import Endpoint, public
+from kubesnug.cluster.metrics.grid import Grid
+from kubesnug.cluster.metrics.layout import STATE
+from kubesnug.cluster.metrics.promql import Selection, equal
+from kubesnug.cluster.metrics.survey import require_one_cluster
+from kubesnug.core.errors import ServiceError
+from kubesnug.core.units import HOUR
+from kubesnug.features.billing.model.metering import SYSTEM_NAMESPACE, Marks
+from kubesnug.features.billing.model.periods import Span, iso
+
+
+async def read_marks(client: Client, period: Span) -> Marks:
+    def created(part: Selection) -> str:
+        selectors = (part.of("kube_namespace_created", *equal({name: SYSTEM_NAMESPACE})) for name in STATE["namespace"])
+        return " or ".join(f"max_over_time({selector}[1h])" for selector in selectors)
+
+    batches = Batches(client)
+    traces = await batches.traces(created, batches.cluster, Grid(period.start, period.seconds // HOUR, HOUR))
+    require_one_cluster(batches, [trace.labels for trace in traces])
+    births = sorted({int(value) for trace in traces for value in np.unique(trace.values[trace.values > 0])})
+    if len(births) > 1:
+        raise ServiceError(
+            f"{client.endpoint} holds clusters made at {iso(births[-2])} and at {iso(births[-1])}; "
+            "choose one with --prometheus-cluster LABEL=VALUE, or a period that has only one"
+        )
+    return endpoint_marks(client.endpoint, max(births, default=0))
+
+
+def endpoint_marks(endpoint: Endpoint, born: int, uid: str = "") -> Marks:
+    tenants = [f"tenant {value}" for name, value in endpoint.headers.items() if name.lower() == "x-scope-orgid"]
+    selector = ",".join(sorted((*tenants, *equal(endpoint.cluster))))
+    return Marks(uid=uid, born=born, selector=selector, address=public(endpoint.url))

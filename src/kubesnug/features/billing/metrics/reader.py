@@ -1,0 +1,86 @@
+"""Reads a period day by day: what changes slowly once for the day, and then its hours."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kubesnug.cluster.metrics.batches import Batches
+from kubesnug.cluster.metrics.client import Client
+from kubesnug.cluster.metrics.grid import Grid
+from kubesnug.cluster.metrics.owners import Live, Owners, read_owners
+from kubesnug.cluster.metrics.promql import CPU_SECONDS
+from kubesnug.cluster.metrics.resolution import measure
+from kubesnug.cluster.metrics.survey import Source, no_containers, survey
+from kubesnug.cluster.tasks import all_of, together
+from kubesnug.core.units import STEP
+from kubesnug.features.billing.metrics.consumers import consumers_of, flaws_in
+from kubesnug.features.billing.metrics.estate import read_claims, read_namespaces, read_nodes
+from kubesnug.features.billing.metrics.reservations import Roster, read_reservations, read_roster
+from kubesnug.features.billing.metrics.use import read_covered, read_use
+from kubesnug.features.billing.metrics.window import Pace, Window
+from kubesnug.features.billing.model.metering import Machine, Measured
+from kubesnug.features.billing.model.periods import Span, iso
+
+
+class Known(NamedTuple):
+    """What Kubernetes knows now. It fills in for what Prometheus has not recorded."""
+
+    live: Live = Live()
+    namespaces: Mapping[str, Mapping[str, str]] = {}
+    machines: Mapping[str, Machine] = {}
+
+
+class Day(NamedTuple):
+    client: Client
+    known: Known
+    sources: list[Source]
+    pace: Pace
+    roster: Roster
+    owners: Owners
+    warnings: set[str]
+
+    def batches(self) -> Batches:
+        """For one hour, whose warnings are its own and the day's."""
+        batches = Batches(self.client)
+        batches.warnings |= self.warnings
+        return batches
+
+    async def covered(self, batches: Batches, hour: Span) -> tuple[Span, ...]:
+        return await read_covered(batches, self.sources, hour, self.pace)
+
+    async def measure(self, batches: Batches, span: Span) -> Measured:
+        window = Window(batches, span, self.pace)
+        async with together() as group:
+            use = group.create_task(read_use(window, self.sources))
+            held = group.create_task(read_reservations(window, self.roster))
+            claims = group.create_task(read_claims(window))
+            nodes = group.create_task(read_nodes(window, self.known.machines))
+            namespaces = group.create_task(read_namespaces(window, self.known.namespaces))
+        found = use.result(), held.result()
+        return Measured(
+            span=span,
+            consumers=await asyncio.to_thread(consumers_of, *found, claims.result(), self.roster, self.owners),
+            nodes=nodes.result(),
+            namespaces=namespaces.result(),
+            flaws=tuple(flaws_in(span, *found, nodes.result())),
+        )
+
+
+async def read_day(client: Client, span: Span, known: Known) -> Day | None:
+    """None when no container has samples in it."""
+    batches, grid = Batches(client), Grid(span.start, span.seconds // STEP)
+    if not (found := await survey(batches, grid)).sources:
+        return None
+    resolutions = await all_of(
+        measure(batches, lambda part: part.of(CPU_SECONDS), source.selection, grid, len(source.places))
+        for source in found.sources
+    )
+    pace = Pace.of(max(resolution.interval for resolution in resolutions))
+    roster, owners = await read_roster(batches, grid), await read_owners(batches, grid, known.live)
+    return Day(client, known, found.sources, pace, roster, owners, batches.warnings)
+
+
+async def why_no_data(client: Client, period: Span) -> str:
+    batches, grid = Batches(client), Grid(period.start, period.seconds // STEP)
+    cause = no_containers(batches, await survey(batches, grid), grid)
+    return str(cause).replace("in the last", f"from {iso(period.start)} for")

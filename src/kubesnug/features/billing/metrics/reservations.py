@@ -1,0 +1,125 @@
+"""Where pods were and what they held there, from kube-state-metrics."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+from kubesnug.cluster.metrics.batches import Batches
+from kubesnug.cluster.metrics.grid import Grid
+from kubesnug.cluster.metrics.promql import ENDINGS, Selection
+from kubesnug.cluster.tasks import all_of
+from kubesnug.core.units import MINUTE, RESOURCES
+from kubesnug.features.billing.metrics.window import ROUGH_TICK, Totals, Window, highest
+
+POD_INFO = "kube_pod_info"
+OVERHEAD = {"cpu": "kube_pod_overhead_cpu_cores", "memory": "kube_pod_overhead_memory_bytes"}
+ENDED = "Succeeded|Failed"
+LOOKBACK = 5 * MINUTE  # for which Prometheus takes a sample to hold
+
+Names = tuple[str, ...]  # the labels of the namespace, the pod and the node
+
+
+class Roster(NamedTuple):
+    """The pods of a day."""
+
+    layouts: set[Names]
+    nodes: dict[tuple[str, ...], str]  # by namespace and pod
+    on_host_network: set[tuple[str, ...]]
+
+
+class Reservations(NamedTuple):
+    """By namespace, pod and node."""
+
+    bound: Totals  # seconds from binding to termination
+    running: Totals
+    cpu: Totals
+    memory: Totals
+
+
+def own_label(labels: Collection[str], name: str) -> str:
+    """Where a scrape job has put its own label in the way, the exporter's is renamed."""
+    return f"exported_{name}" if f"exported_{name}" in labels else name
+
+
+async def read_roster(batches: Batches, grid: Grid) -> Roster:
+    roster = Roster(set(), {}, set())
+    selection = batches.cluster._replace(divisions=(("pod", ENDINGS), ("exported_pod", ENDINGS)))
+    label_sets = await batches.label_sets(lambda part: [part.of(POD_INFO)], selection, grid)
+    # A pod that waits has no node, and its series may then show the exporter's.
+    displaced = {labels.get("job") for labels in label_sets if "exported_node" in labels}
+    for labels in label_sets:
+        node = "exported_node" if labels.get("job") in displaced else "node"
+        names = own_label(labels, "namespace"), own_label(labels, "pod"), node
+        pod = tuple(labels.get(name, "") for name in names[:2])
+        if node in labels:
+            roster.layouts.add(names)
+            roster.nodes[pod] = labels[node]
+        if labels.get("host_network") == "true":
+            roster.on_host_network.add(pod)
+    return roster
+
+
+async def read_reservations(window: Window, roster: Roster) -> Reservations:
+    found = await all_of(_read_layout(window, names) for names in roster.layouts)
+    return Reservations(*(highest(each[place] for each in found) for place in range(len(Reservations._fields))))
+
+
+async def _read_layout(window: Window, names: Names) -> list[Totals]:
+    only_this = 'exported_pod=""' if names[1] == "pod" else 'exported_pod!=""'
+    selection = Selection((*window.batches.cluster.matchers, only_this), ((names[1], ENDINGS), (names[0], ENDINGS)))
+    seconds, running = await _read_times(window, names, selection)
+    requests = await all_of(
+        window.totals(partial(_requests, window, names, name), selection, names[:2]) for name in RESOURCES
+    )
+    return [seconds, running, *({key: each.get(key[:2], 0.0) * seconds[key] for key in seconds} for each in requests)]
+
+
+async def _read_times(window: Window, names: Names, selection: Selection) -> list[Totals]:
+    """The seconds for which each pod was bound, and those for which it ran."""
+    pod, places = ",".join(names[:2]), ",".join(names)
+
+    def placed(part: Selection) -> str:
+        return part.of(POD_INFO, f'{names[2]}!=""')
+
+    def phase(part: Selection, phases: str) -> str:
+        return part.of("kube_pod_status_phase", f'phase=~"{phases}"')
+
+    def unchanged(part: Selection) -> str:
+        return f"min by ({pod},phase) ({window.over('min', phase(part, f'Running|{ENDED}'), LOOKBACK)}) == 1"
+
+    def bound(part: Selection) -> str:
+        return f"(group by ({places}) ({placed(part)}) unless on ({pod}) ({phase(part, ENDED)} == 1))"
+
+    def running(part: Selection) -> str:
+        return window.integral(f"{bound(part)} and on ({pod}) ({phase(part, 'Running')} == 1)", ROUGH_TICK)
+
+    seen, stayed = await all_of(
+        [
+            window.totals(lambda part: f"max by ({places}) ({window.integral(placed(part))})", selection, names),
+            window.totals(unchanged, selection, (*names[:2], "phase")),
+        ]
+    )
+    phases = {key[:2]: key[2] for key in stayed}
+    whole = {key for key, seconds in seen.items() if seconds == window.span.seconds and key[:2] in phases}
+    steady = {key: seen[key] for key in whole if phases[key[:2]] == "Running"}
+    exact = (lambda part: window.integral(bound(part))), running
+    return await all_of(window.corrected(steady, seen.keys() - whole, query, selection, names) for query in exact)
+
+
+def _requests(window: Window, names: Names, resource: str, part: Selection) -> str:
+    """The mean while bound: the containers and sidecars, or else the largest init container, plus overhead."""
+    pod = ",".join(names[:2])
+    container = f"{pod},container,exported_container"
+
+    def mean(selector: str, by: str) -> str:
+        total, count = (f"sum by ({by}) ({window.over(function, selector)})" for function in ("sum", "count"))
+        return f"({total} / {count} or max by ({by}) ({selector}))"  # a short span may hold no sample
+
+    apps, starting = (
+        mean(part.of(f"kube_pod_{kind}_resource_requests", f'resource="{resource}"', f'{names[2]}!=""'), container)
+        for kind in ("container", "init_container")
+    )
+    always = mean(part.of("kube_pod_init_container_info", 'restart_policy="Always"'), container)
+    together = f"sum by ({pod}) ({apps} or ({starting} and {always}))"
+    overhead = f'label_replace({mean(part.of(OVERHEAD[resource]), pod)}, "part", "overhead", "", "")'
+    return f"sum by ({pod}) (max by ({pod}) ({together} or {starting}) or {overhead})"

@@ -1,0 +1,148 @@
+"""What is measured, and what the ledger keeps of it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+import msgspec
+import polars as pl
+from msgspec import Struct
+
+from kubesnug.core.objects import Node
+from kubesnug.core.prices import PRICE_ANNOTATION, REGION_LABEL, RESERVED_LABELS, SPOT_LABELS, TYPE_LABELS, ZONE_LABEL
+from kubesnug.core.units import HOUR, NOTHING, Amount
+from kubesnug.features.billing.model.periods import Span, total_seconds
+
+MICRO = 10**6
+IDLE = ""  # the namespace of the part of a node that no pod took
+CLAIM = "PersistentVolumeClaim"
+SYSTEM_NAMESPACE = "kube-system"
+
+# Whose use a row is. `labels` are the namespace's and `machine` is a Machine, both as JSON.
+SUBJECT = ("namespace", "kind", "workload", "labels", "machine")
+# Whole numbers, so that sums are exact.
+QUANTITIES = (
+    *("cpu", "cpu_reserved", "cpu_serverless"),  # millionths of a core-second
+    *("memory", "memory_reserved", "memory_serverless", "volume"),  # millionths of a GiB-second
+    *("sent", "received"),  # bytes
+    *("cpu_share", "memory_share"),  # microseconds of all of one machine's CPU, or of all its memory
+)
+USAGE = pl.Schema({**dict.fromkeys(SUBJECT, pl.String), **dict.fromkeys(QUANTITIES, pl.Int64)})
+
+# A pod on one node, or a volume claim, in seconds, core-seconds, byte-seconds and bytes.
+CONSUMER = ("namespace", "kind", "workload", "name", "node")
+AMOUNTS = ("seconds", "cpu", "memory", "cpu_reserved", "memory_reserved", "volume", "sent", "received")
+CONSUMERS = pl.Schema({**dict.fromkeys(CONSUMER, pl.String), **dict.fromkeys(AMOUNTS, pl.Float64)})
+
+PRICED_LABELS = (*TYPE_LABELS, REGION_LABEL, ZONE_LABEL, *SPOT_LABELS, *RESERVED_LABELS)
+MOST_FLAGS = 5
+
+Source = Literal["prometheus", "readings"]
+
+
+class Machine(Struct, frozen=True):
+    """All that a node's price depends on. Prices are looked up later, so real rates can replace guesses."""
+
+    cores: float
+    bytes: float
+    labels: Mapping[str, str] = {}
+    stated_price: str | None = None
+
+    @classmethod
+    def of(cls, capacity: Amount, labels: Mapping[str, str], annotations: Mapping[str, str]) -> "Machine":
+        flat = {flat_label(key): value for key, value in labels.items()}
+        priced = {key: flat[flat_label(key)] for key in PRICED_LABELS if flat_label(key) in flat}
+        return cls(round(capacity.cpu, 3), capacity.memory, priced, label_value(annotations, PRICE_ANNOTATION))
+
+    def as_node(self) -> Node:
+        shape = next((self.labels[key] for key in TYPE_LABELS if key in self.labels), "")
+        return Node(name="", allocatable=Amount(self.cores, self.bytes), labels=self.labels, shape=shape)
+
+
+class Measured(Struct, frozen=True, kw_only=True):
+    """What a source saw in an unbroken part of one hour."""
+
+    span: Span
+    consumers: pl.DataFrame  # CONSUMERS
+    nodes: Mapping[str, tuple[Machine, int]] = {}  # with the seconds for which each was there
+    namespaces: Mapping[str, Mapping[str, str]] = {}  # their labels
+    flaws: tuple[str, ...] = ()  # what is known to be missing
+
+
+class Coverage(Struct, frozen=True, kw_only=True):
+    """How well an hour is known."""
+
+    hour: int
+    spans: tuple[Span, ...]  # the rest is a gap
+    source: Source
+    minimum: Amount = NOTHING  # the serverless size that it was metered with
+    partial: tuple[str, ...] = ()  # the server's warnings
+    flaws: tuple[str, ...] = ()
+    settled: bool = False  # Prometheus has answered in full for all of it, so asking again would add nothing
+
+    @property
+    def seconds(self) -> int:
+        return total_seconds(self.spans)
+
+    @property
+    def complete(self) -> bool:
+        return self.seconds == HOUR
+
+
+class Metered(NamedTuple):
+    coverage: Coverage
+    usage: pl.DataFrame  # USAGE, with one row for each subject
+
+
+class Marks(Struct, frozen=True, kw_only=True):
+    """What tells one cluster from another. Each source knows only some."""
+
+    uid: str = ""  # of the namespace kube-system
+    born: int = 0  # when that was made, which kube-state-metrics reports too
+    selector: str = ""  # the tenant and the labels that choose its series
+    address: str = ""  # of its Prometheus
+
+    def contradicts(self, other: "Marks") -> bool:
+        return any(own and its and own != its for own, its in ((self.uid, other.uid), (self.born, other.born)))
+
+    def matches(self, other: "Marks") -> bool:
+        if self.uid and other.uid:
+            return self.uid == other.uid
+        if self.born and other.born:  # clusters can be made in the same second
+            return self.born == other.born and (
+                self.selector == other.selector or not self.selector or not other.selector
+            )
+        return bool(self.address) and (self.address, self.selector) == (other.address, other.selector)
+
+
+class Account(NamedTuple):
+    """A cluster in a ledger."""
+
+    id: int
+    name: str
+    marks: Marks
+
+
+def as_key(value: Machine | Mapping[str, str]) -> str:
+    return msgspec.json.encode(value, order="sorted").decode()
+
+
+def flat_label(key: str) -> str:
+    """Equal for a label and for its spelling in Prometheus, such as capacityType and capacity_type."""
+    return re.sub("[^a-z0-9]", "", key.lower())
+
+
+def label_value(labels: Mapping[str, str], key: str) -> str | None:
+    if key in labels:
+        return labels[key]
+    return next((value for name, value in sorted(labels.items()) if flat_label(name) == flat_label(key)), None)
+
+
+def claims_as_consumers(byte_seconds: Iterable[tuple[tuple[str, ...], float]]) -> pl.DataFrame:
+    """From each claim's namespace and name."""
+    rows = [(space, CLAIM, name, name, "", 0, 0, 0, 0, 0, held, 0, 0) for (space, name), held in byte_seconds]
+    return pl.DataFrame(rows, CONSUMERS, orient="row")
+
+
+def unmeasured_node(name: str) -> str:
+    return f"the pods on the node {name} were not measured"

@@ -1,0 +1,49 @@
+"""Columns as all formats write them."""
+
+from collections.abc import Callable
+from typing import BinaryIO
+
+import polars as pl
+
+from kubesnug.core.text import FORMULA_START
+from kubesnug.core.units import GIB
+from kubesnug.features.billing.model.metering import MICRO, QUANTITIES
+from kubesnug.features.billing.model.statement import Statement
+
+LINES_AT_ONCE = 10_000
+TRAFFIC = ("sent", "received")
+# The shares of machines mean nothing without their prices.
+SHOWN = tuple(name for name in QUANTITIES if not name.endswith("_share"))
+
+
+def iso_time(column: str) -> pl.Expr:
+    return pl.from_epoch(column, "s").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def in_base_units(name: str) -> pl.Expr:
+    if name in TRAFFIC:
+        return pl.col(name).alias(f"{name}_bytes")
+    if name.startswith("cpu"):
+        return (pl.col(name) / MICRO).alias(f"{name}_core_seconds")
+    return (pl.col(name) / MICRO * GIB).round().alias(f"{name}_byte_seconds")
+
+
+def in_units(name: str, per_unit: int) -> pl.Expr:
+    """A decimal, which is never written with an exponent."""
+    kind = pl.Decimal(38, 9)
+    return pl.col(name).cast(kind) / pl.lit(per_unit).cast(kind)
+
+
+def as_cell(text: pl.Expr) -> pl.Expr:
+    return text.str.replace_all(r"\p{Cc}", "?").str.replace_all(FORMULA_START, "$1'$2")
+
+
+def csv_lines(statement: Statement) -> pl.DataFrame:
+    """The lines, with the cluster and with times as text."""
+    names = as_cell(pl.lit(statement.cluster)).alias("cluster"), as_cell(pl.col(statement.view.keys))
+    return statement.lines.with_columns(*names, iso_time("start"), iso_time("end"))
+
+
+def write_csv(file: BinaryIO, lines: pl.DataFrame, rows_of: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
+    for first in range(0, len(lines) or 1, LINES_AT_ONCE):
+        file.write(rows_of(lines.slice(first, LINES_AT_ONCE)).write_csv(include_header=not first).encode())

@@ -1,0 +1,1 @@
+"""Advises how many nodes to commit to."""

@@ -1,0 +1,57 @@
+"""Two ways to size commitments. Each gives the yearly count and the monthly counts above it."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from kubesnug.core.arrays import Ints, Mask
+from kubesnug.features.commitments.decisions.costs import priced, saved_by_next
+from kubesnug.features.commitments.decisions.timeline import summed
+from kubesnug.features.commitments.model import Purchase, Rates, Timeline
+
+Rule = Callable[[Timeline, Rates], tuple[int, Ints]]
+
+# A node must beat its price by more than rounding, so that a tie goes to the shorter commitment.
+MARGIN = 1 + 1e-11
+
+
+def optimum(timeline: Timeline, rates: Rates) -> tuple[int, Ints]:
+    """Each further node saves no more than the one before, so the best count is the first whose next does not pay."""
+    hours, months, peak = summed(timeline), len(timeline.months), math.ceil(timeline.nodes.max())
+    monthly_cost = hours * (rates.monthly or math.inf)
+    yearly_cost = hours.sum() * (rates.yearly or math.inf)
+
+    def monthly_pays(counts: Ints) -> Mask:
+        return saved_by_next(timeline, rates, counts) > MARGIN * monthly_cost
+
+    def yearly_pays(count: Ints) -> Mask:
+        # In a month that would buy this node anyway, a yearly one saves only the monthly price.
+        saved = np.minimum(saved_by_next(timeline, rates, count.repeat(months)), monthly_cost)
+        return np.array([saved.sum() > MARGIN * yearly_cost])
+
+    yearly = int(_first_that_fails(yearly_pays, 1, peak)[0])
+    return yearly, np.maximum(_first_that_fails(monthly_pays, months, peak) - yearly, 0)
+
+
+def simple(timeline: Timeline, rates: Rates) -> tuple[int, Ints]:
+    """The least demand of all by the year, and each month's least above that by the month, whatever the prices."""
+    firsts = np.flatnonzero(np.diff(timeline.month, prepend=-1))
+    least = np.minimum.reduceat(np.maximum(timeline.nodes - timeline.owned, 0), firsts).round(9).astype(np.int64)
+    yearly = int(least.min()) if rates.yearly else 0
+    return yearly, least - yearly if rates.monthly else np.zeros_like(least)
+
+
+def bought(rule: Rule, timeline: Timeline, rates: Rates) -> Purchase:
+    yearly, monthly = rule(timeline, rates)
+    return priced(timeline, rates, np.full_like(monthly, yearly), monthly)
+
+
+def _first_that_fails(pays: Callable[[Ints], Mask], searches: int, most: int) -> Ints:
+    """Several binary searches over 0 to `most`, side by side."""
+    low, high = np.zeros(searches, np.int64), np.full(searches, most)
+    while (low < high).any():
+        middle = (low + high) // 2
+        paid = pays(middle)
+        low, high = np.where(paid, middle + 1, low), np.where(paid, high, middle)
+    return low

@@ -1,0 +1,54 @@
+"""Demand laid on the calendar."""
+
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+
+import numpy as np
+
+from kubesnug.core.arrays import Floats, Ints
+from kubesnug.core.units import HOUR
+from kubesnug.features.commitments.model import Demand, Owned, Timeline
+
+
+def lay_out(demand: Demand, owned: Sequence[Owned] = ()) -> Timeline:
+    first, last = (datetime.fromtimestamp(time, demand.zone) for time in (demand.starts[0], demand.ends[-1]))
+    numbers = range(12 * first.year + first.month - 1, 12 * last.year + last.month)
+    edges = np.array([_start_of(number, demand.zone) for number in numbers])
+    changes = [time for each in owned for time in (each.start, each.end)]
+    cuts = np.unique(np.concatenate([demand.starts, demand.ends, edges, changes]))
+    span = np.searchsorted(demand.starts, cuts[:-1], side="right") - 1
+    known = (span >= 0) & (cuts[:-1] < demand.ends[span])
+    starts, ends = cuts[:-1][known], cuts[1:][known]
+    seen, month = np.unique(np.searchsorted(edges, starts, side="right") - 1, return_inverse=True)
+    held, price = np.zeros((2, len(starts)))
+    for each in owned:
+        during = (each.start <= starts) & (starts < each.end)
+        held[during] += each.nodes
+        price[during] += each.nodes * each.price
+    names = tuple(f"{numbers[at] // 12}-{numbers[at] % 12 + 1:02}" for at in seen)
+    return Timeline(names, month, starts, (ends - starts) / HOUR, demand.nodes[span[known]], held, price)
+
+
+def between(timeline: Timeline, first: int, last: int) -> Timeline:
+    """The months from index `first` up to, but without, `last`."""
+    spans = slice(*np.searchsorted(timeline.month, [first, last]))
+    columns = (timeline.starts, timeline.hours, timeline.nodes, timeline.owned, timeline.owned_price)
+    return Timeline(timeline.months[first:last], timeline.month[spans] - first, *(each[spans] for each in columns))
+
+
+def summed(timeline: Timeline, hourly: Floats | float = 1.0) -> Floats:
+    """For each month, the sum over its hours."""
+    return np.bincount(timeline.month, timeline.hours * hourly).astype(np.float64)
+
+
+def month_numbers(timeline: Timeline) -> Ints:
+    """Counted from January of the year 0, so that months without data keep their place."""
+    return np.array([12 * int(name[:-3]) + int(name[-2:]) - 1 for name in timeline.months])
+
+
+def calendar_hours(timeline: Timeline, zone: tzinfo) -> Floats:
+    return np.array([(_start_of(each + 1, zone) - _start_of(each, zone)) / HOUR for each in month_numbers(timeline)])
+
+
+def _start_of(month_number: int, zone: tzinfo) -> float:
+    return datetime(month_number // 12, month_number % 12 + 1, 1, tzinfo=zone).timestamp()

@@ -1,0 +1,1 @@
+"""Moves running pods off busy nodes, and empties nodes."""

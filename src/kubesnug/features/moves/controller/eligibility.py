@@ -1,0 +1,163 @@
+"""Gathers what the rules of disruption need to know of a pod."""
+
+import copy
+import time
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.informers import InformerCache
+from kubesnug.cluster.kube.budgets import Budget, Deployment
+from kubesnug.cluster.kube.convert import allows_downtime
+from kubesnug.cluster.kube.listers import claim_paths
+from kubesnug.cluster.kube.moves import HASH_LABEL, PLACEHOLDER, moved_at, part_in_move
+from kubesnug.cluster.kube.schema import KubePod
+from kubesnug.cluster.webhook.admission import Hook
+from kubesnug.core.arrays import Ints
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.objects import Pod, Workload
+from kubesnug.core.reasons import Why
+from kubesnug.core.units import Amount
+from kubesnug.features.context import Context
+from kubesnug.features.moves.controller.evictor import UNEXPECTED, Evictor
+from kubesnug.features.moves.controller.replacement import requests_at_admission
+from kubesnug.features.moves.decisions.disruption import Allowance, EvictionFacts, MoveReason, Way, way_to_move
+from kubesnug.features.moves.settings import MoveSettings
+
+
+class EvictionEligibility:
+    """Answers for one moment: make a new one after any `await`."""
+
+    def __init__(
+        self, cache: InformerCache, evictor: Evictor, cooldown: float = 0.0, sizing: Hook | None = None
+    ) -> None:
+        self._cluster, self._pods, self._claims = cache.cluster, cache.pods, cache.listers.claims
+        self._interrupted = frozenset(cache.interrupted)
+        self._evictor, self._cooldown, self._sizing, self._now = evictor, cooldown, sizing, time.time()
+        self._sizes: dict[Workload, Amount] = {}
+        self._serving: dict[int, set[str]] = {}
+
+    @classmethod
+    def for_moves(cls, context: Context, evictor: Evictor) -> Self:
+        return cls(
+            context.cache, evictor, context.settings.of(MoveSettings).cooldown, context.admission.pods.get("sizes")
+        )
+
+    def on_copy(self, cluster: Cluster) -> Self:
+        """For another thread, with a fork of the mirror's cluster."""
+        twin = copy.copy(self)
+        twin._cluster, twin._pods, twin._claims = cluster, dict(self._pods), dict(self._claims)
+        twin._evictor = self._evictor.snapshot()
+        return twin
+
+    def standing(self, uid: str) -> EvictionFacts:
+        source, row = self._pods[uid], self._cluster.pods.rows[uid]
+        pod, deployment = self._cluster.pods[row], self.deployment(uid)
+        return EvictionFacts(
+            running=source.status.phase == "Running" and not pod.terminating,
+            budgets=[Allowance(each.metadata.name, each.allows(source)) for each in self.budgets(uid)],
+            failure=self._evictor.failure(uid),
+            stays_for=0 if pod.node in self._interrupted else round(moved_at(source) + self._cooldown - self._now),
+            rolling_out=bool(deployment and deployment.rolling_out),
+            served_elsewhere=bool(self._serving_nodes(row) - self._interrupted - {pod.node}),
+            one_copy=self._one_copy(source, pod, deployment),
+            # A Job serves nobody. Unless its owner allows it, it is pinned.
+            may_stop=allows_downtime(source) or pod.offline or pod.workload.kind in ("Job", "CronJob"),
+            stops_in=_stops_in(deployment),
+        )
+
+    def way(self, uid: str) -> Way | Why:
+        return way_to_move(self._pod(uid), self.standing(uid))
+
+    def replacement_requests(self, uid: str) -> Amount:
+        """The larger of its own and its replacement's. Only of a Deployment is the template known."""
+        pod, deployment = self._pod(uid), self.deployment(uid)
+        if not deployment:
+            return pod.requests
+        if pod.workload not in self._sizes:
+            template = deployment.spec.template
+            meta = replace(self._pods[uid].metadata, annotations=template.metadata.annotations)
+            self._sizes[pod.workload] = requests_at_admission(meta, template.spec, self._sizing)
+        return Amount(*map(max, pod.requests, self._sizes[pod.workload]))
+
+    def budgets(self, uid: str) -> list[Budget]:
+        pod = self._pod(uid)
+        return [each for each in self._evictor.budgets[pod.namespace] if each.covers(pod.labels)]
+
+    def deployment(self, uid: str) -> Deployment | None:
+        namespace, kind, name = self._pod(uid).workload
+        return self._evictor.deployments.first(f"{namespace}/{name}") if kind == "Deployment" else None
+
+    def has_surplus(self, uid: str) -> bool:
+        """More pods run than its Deployment asks for, as after a move that is not yet undone. Its status omits some."""
+        deployment, replicas = self.deployment(uid), self._replicas(self._cluster.pods.rows[uid])
+        running = sum(not each.metadata.deletion_timestamp and part_in_move(each) != PLACEHOLDER for each in replicas)
+        return deployment is not None and running > deployment.spec.replicas
+
+    def _pod(self, uid: str) -> Pod:
+        return self._cluster.pods[self._cluster.pods.rows[uid]]
+
+    def _one_copy(self, source: KubePod, pod: Pod, deployment: Deployment | None) -> str:
+        if not deployment or HASH_LABEL not in pod.labels:
+            return "only a Deployment's pod can be replaced before it stops"
+        if deployment.recreates:
+            return "its Deployment's strategy is Recreate"
+        if not deployment.surges:
+            return "its Deployment's maxSurge is 0"
+        claims = (self._claims.get(path) for path in claim_paths(source))
+        if any(claim and {"ReadWriteOnce", "ReadWriteOncePod"} & set(claim.spec.access_modes) for claim in claims):
+            return "it has a single-writer volume"
+        detached = {key: value for key, value in pod.labels.items() if key != HASH_LABEL}
+        if not all(budget.covers(detached) for budget in self.budgets(pod.uid)):
+            return f"its disruption budget selects it by {HASH_LABEL}"
+        services = self._evictor.services[pod.namespace]
+        if any(service.spec.selector.items() <= pod.labels.items() for service in services):
+            return f"a Service selects it by {HASH_LABEL}"
+        return ""
+
+    def _serving_nodes(self, row: int) -> set[str]:
+        workload = int(self._cluster.pods.workload[row])
+        if workload not in self._serving:
+            self._serving[workload] = {each.spec.node_name for each in self._replicas(row) if each.ready}
+        return self._serving[workload]
+
+    def _replicas(self, row: int) -> list[KubePod]:
+        pods, (order, workloads) = self._cluster.pods, self._by_workload
+        first, last = np.searchsorted(workloads, [pods.workload[row], pods.workload[row] + 1])
+        return [self._pods[pods[each].uid] for each in order[first:last]]
+
+    @cached_property
+    def _by_workload(self) -> tuple[Ints, Ints]:
+        order = np.argsort(self._cluster.pods.workload)
+        return order, self._cluster.pods.workload[order]
+
+
+class GuardedPermits:
+    """For a look at all pods: one whose rules cannot be worked out stays, and the others are still considered."""
+
+    def __init__(self, permits: EvictionEligibility, cluster: Cluster, guard: Guard) -> None:
+        self._permits, self._pods, self._guard = permits.on_copy(cluster), cluster.pods, guard
+
+    def obstacle(self, uid: str) -> Why | None:
+        pod = self._pods[self._pods.rows[uid]]
+        way = self._guard.call(f"{pod.namespace}/{pod.name}", self._way, uid)
+        if way is None:
+            return Why(MoveReason.COOLING_DOWN, f"the last attempt failed: {UNEXPECTED}")
+        return way if isinstance(way, Why) else None
+
+    def replacement_requests(self, uid: str) -> Amount:
+        """Of a pod without an obstacle."""
+        return self._permits.replacement_requests(uid)
+
+    def _way(self, uid: str) -> Way | Why:
+        way = self._permits.way(uid)
+        if isinstance(way, Way):
+            self._permits.replacement_requests(uid)
+        return way
+
+
+def _stops_in(deployment: Deployment | None) -> float:
+    return deployment.spec.template.spec.termination_grace_period_seconds if deployment and deployment.recreates else 0

@@ -1,0 +1,191 @@
+"""Carries out moves in batches: every destination is reserved before the first pod is touched."""
+
+import asyncio
+import logging
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import AsyncExitStack
+from typing import Self
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.kube import moves
+from kubesnug.cluster.kube.client import is_gone
+from kubesnug.cluster.kube.schema import KubePod, Meta
+from kubesnug.cluster.kube.writes import Subject, Write
+from kubesnug.cluster.waiting import until
+from kubesnug.core.actions import Batch
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.errors import KubesnugError
+from kubesnug.core.objects import Workload
+from kubesnug.core.reasons import Why
+from kubesnug.features.context import Context
+from kubesnug.features.moves.controller.evictor import UNEXPECTED, Evictor
+from kubesnug.features.moves.controller.transfer import CATCH_UP, Transfer
+from kubesnug.features.moves.decisions.disruption import MoveReason
+from kubesnug.features.moves.settings import MoveSettings
+from kubesnug.features.placement.controller.reservations import ReservedRoom
+
+log = logging.getLogger(__name__)
+
+# Records are renewed this many times before the sweeper would take them for abandoned.
+RENEWALS = 3
+
+
+class Mover:
+    """Use it in a `with` block."""
+
+    def __init__(self, context: Context, evictor: Evictor) -> None:
+        self.under_way: dict[str, Transfer] = {}  # by the uid of the pod that leaves
+        self.housing = context.board.housing
+        self._context, self._evictor, self._settings = context, evictor, context.settings.of(MoveSettings)
+        self._reservations = context.placement.reservations
+        self._guard = Guard("moves")
+        self._marked: set[str] = set()  # the pods that have a part in some move
+        self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(self._settings.at_once)
+        )
+        self._turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+
+    def __enter__(self) -> Self:
+        self._context.cache.listeners.append(self._notice)
+        for uid in self._context.cache.pods:
+            self._notice(uid)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """The gatekeeper and the fleet outlive it, and must not wait for what nobody works on."""
+        self._context.cache.listeners.remove(self._notice)
+        self._context.board.forget_moves()
+        self._reservations.resting = {node: end for node, end in self._reservations.resting.items() if end < math.inf}
+
+    def has_room_for(self, batch: Batch) -> bool:
+        """Each purpose has its own limit, so that relief never queues behind repacking."""
+        busy = Counter(each.move.why.reason for each in self.under_way.values())
+        return busy[batch.moves[0].why.reason] < self._settings.at_once
+
+    def begin(self, batch: Batch, tasks: asyncio.TaskGroup) -> None:
+        """Book a batch of pods and nodes that exist, and start the work."""
+        transfers = []
+        for move in batch.moves:
+            try:
+                transfers.append(Transfer(self._context, self._evictor, move, self.under_way.values()))
+            except Exception as error:  # noqa: BLE001
+                self._note_failure(self._context.cache.pods[move.pod].metadata, error)
+                return
+        self.under_way |= {each.move.pod: each for each in transfers}
+        if batch.room_for:
+            self.housing[batch.room_for] += 1
+        if batch.empties or batch.room_for:
+            self._reservations.resting[batch.moves[0].source] = math.inf
+        tasks.create_task(self._carry_out(batch, transfers))
+
+    async def renew_records(self) -> None:
+        while True:
+            await asyncio.sleep(max(self._context.settings.release_after / RENEWALS, 1))
+            for transfer in list(self.under_way.values()):
+                with self._guard.over(f"the record of {transfer.meta.path}"):
+                    await transfer.renew()
+
+    async def undo_leftovers(self) -> None:
+        """Of a controller that died, or of an undoing that failed."""
+        for uid in list(self._marked):
+            pod = self._context.cache.pods.get(uid)
+            ours = {each.reservation.placeholder.path for each in self.under_way.values()}
+            if pod and uid not in self.under_way and pod.metadata.path not in ours:
+                await self._guard.call_async(f"the leftover {pod.metadata.path}", self._undo_leftover, pod)
+
+    async def _undo_leftover(self, pod: KubePod) -> None:
+        if write := moves.undo(pod):
+            why = Why(MoveReason.UNDONE, "it was left over from a move that did not finish")
+            await self._undo(write, (Subject(pod.metadata), why))
+
+    def _notice(self, uid: str) -> None:
+        pod = self._context.cache.pods.get(uid)
+        if pod and moves.part_in_move(pod) and not pod.metadata.deletion_timestamp:
+            self._marked.add(uid)
+        else:
+            self._marked.discard(uid)
+        if pod:
+            for transfer in self.under_way.values():
+                with self._guard.over(transfer.meta.uid):
+                    transfer.notice(pod)
+
+    async def _carry_out(self, batch: Batch, transfers: list[Transfer]) -> None:
+        source, failed, done = batch.moves[0].source, asyncio.Event(), False
+        try:
+            for transfer in transfers:
+                await self._attempt(transfer, transfer.reserve, failed)
+            await asyncio.gather(*(self._take_turn(transfer, failed) for transfer in transfers))
+            self._context.observer.snapshot().count_moves(sum(each.evicted for each in transfers))
+            done = all(each.evicted for each in transfers)
+            if done and batch.room_for:
+                await self._house(batch.room_for, source)
+        except Exception as error:  # noqa: BLE001
+            self._guard.failed(f"the moves off {source}", error)
+        finally:
+            for transfer in transfers:
+                transfer.forget()
+                del self.under_way[transfer.move.pod]
+            self.housing -= Counter([batch.room_for] if batch.room_for else [])
+            if batch.empties or batch.room_for:
+                self._reservations.resting[source] = time.time() + self._settings.keep_empty * (done and batch.empties)
+
+    async def _take_turn(self, transfer: Transfer, failed: asyncio.Event) -> None:
+        async with AsyncExitStack() as held:
+            for key in transfer.turns:
+                await held.enter_async_context(self._turns.setdefault(key, asyncio.Lock()))
+            async with self._slots[transfer.move.why.reason]:
+                await self._attempt(transfer, transfer.run, failed)
+                # Whatever these two fail to undo is a leftover once the batch has ended.
+                with self._guard.over(f"the undoing of {transfer.meta.path}"):
+                    for write in transfer.reattachment():
+                        await self._undo(write)
+                with self._guard.over(f"the placeholder of {transfer.meta.path}"):
+                    await transfer.reservation.release()
+
+    async def _attempt(self, transfer: Transfer, step: Callable[[], Awaitable[None]], failed: asyncio.Event) -> None:
+        if failed.is_set():
+            return
+        try:
+            await step()
+        except Exception as error:  # noqa: BLE001
+            failed.set()
+            cause = self._note_failure(transfer.meta, error)
+            reason = MoveReason.FAILED if transfer.evicted else MoveReason.UNDONE
+            self._context.events.announce(Subject(transfer.meta), Why(reason, cause), warning=True)
+
+    def _note_failure(self, pod: Meta, error: Exception) -> str:
+        """The pod stays for a while, and others are tried. Returns the cause, as its owner may read it."""
+        if isinstance(error, KubesnugError):
+            cause, back_off = str(error), 0.0
+        else:
+            cause, back_off = UNEXPECTED, self._guard.failed(pod.path, error)
+        self._evictor.note_failure(pod.uid, cause, back_off)
+        return cause
+
+    async def _house(self, workload: Workload, node: str) -> None:
+        """Give the room to a waiting pod. The one that it was made for may have been replaced meanwhile."""
+        cache = self._context.cache
+        pods = cache.cluster.pods
+        unplaced = (pods[row] for row in np.flatnonzero(pods.managed & (pods.node == NOWHERE)))
+        waiting = [pod for pod in unplaced if pod.workload == workload and pod.uid not in self._reservations.by_pod]
+        if not waiting:
+            return
+        uid = min(waiting, key=lambda pod: pod.created).uid
+        promise = self._reservations.by_pod[uid] = ReservedRoom(node)
+        try:
+            await until(lambda: promise.broken or uid not in cache.pods or cache.pods[uid].spec.node_name, CATCH_UP)
+        finally:
+            del self._reservations.by_pod[uid]
+
+    async def _undo(self, write: Write, about: tuple[Subject, Why] | None = None) -> None:
+        try:
+            await self._context.changes.write(write, about, even_paused=True)
+        except KubesnugError as error:
+            if not is_gone(error):
+                log.warning("cannot undo a move, and will try again: %s", error)

@@ -1,0 +1,223 @@
+"""One look at a live cluster: which moves it needs, in batches that are each worth making by themselves."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from kubesnug.core.actions import Action, AddNode, Batch, Move, Place
+from kubesnug.core.arrays import Floats, Mask
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.columns import NOWHERE, Pods
+from kubesnug.core.forecast.risk import node_loads, pod_loads, strains
+from kubesnug.core.node_reasons import FleetReason
+from kubesnug.core.prices import NO_CATALOG
+from kubesnug.core.reasons import Why
+from kubesnug.core.snapshot import Snapshot
+from kubesnug.core.units import MEMORY
+from kubesnug.features.moves.decisions.consolidation import consolidate
+from kubesnug.features.moves.decisions.defragmentation import defragment
+from kubesnug.features.moves.decisions.evacuation import evacuate
+from kubesnug.features.moves.decisions.pressure import Pressure
+from kubesnug.features.moves.decisions.relief import relieve
+from kubesnug.features.moves.decisions.situation import Proposal, Situation
+from kubesnug.features.moves.settings import MoveSettings
+from kubesnug.features.nodes.decisions.fleet import Fleet, hosts_of, named
+from kubesnug.features.nodes.settings import FleetSettings
+from kubesnug.features.placement.decisions.capacity_types import virtual_nodes
+from kubesnug.features.placement.decisions.overflow import overflowed
+from kubesnug.features.placement.decisions.placer import Placer
+from kubesnug.features.placement.decisions.use import (
+    Departure,
+    follow_readings,
+    has_settled,
+    has_short_history,
+    present_use,
+)
+from kubesnug.features.placement.settings import OverflowSettings
+
+# Running out of memory kills, so it is watched for only this share of `sustained`.
+MEMORY_PATIENCE = 1 / 3
+
+
+class MovesReconcile:
+    def __init__(self, fork: Snapshot, situation: Situation, departures: list[Departure]) -> None:
+        self.cluster, self.situation, self._fork = fork.cluster, situation, fork
+        self._placer = placer = Placer(fork, situation.now)
+        pods, nodes = self.cluster.pods, self.cluster.nodes
+        settle = placer.settings.of(MoveSettings).settle
+        self._use = use = present_use(placer, situation.counts, settle, departures)
+        follow_readings(placer, use, use.leaving | use.known & has_settled(placer, settle) & has_short_history(placer))
+        hot = self._strains() > 1
+        follow_readings(placer, use, hot[pods.node])
+        self._pressure = Pressure(placer, use)
+        self._levels = self._pressure.of_threshold()
+        self.over_line, self.pressed = self._strains() > 1, (self._levels >= 1).any(axis=1)
+        self._growing = self._levels[:, MEMORY] > self._pressure.of_threshold(use.nodes)[:, MEMORY].clip(1)
+        # A node that has been relieved takes no pod until its readings show it.
+        shown = np.maximum(self._levels, self._pressure.of_threshold(use.read)).max(axis=1)
+        self.proposal = Proposal({nodes[row].name: shown[row] for row in np.flatnonzero(shown >= 1)})
+        # These nodes may now look lighter than they are, so none is a destination.
+        self._closed = hot | (shown >= 1) | hosts_of(self.cluster, use.leaving)
+        nodes.pressure[:] = self._closed
+        self._sources = pods.node.copy()
+        self._free = pods.managed & ~pods.daemon & (pods.node != NOWHERE)
+        self._free[[pods.rows[uid] for uid in situation.moving if uid in pods.rows]] = False
+        self._free &= ~use.leaving
+
+    def patience(self, node: int) -> float:
+        if self._growing[node]:
+            return 0.0  # growth has lasted for several readings already
+        load, line = self._placer.load_and_line(node)
+        return MEMORY_PATIENCE if self._levels[node, MEMORY] >= 1 or load.memory > line.memory else 1.0
+
+    def after_guests(self, overloaded: Mask) -> Mask:
+        """No online pod leaves a node while a guest can. Pressure is what sends guests away."""
+        nodes, shared = self.cluster.nodes, overloaded & hosts_of(self.cluster, self.cluster.pods.yields)
+        self.proposal.pressure = {nodes[row].name: 1.0 for row in np.flatnonzero(shared)} | self.proposal.pressure
+        return overloaded & ~shared
+
+    def departure(self, move: Move) -> Departure:
+        pod, node = self.cluster.pods.rows[move.pod], self.cluster.nodes.rows[move.source]
+        return Departure(move.pod, move.source, self._use.pods[pod].copy(), self._use.unattributed[node].copy())
+
+    def evacuate(self) -> None:
+        """Take pods off interrupted nodes, and bring back those that overflowed."""
+        pods = self.cluster.pods
+        doomed = named(self.cluster, self.situation.interrupted)[pods.node]
+        for reason, among in (
+            (FleetReason.INTERRUPTED, doomed),
+            (FleetReason.BACK_FROM_OVERFLOW, overflowed(self.cluster, self._placer.settings.of(OverflowSettings))),
+        ):
+            if (among & self._free).any():
+                self.proposal.skipped |= self._permit(self.cluster, among)
+                moves = evacuate(self._placer, np.flatnonzero(pods.movable), Why(reason))
+                self.proposal.batches += [Batch([move]) for move in moves]
+                staying = np.flatnonzero(pods.movable & (pods.node == self._sources))
+                self.proposal.unschedulable += [pods[row].uid for row in staying]
+
+    def relieve(self, overloaded: Mask) -> None:
+        pods, nodes = self.cluster.pods, self.cluster.nodes
+        self.proposal.skipped |= self._permit(self.cluster, overloaded[pods.node])
+        left, resting = overloaded.copy(), named(self.cluster, self.situation.resting)
+        for closed in (self._closed | resting, self._closed)[not resting.any() :]:
+            nodes.pressure[:] = closed
+            pressed = np.flatnonzero(left & self.pressed).tolist()
+            moves = [move for node in pressed for move in self._pressure.relieve(node)]
+            self._keep_to(left, moves)
+            moves += [move for move in _moves(relieve(self._placer, Fleet(self._fork))) if self._pressure.bears([move])]
+            self._keep_to(left, moves)
+            self.proposal.batches += [Batch([move]) for move in moves]
+        self.proposal.stuck += [
+            nodes[node].name for node in np.flatnonzero(left & ~hosts_of(self.cluster, self._use.leaving))
+        ]
+
+    def make_room(self) -> None:
+        pods, now = self.cluster.pods, self.situation.now
+        rows = [pods.rows[uid] for uid in self.situation.waiting]
+        self._with_skips(self._fork, self._free, lambda fork: defragment(Placer(fork, now), rows))
+        # Once the pods that came before it have settled, one move may do.
+        patient = {
+            pods[row].workload
+            for row in rows
+            if now - pods[row].created >= self._placer.settings.of(MoveSettings).settle
+        }
+        self.proposal.batches = [
+            each for each in self.proposal.batches if len(each.moves) == 1 or each.room_for in patient
+        ]
+
+    def repack(self, fork: Snapshot) -> None:
+        """Savings are not urgent, so they rest on the whole forecast, with probation."""
+        pods, nodes, settings = fork.cluster.pods, fork.cluster.nodes, self._placer.settings.of(MoveSettings)
+        for row, node in nodes:
+            nodes.price[row] = self.situation.prices.get(node.name, node.price) or NO_CATALOG.price_of(node, {}).hourly
+        nodes.pressure[:] = self._closed | ~hosts_of(fork.cluster, ~pods.daemon)
+        nodes.open &= nodes.pressure < 1
+        worth = (self.situation.now - nodes.created >= settings.least_node_age) & ~self._closed
+        # Emptying these would save nothing. Pods come back from a virtual node by its own prices.
+        worth &= ~nodes.permanent & ~named(fork.cluster, self.situation.permanent) & ~virtual_nodes(fork.cluster)
+        if not fork.cluster.scales_down:
+            worth = self._one_to_try(fork.cluster, worth)
+        added: list[AddNode] = []
+        fleet = Fleet(fork)
+
+        def cheaper(fork: Snapshot) -> list[Action]:
+            actions = consolidate(Placer(fork, self.situation.now), fleet)
+            added.extend(action for action in actions if isinstance(action, AddNode))
+            moves = _moves(actions)
+            receivers = named(fork.cluster, (move.node for move in moves))
+            if not fork.cluster.scales_down and (nodes.declared > nodes.advertised)[receivers, MEMORY].any():
+                return []
+            return [move for move in moves if move.why.numbers.get("hourly_saving", math.inf) >= settings.least_saving]
+
+        self._with_skips(fork, worth[pods.node], cheaper, empties=True)
+        destinations = {move.node for batch in self.proposal.batches for move in batch.moves}
+        self.proposal.nodes = [each for each in added if each.node in destinations]
+
+    def _one_to_try(self, cluster: Cluster, worth: Mask) -> Mask:
+        """While nothing is known to remove nodes, one is emptied to find out, with no memory overcommitted for it."""
+        pods, nodes = cluster.pods, cluster.nodes
+        old = (
+            self.situation.now - nodes.created > self._placer.settings.of(FleetSettings).removal
+        )  # a new one may await a swap
+        if (old & self.cluster.nodes.open & ~hosts_of(cluster, ~pods.daemon)).any():
+            return np.zeros_like(worth)
+        self._permit(cluster, worth[pods.node])
+        free = np.flatnonzero(hosts_of(cluster, pods.movable) & ~hosts_of(cluster, ~pods.movable & ~pods.daemon))
+        # With none free, the attempt names the pods that stand in the way.
+        return named(cluster, [nodes[free[nodes.declared[free, MEMORY].argmin()]].name]) if len(free) else worth
+
+    def _with_skips(
+        self, fork: Snapshot, among: Mask, decide: Callable[[Snapshot], list[Action]], *, empties: bool = False
+    ) -> None:
+        """Decide, and where nothing comes of it, name the pods that stood in the way."""
+        obstacles = self._permit(fork.cluster, among)
+        batches = _batches(fork.cluster.pods, decide(fork), empties)
+        self.proposal.batches += [batch for batch in batches if self._bears(batch)]
+        if obstacles and not batches:
+            pods = fork.cluster.pods
+            pods.movable[[pods.rows[uid] for uid in obstacles]] = True
+            wanted = [move.pod for move in _moves(decide(fork))]
+            self.proposal.skipped |= {uid: obstacles[uid] for uid in wanted if uid in obstacles}
+
+    def _bears(self, batch: Batch) -> bool:
+        to_real_nodes = [move for move in batch.moves if move.node in self.cluster.nodes.rows]
+        return not to_real_nodes or self._pressure.bears(to_real_nodes)
+
+    def _permit(self, cluster: Cluster, among: Mask) -> dict[str, Why]:
+        """Leave movable only those of these pods that may move now, each at the size of its replacement."""
+        pods, eligibility, obstacles = cluster.pods, self.situation.eligibility, {}
+        pods.movable[:] = False
+        for row in np.flatnonzero(among & self._free & (pods.node == self._sources)).tolist():
+            uid = pods[row].uid
+            if pods[row].started is None:
+                continue
+            if why := eligibility.obstacle(uid):
+                obstacles[uid] = why
+            else:
+                pods.movable[row] = True
+                cluster.resize(row, np.maximum(pods.requests[row], eligibility.replacement_requests(uid)), -math.inf)
+        return obstacles
+
+    def _keep_to(self, left: Mask, moves: list[Move]) -> None:
+        """Go on only with the nodes that have no move yet."""
+        left[[self.cluster.nodes.rows[move.source] for move in moves]] = False
+        self.cluster.pods.movable &= left[self._sources]
+
+    def _strains(self) -> Floats:
+        return strains(self._placer.model, node_loads(self.cluster), pod_loads(self.cluster))
+
+
+def _moves(actions: Iterable[Action]) -> list[Move]:
+    return [action for action in actions if isinstance(action, Move)]
+
+
+def _batches(pods: Pods, actions: list[Action], empties: bool) -> list[Batch]:
+    batches, by_source = [], defaultdict(list)
+    for action in actions:
+        if isinstance(action, Move):
+            by_source[action.source].append(action)
+        elif isinstance(action, Place) and action.node in by_source:
+            batches.append(Batch(by_source.pop(action.node), room_for=pods[pods.rows[action.pod]].workload))
+    return batches + [Batch(moves, empties) for moves in by_source.values()]

@@ -1,0 +1,112 @@
+"""Moves pods off nodes that are about to cross their line."""
+
+import numpy as np
+
+from kubesnug.core.actions import Action, Move
+from kubesnug.core.arrays import Floats, Ints
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.forecast.risk import (
+    NodeLoads,
+    PodLoads,
+    RiskModel,
+    node_loads,
+    pod_loads,
+    risk_now,
+    risk_with,
+    size_of,
+    strains,
+)
+from kubesnug.core.kernel import kernel
+from kubesnug.core.reasons import Reason, Why
+from kubesnug.features.nodes.decisions.fleet import Fleet
+from kubesnug.features.placement.decisions import pooled
+from kubesnug.features.placement.decisions.placer import Placer
+
+# Strains, of which 1 is the line: where relief stops, and the least that a move must take off.
+CURED = 0.7
+LEAST_GAIN = 0.05
+# Beyond this many moves, moving the busy pod is the lesser disruption.
+MOST_NEIGHBOURS = 3
+MOST_TRIED = 8
+
+
+def relieve(placer: Placer, fleet: Fleet) -> list[Action]:
+    cluster = placer.cluster
+    hot = np.flatnonzero(strains(placer.model, node_loads(cluster), pod_loads(cluster)) > 1)
+    sources: dict[int, tuple[int, Why]] = {}
+    for node in hot.tolist():
+        why = Why(Reason.RELIEF, "", placer.load_numbers(node))
+        sources |= dict.fromkeys(_unload(placer, fleet, node), (node, why))
+    if not sources:
+        return []
+    actions: list[Action] = [*fleet.house(placer, np.array(list(sources)), closed=hot)]
+    for pod, (source, why) in sources.items():
+        target = cluster.pods.node[pod]
+        if target == NOWHERE:
+            cluster.assign(pod, source)
+        else:
+            cluster.pods.placed_at[pod] = placer.now
+            actions.append(Move(cluster.pods[pod].uid, cluster.nodes[source].name, cluster.nodes[target].name, why))
+    return actions
+
+
+def _unload(placer: Placer, fleet: Fleet, node: int) -> list[int]:
+    """Unassign the pods that cure the node: offline ones, then quiet neighbours, and the busy pod only if need be."""
+    cluster, pods = placer.cluster, placer.cluster.pods
+    rows = np.flatnonzero((pods.node == node) & pods.movable)
+    leaving = _take(placer, fleet, node, rows[pods.offline[rows]])
+    online = rows[~pods.offline[rows]]
+    if len(online) > 1 and not _cured(placer, node):
+        shares = pods.futures[online, :, 0] / cluster.nodes.allocatable[node]
+        neighbours = _take(placer, fleet, node, np.delete(online, shares.max(axis=1).argmax()), MOST_NEIGHBOURS)
+        if _cured(placer, node):
+            return leaving + neighbours
+        for pod in neighbours:
+            cluster.assign(pod, node)
+    return leaving + _take(placer, fleet, node, online)
+
+
+def _take(placer: Placer, fleet: Fleet, node: int, rows: Ints, most: float = np.inf) -> list[int]:
+    """Unassign as few of these pods as cure the node, those that take off the most strain first."""
+    cluster = placer.cluster
+    nodes, pods = node_loads(cluster), pod_loads(cluster)
+    leaving: list[int] = []
+    while len(rows) and len(leaving) < most and not _cured(placer, node):
+        if nodes.pod_count[node] == 1 and not fleet.market.holds_safely(placer.model, pods, rows[0]):
+            break
+        without = _strains_without(placer.model, nodes, node, pods, rows)
+        pick = _pick(placer, node, rows, without)
+        if _strain(placer, node) - without[pick] < LEAST_GAIN:
+            break
+        leaving.append(int(rows[pick]))
+        cluster.unassign(leaving[-1])
+        rows = np.delete(rows, pick)
+    return leaving
+
+
+def _pick(placer: Placer, node: int, rows: Ints, without: Floats) -> int:
+    """The best of these pods to move, by the strain that each leaves. One that needs no new node is preferred."""
+    nodes, pods = node_loads(placer.cluster), pod_loads(placer.cluster)
+    # One that only just cures the node would soon be followed by the next.
+    order = np.argsort(without, kind="stable")[:MOST_TRIED]
+    among = placer.cluster.nodes.open.copy()
+    among[node] = False
+    for each in order[without[order] <= max(CURED, _strain(placer, node) / 2)]:
+        if pooled.costs_of_adding(placer.model, pooled.PACKING, nodes, among, pods, rows[each]).min() < np.inf:
+            return int(each)
+    return int(order[0])
+
+
+def _strain(placer: Placer, node: int) -> float:
+    nodes = node_loads(placer.cluster)
+    return risk_now(placer.model, nodes, node, pod_loads(placer.cluster)) / size_of(nodes.allocatable[node])
+
+
+def _cured(placer: Placer, node: int) -> bool:
+    return _strain(placer, node) <= CURED
+
+
+@kernel
+def _strains_without(model: RiskModel, nodes: NodeLoads, node: int, pods: PodLoads, rows: Ints) -> Floats:
+    size = size_of(nodes.allocatable[node])
+    return np.array([risk_with(model, nodes, node, pods, pod, -1.0) / size for pod in rows])

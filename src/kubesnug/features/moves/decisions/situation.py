@@ -1,0 +1,42 @@
+"""What a look at a live cluster is told, and what it answers."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from kubesnug.core.actions import AddNode, Batch
+from kubesnug.core.counts import Counts
+from kubesnug.core.objects import InstanceType
+from kubesnug.core.reasons import Why
+from kubesnug.core.units import Amount
+
+
+class MoveEligibility(Protocol):
+    def obstacle(self, uid: str) -> Why | None:
+        """Why the pod may not move now."""
+
+    def replacement_requests(self, uid: str) -> Amount: ...
+
+
+class Situation(NamedTuple):
+    now: float
+    eligibility: MoveEligibility
+    counts: Counts = Counts()
+    waiting: Collection[str] = ()  # the pods that fit nowhere
+    moving: Collection[str] = ()  # the pods whose moves are under way
+    resting: Collection[str] = ()  # the nodes that have just been emptied
+    interrupted: Collection[str] = ()  # the nodes that the cloud is about to take back
+    permanent: Collection[str] = ()  # the nodes that their owner has told the autoscaler not to remove
+    catalog: Sequence[InstanceType] = ()  # what can be asked for
+    prices: Mapping[str, float] = {}  # by node, an hour
+    swapping: bool = False  # an earlier repacking still waits for its nodes
+
+
+class Proposal(Struct):
+    pressure: dict[str, float] = {}  # by node, from 1 up
+    batches: list[Batch] = []
+    skipped: dict[str, Why] = {}  # the pods that would have been considered, by uid
+    stuck: list[str] = []  # overloaded nodes for which no move was found
+    unschedulable: list[str] = []  # the pods that would move if there were a new node
+    nodes: list[AddNode] = []  # cheaper nodes, for which all the batches wait

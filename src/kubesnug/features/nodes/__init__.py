@@ -1,0 +1,1 @@
+"""Asks the node autoscaler for nodes, and finds out which it removes."""

@@ -1,0 +1,54 @@
+"""Spare nodes for a tightly packed cluster, as far as they cost less than the waiting that they prevent."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kubesnug.core.actions import AddNode
+from kubesnug.core.node_reasons import FleetReason
+from kubesnug.core.reasons import Why
+from kubesnug.core.units import HOUR
+from kubesnug.features.nodes.decisions.fleet import Fleet, hosts_of
+from kubesnug.features.nodes.settings import FleetSettings
+from kubesnug.features.placement.decisions.capacity_types import virtual_nodes
+from kubesnug.features.placement.decisions.constraints.taints import hard
+from kubesnug.features.placement.decisions.placer import Placer
+
+# A spare node is kept down to this share of the packing, and of the worth, at which it was bought.
+KEPT_PACKING, KEPT_WORTH = 0.9, 0.5
+
+
+class Headroom(NamedTuple):
+    kept: list[str]  # empty nodes that serve as spare ones
+    added: list[AddNode]
+
+
+def headroom(placer: Placer, fleet: Fleet, wait: float) -> Headroom:
+    """`wait` is how long a pod waits for a node that is bought for it. Added nodes are booked."""
+    cluster, settings, found = placer.cluster, placer.settings.of(FleetSettings), Headroom([], [])
+    pods, nodes = cluster.pods, cluster.nodes
+    if wait <= 0:
+        return found
+    # The coming hour is taken to bring as many pods as the last one did.
+    young = pods.derived("created", lambda pod: pod.created, np.float64) > placer.now - HOUR
+    budget = np.count_nonzero(young & pods.managed & ~pods.daemon) * wait / HOUR * settings.waiting_cost
+    budget /= 1 + settings.removal / HOUR
+    dedicated = nodes.derived("dedicated", lambda node: bool(hard(node.taints)), np.bool_)
+    general = nodes.open & ~virtual_nodes(cluster) & ~dedicated
+    used = general & hosts_of(cluster, ~pods.daemon)
+    load = np.maximum(nodes.requested * nodes.allocatable / nodes.advertised.clip(1e-9), nodes.futures[:, :, 0])
+    needed, room = load[used].sum(axis=0) / (settings.threshold / 100), nodes.allocatable[used].sum(axis=0)
+    for node in np.flatnonzero(general & ~used).tolist():
+        if (needed > KEPT_PACKING * room).any() and KEPT_WORTH * nodes.price[node] <= budget:
+            found.kept.append(nodes[node].name)
+            room, budget = room + nodes.allocatable[node], budget - nodes.price[node]
+    while (needed > room).any():
+        shapes = [shape for shape in fleet.market.catalog if not hard(shape.taints) and shape.price <= budget]
+        if not shapes:
+            break
+        # The price of as many nodes of that shape as would do.
+        shape = min(shapes, key=lambda each: each.price * np.ceil(((needed - room) / each.allocatable).max()))
+        numbers = {"packing": float((needed / room).max() * settings.threshold), "price": shape.price}
+        found.added.append(fleet.add_empty(placer, shape, Why(FleetReason.HEADROOM, shape.name, numbers)))
+        room, budget = room + shape.allocatable, budget - shape.price
+    return found

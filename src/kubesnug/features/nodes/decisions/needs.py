@@ -1,0 +1,153 @@
+"""One look at a live cluster: the nodes to ask for, beside those that are on their way."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from kubesnug.core.actions import AddNode
+from kubesnug.core.arrays import Ints, Mask
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.node_reasons import FleetReason
+from kubesnug.core.objects import InstanceType, Node, Workload
+from kubesnug.core.prices import TYPE_LABELS, is_spot
+from kubesnug.core.reasons import Why
+from kubesnug.core.snapshot import Snapshot
+from kubesnug.features.nodes.decisions.fleet import Fleet, drop_with_daemons, hosts_of, put_with_daemons
+from kubesnug.features.nodes.decisions.headroom import headroom
+from kubesnug.features.nodes.decisions.over_line import lift_pods_over_line
+from kubesnug.features.nodes.settings import FleetSettings
+from kubesnug.features.placement.decisions.capacity_types import virtual_nodes
+from kubesnug.features.placement.decisions.constraints.taints import hard
+from kubesnug.features.placement.decisions.overflow import overflow_prices, overflowed
+from kubesnug.features.placement.decisions.placer import Placer
+from kubesnug.features.placement.decisions.use import by_node
+from kubesnug.features.placement.settings import OverflowSettings
+
+MOST_EXPECTED = 1000  # replicas of one workload
+# A node is busy from this share of its allocatable, and stays so down to a share of that.
+BUSY, STILL_BUSY = 0.5, 0.8
+
+
+class Demand(NamedTuple):
+    now: float
+    waiting: Collection[str] = ()  # the pods at the gate that have no safe node
+    unschedulable: Collection[str] = ()  # running pods that would move if there were a new node
+    expected: Mapping[Workload, int] = {}
+    coming: Mapping[str, InstanceType] = {}  # the nodes that have been asked for, by a name that no real node has
+
+
+class Needs(NamedTuple):
+    added: list[AddNode]
+    kept: set[str]  # the nodes, real or coming, that are empty now and have a use
+
+
+def needs(fork: Snapshot, demand: Demand) -> Needs:
+    """It changes the fork at will."""
+    cluster, fleet, now = fork.cluster, Fleet(fork), demand.now
+    pods, nodes, real = cluster.pods, cluster.nodes, np.flatnonzero(cluster.nodes.live)
+    for name, shape in demand.coming.items():
+        put_with_daemons(cluster, name, shape, now)
+    empty = [nodes[row].name for row in _idle(cluster)]
+    added = [
+        *_for_present_pods(fork, fleet, demand, real),
+        *_for_over_line(fork, fleet, now),
+        *_for_forecast(fork, fleet, demand),
+    ]
+    hosts = hosts_of(cluster, ~pods.daemon)
+    idle = [name for name in empty if not hosts[nodes.rows[name]]]
+    found = Needs([], set(empty) - set(idle))
+    for each in added:
+        # A pod that is over the line of every shape takes no empty node, and must not buy one after another.
+        if twin := next((name for name in idle if is_like(nodes[nodes.rows[name]], each.shape)), None):
+            idle.remove(twin)
+            found.kept.add(twin)
+        else:
+            found.added.append(each)
+    placer = Placer(fork, now)
+    spare = headroom(placer, fleet, placer.settings.of(FleetSettings).arrival)
+    return Needs(found.added + spare.added, found.kept.union(spare.kept))
+
+
+def _for_present_pods(fork: Snapshot, fleet: Fleet, demand: Demand, real: Ints) -> Iterator[AddNode]:
+    """The homeless have been refused by the real nodes already. Those that overflowed get a node if it is cheaper."""
+    cluster, placer = fork.cluster, Placer(fork, demand.now)
+    unschedulable, overflow = _rows(cluster, demand.unschedulable), placer.settings.of(OverflowSettings)
+    away = overflowed(cluster, overflow)[unschedulable]
+    for row in unschedulable:
+        cluster.unassign(row)
+    yield from fleet.house(placer, _rows(cluster, demand.waiting), closed=real[:0])
+    yield from fleet.house(placer, unschedulable[~away], closed=real)
+    for each in fleet.house(placer, unschedulable[away], closed=real):
+        requests = cluster.pods.requests[cluster.pods_on(cluster.nodes.rows[each.node])]
+        if overflow_prices(requests, overflow).sum() > each.shape.price:
+            yield each
+        else:
+            drop_with_daemons(cluster, each.node)
+
+
+def _for_over_line(fork: Snapshot, fleet: Fleet, now: float) -> Iterator[AddNode]:
+    placer = Placer(fork, now)
+    leaving = lift_pods_over_line(placer)
+    yield from fleet.house(placer, leaving, closed=leaving[:0])
+
+
+def _for_forecast(fork: Snapshot, fleet: Fleet, demand: Demand) -> Iterator[AddNode]:
+    expected = _expect(fork.cluster, demand)
+    for each in fleet.house(Placer(fork, demand.now), expected, closed=expected[:0]):
+        yield replace(each, why=Why(FleetReason.FORECAST, each.why.detail, each.why.numbers))
+
+
+def misjudged_nodes(cluster: Cluster, marked: Mask) -> Mask:
+    """The nodes with enrolled pods that an autoscaler, which reads requests alone, could drain by mistake.
+
+    Those are the nodes that are busier than their requests and, while there is one, those whose pods seem to fit
+    elsewhere: they would come back to the gate and buy the node again.
+    """
+    pods, nodes = cluster.pods, cluster.nodes
+    real = nodes.open & ~virtual_nodes(cluster)
+    load = np.fmax(nodes.usage - nodes.reserved, nodes.futures[:, :, 0]) / np.where(marked, STILL_BUSY, 1)[:, None]
+    busy = real & ~nodes.stale & ((load >= BUSY * nodes.allocatable) & (load > nodes.requested)).any(axis=1)
+    free = (nodes.advertised - nodes.requested) * real[:, None]
+    seems_spare = (by_node(cluster, pods.requests * ~pods.daemon[:, None]) <= free.sum(axis=0) - free).all(axis=1)
+    doubtful = busy | (busy.any() & seems_spare) | (marked & nodes.stale)
+    return np.asarray(doubtful & real & hosts_of(cluster, pods.managed & ~pods.daemon))
+
+
+def _expect(cluster: Cluster, demand: Demand) -> Ints:
+    """Add the forecast replicas as waiting pods like the youngest of their workload, less those that wait already."""
+    pods = cluster.pods
+    left = Counter(demand.expected) - Counter(pods[row].workload for row in _rows(cluster, demand.waiting))
+    alike = (pod for _, pod in pods if pod.workload in left and pod.managed and not pod.terminating) if left else ()
+    examples = {pod.workload: pod for pod in sorted(alike, key=lambda pod: pod.created)}
+    clones = (
+        replace(pod, uid=f"{pod.uid}/{number}", node=None, started=None, created=0.0)
+        for workload, pod in examples.items()
+        for number in range(min(left[workload], MOST_EXPECTED))
+    )
+    return np.array([cluster.put_pod(pod, demand.now) for pod in clones], np.int64)
+
+
+def _rows(cluster: Cluster, uids: Collection[str]) -> Ints:
+    return np.array([cluster.pods.rows[uid] for uid in uids if uid in cluster.pods.rows], np.int64)
+
+
+def idle_node_like(cluster: Cluster, shape: InstanceType, taken: Collection[str]) -> str | None:
+    idle = (cluster.nodes[row] for row in _idle(cluster))
+    return next((node.name for node in idle if node.name not in taken and is_like(node, shape)), None)
+
+
+def _idle(cluster: Cluster) -> Ints:
+    """A node without pods may still be busy with load that is no pod's."""
+    nodes = cluster.nodes
+    busy = (nodes.futures[:, :, 0] - nodes.requested >= BUSY * nodes.allocatable).any(axis=1) | (nodes.pressure >= 1)
+    return np.flatnonzero(nodes.open & ~busy & ~hosts_of(cluster, ~cluster.pods.daemon))
+
+
+def is_like(node: Node, shape: InstanceType, share: float = 1.0) -> bool:
+    """Where the shape names no instance type, the node must have this share of its size."""
+    large = TYPE_LABELS[0] in shape.labels or all(np.divide(node.allocatable, share) >= shape.allocatable)
+    same = shape.labels.items() <= node.labels.items() and is_spot(node) == is_spot(shape)
+    return large and same and set(hard(node.taints)) <= set(shape.taints)

@@ -1,0 +1,53 @@
+"""Which of the pods that were started over the line need a new node. A mere assumption buys none."""
+
+import numpy as np
+
+from kubesnug.core.arrays import Ints, Mask
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.counts import Counts
+from kubesnug.core.forecast.risk import node_loads, pod_loads, risk_now, size_of
+from kubesnug.core.units import CPU
+from kubesnug.features.nodes.decisions.fleet import hosts_of
+from kubesnug.features.nodes.settings import FleetSettings
+from kubesnug.features.placement.decisions.placer import Placer
+from kubesnug.features.placement.decisions.spreading import START_UP
+from kubesnug.features.placement.decisions.use import follow_readings, has_settled, present_use
+
+# Replicas of these kinds share one load, whereas each of a Job's pods brings its own.
+SERVICES = ("Deployment", "StatefulSet", "Rollout")
+
+
+def lift_pods_over_line(placer: Placer) -> Ints:
+    """Unassign the latest of them until their nodes are under the line. After a while, relief speaks for them."""
+    cluster, pods, nodes = placer.cluster, placer.cluster.pods, placer.cluster.nodes
+    recent = (pods.node != NOWHERE) & (placer.now - pods.over_line_at < placer.settings.of(FleetSettings).longest_wait)
+    lifted, rows = [], np.flatnonzero(recent)
+    if len(rows):
+        _drop_assumptions(placer, hosts_of(cluster, recent)[pods.node] & (pods.node != NOWHERE) & ~pods.guest)
+    for pod in rows[np.argsort(-pods.over_line_at[rows], kind="stable")].tolist():
+        node = pods.node[pod]
+        if risk_now(placer.model, node_loads(cluster), node, pod_loads(cluster)) > size_of(nodes.allocatable[node]):
+            cluster.unassign(pod)
+            lifted.append(pod)
+    return np.array(lifted, np.int64)
+
+
+def _drop_assumptions(placer: Placer, among: Mask) -> None:
+    """Settled pods count as their readings, and others on probation as no more than they declare."""
+    cluster, pods, history = placer.cluster, placer.cluster.pods, placer.cluster.usage.workloads
+    use = present_use(placer, Counts(), START_UP)
+    settled = use.known & has_settled(placer, START_UP)
+    follow_readings(placer, use, among & settled)
+    placed = pods.node != NOWHERE
+    replicas, measured = (
+        np.bincount(pods.workload[each], minlength=len(history.live)) for each in (placed, placed & use.known)
+    )
+    for pod in np.flatnonzero(among).tolist():
+        node, workload = pods.node[pod], pods.workload[pod]
+        cluster.unassign(pod)
+        if not (settled[pod] or history.proven[workload]):
+            pods.futures[pod] = np.minimum(pods.futures[pod], np.fmax(pods.declared[pod], pods.usage[pod])[:, None])
+            pods.surprise[pod] = 0
+        if measured[workload] and pods[pod].workload.kind in SERVICES:  # the new replicas take part of the others' load
+            pods.futures[pod, CPU] *= measured[workload] / replicas[workload]
+        cluster.assign(pod, node)

@@ -1,0 +1,1 @@
+"""Runs offline pods in the room that online pods leave."""

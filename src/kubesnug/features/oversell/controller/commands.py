@@ -1,0 +1,90 @@
+"""`kubesnug oversell drain` and `resume`. Neither needs a running controller."""
+
+import asyncio
+import logging
+import time
+from datetime import UTC, datetime
+
+from kubesnug.cluster.changes import Changes
+from kubesnug.cluster.events import Events
+from kubesnug.cluster.informers import InformerCache
+from kubesnug.cluster.kube.access import Access
+from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube
+from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.observer import Observer
+from kubesnug.cluster.tasks import together
+from kubesnug.core.errors import ServiceError
+from kubesnug.core.notation import format_duration
+from kubesnug.core.settings import Settings
+from kubesnug.features.moves.controller.evictor import Evictor
+from kubesnug.features.moves.settings import MoveSettings
+from kubesnug.features.oversell.controller.drain import Drain, summary
+from kubesnug.features.oversell.controller.feature import SHORTEST_PAUSE, unregister
+from kubesnug.features.oversell.controller.keeper import Keeper
+from kubesnug.features.oversell.decisions.drain import Leave
+from kubesnug.features.oversell.kube import STOP_MARK, STOP_MARK_HOLDER
+
+log = logging.getLogger(__name__)
+
+METRICS_INTERVAL = 15.0
+
+
+async def drain(
+    access: Access, settings: Settings, prometheus: Endpoint | None, leave: Leave, longest: float, *, dry_run: bool
+) -> None:
+    """Return once no node is oversold and the webhook is gone. A dry run returns after one round."""
+    async with Kube(access) as kube:
+        cache, events = InformerCache(kube), Events(kube, dry_run=dry_run)
+        changes = Changes(kube, events, dry_run=dry_run)
+        keeper = Keeper(cache, changes, events, settings)
+        await cache.load()
+        await _mark(changes, datetime.now(UTC).replace(microsecond=0))
+        async with Observer(kube, cache, settings, prometheus) as observer, together() as parts:
+            tasks = [parts.create_task(each) for each in (cache.follow(), events.post())]
+            if keeper.oversold:
+                await observer.try_history()
+                tasks.append(parts.create_task(observer.poll_every(METRICS_INTERVAL)))
+                await observer.informed()
+            evictor = Evictor(kube, changes, settings.of(MoveSettings).retry_after)
+            await _empty(cache, keeper, Drain(cache, observer, evictor, leave), longest, once=dry_run)
+            for task in tasks:
+                task.cancel()
+        await unregister(changes)
+
+
+async def resume(access: Access) -> None:
+    async with Kube(access) as kube:
+        await _mark(Changes(kube, Events(kube, dry_run=False), dry_run=False), None)
+
+
+async def _mark(changes: Changes, stopped_at: datetime | None) -> None:
+    """A controller sells nothing while the mark is there, whatever its settings say."""
+    body = {"metadata": {"annotations": {STOP_MARK: stopped_at}}}
+    await changes.make("PATCH", f"/api/v1/namespaces/{STOP_MARK_HOLDER}", body, content_type=STRATEGIC_MERGE)
+
+
+async def _empty(cache: InformerCache, keeper: Keeper, drain: Drain, longest: float, *, once: bool) -> None:
+    deadline, said = time.monotonic() + longest, ""
+    while True:
+        stuck = await _step(keeper, drain) if cache.current else said
+        if stuck and stuck != said:
+            log.info("waiting for:%s", said := stuck)
+        # Before the check, since a controller that had not yet seen the mark may have oversold one more node.
+        await asyncio.sleep(SHORTEST_PAUSE)
+        if once or (cache.current and not keeper.oversold):
+            return
+        if time.monotonic() > deadline:
+            raise ServiceError(
+                f"after {format_duration(longest)}, nodes are still oversold ({len(keeper.oversold)}),"
+                f" so the webhook stays and it is not safe to uninstall{stuck}"
+            )
+
+
+async def _step(keeper: Keeper, drain: Drain) -> str:
+    """Returns a line for each node that stays too full."""
+    await keeper.adjust(set(), leaving=drain.leaving())
+    if not keeper.overfull():
+        return ""
+    if await drain.round(keeper.oversold):
+        await keeper.adjust(set(), leaving=drain.leaving())
+    return "".join(f"\n  {node}: {summary(left)}" for node, left in sorted(drain.obstacles.items()))

@@ -1,0 +1,99 @@
+"""What each node really has, advertises and has admitted, as JSON and for a terminal."""
+
+import msgspec
+from msgspec import Struct
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from kubesnug.cluster.informers import InformerCache
+from kubesnug.cluster.kube.access import Access
+from kubesnug.cluster.kube.client import Kube
+from kubesnug.cluster.kube.node_record import ANNOTATION
+from kubesnug.cluster.kube.schema import Object
+from kubesnug.cluster.kube.versioned import find
+from kubesnug.core.arrays import Floats
+from kubesnug.core.units import CPU, MEMORY, Amount, format_amount
+from kubesnug.features.oversell.decisions.advertising import admitted, excess
+from kubesnug.features.oversell.kube import STOP_MARK_HOLDER, WEBHOOK_PATH, is_stopped
+from kubesnug.formats.pages.documents import json_text
+
+
+class NodeStatus(Struct, frozen=True):
+    name: str
+    oversold: bool
+    real: Amount
+    advertised: Amount
+    admitted: Amount
+    excess: Amount  # admitted beyond real
+
+
+class Status(Struct, frozen=True):
+    webhook_registered: bool
+    stopped: bool
+    safe_to_uninstall: bool
+    nodes: list[NodeStatus]
+
+
+async def read_status(access: Access) -> Status:
+    async with Kube(access) as kube:
+        cache = InformerCache(kube)
+        await cache.load()
+        registered = await find(kube, WEBHOOK_PATH, Object) is not None
+    marked = {name for name, node in cache.nodes.items() if ANNOTATION in node.metadata.annotations}
+    requests = admitted(cache.cluster)
+    over = excess(requests, cache.cluster.nodes.allocatable)
+    nodes = [
+        NodeStatus(
+            name=node.name,
+            oversold=node.name in marked,
+            real=node.allocatable,
+            advertised=node.advertised or node.allocatable,
+            admitted=_amount(requests[row]),
+            excess=_amount(over[row]),
+        )
+        for row, node in sorted(cache.cluster.nodes, key=lambda entry: entry[1].name)
+    ]
+    return Status(registered, is_stopped(cache.listers.namespaces[STOP_MARK_HOLDER]), not marked, nodes)
+
+
+def as_json(status: Status) -> str:
+    def plain(node: NodeStatus) -> dict[str, object]:
+        fields = msgspec.structs.asdict(node).items()
+        return {key: value._asdict() if isinstance(value, Amount) else value for key, value in fields}
+
+    record = msgspec.structs.asdict(status) | {"nodes": [plain(node) for node in status.nodes]}
+    return json_text(record)
+
+
+def as_text(status: Status) -> Group:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column("Node", overflow="fold")
+    for title in ("CPU", "Memory"):
+        table.add_column(f"{title}\nreal/admitted/advertised", justify="right", no_wrap=True)
+    table.add_column("A kubelet's restart")
+    shown = [node for node in status.nodes if node.oversold or any(node.excess)]
+    for node in shown:
+        sizes = node.real, node.admitted, node.advertised
+        figures = ("/".join(format_amount(at, size[at]) for size in sizes) for at in (CPU, MEMORY))
+        table.add_row(Text(node.name), *figures, _outlook(node))
+    lines = [
+        f"{sum(node.oversold for node in status.nodes)} of {len(status.nodes)} nodes are oversold.",
+        f"The webhook for nodes is {'' if status.webhook_registered else 'not '}registered.",
+        *["A drain has stopped oversell. `kubesnug oversell resume` allows it again."] * status.stopped,
+        "It is safe to uninstall." if status.safe_to_uninstall else "Before an uninstall: `kubesnug oversell drain`.",
+    ]
+    notes = Text("\n".join(lines))
+    return Group(table, Text(), notes) if shown else Group(notes)
+
+
+def _amount(values: Floats) -> Amount:
+    return Amount(*values.round(6).tolist())
+
+
+def _outlook(node: NodeStatus) -> Text:
+    if not any(node.excess):
+        return Text("is harmless")
+    covered = all(held >= asked for held, asked in zip(node.advertised, node.admitted, strict=True))
+    return Text("needs the webhook", "yellow") if covered else Text("would kill pods", "red")

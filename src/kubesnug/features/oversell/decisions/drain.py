@@ -1,0 +1,123 @@
+"""Which pods leave an oversold node, so that the rest fit in its real allocatable."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Set
+from typing import NamedTuple
+
+import numpy as np
+
+from kubesnug.core.arrays import Floats, Mask
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.objects import Pod, Workload
+from kubesnug.core.reasons import Why
+from kubesnug.features.moves.decisions.disruption import EvictionFacts, MoveReason, bar_to_eviction
+from kubesnug.features.oversell.decisions.advertising import admitted, excess
+from kubesnug.features.oversell.model import OversellReason
+from kubesnug.features.placement.decisions.placer import Placer
+
+MOST_AT_ONCE = 10
+MOST_WAITING = 200
+
+
+class Leave(NamedTuple):
+    """What the user has allowed beyond the safety rules."""
+
+    downtime: bool = False  # a pod may go with no destination, or as its workload's only Ready replica
+    all_namespaces: bool = False
+
+
+class Progress(NamedTuple):
+    """Pods by uid."""
+
+    ready: Set[str]
+    leaving: Set[str]  # terminating, or just evicted
+    standing: Callable[[str], EvictionFacts]
+
+
+class Round(NamedTuple):
+    evictions: dict[str, Why]  # by uid
+    obstacles: dict[str, dict[str, Why]]  # by uid, for each node that stays too full
+
+
+def plan_round(placer: Placer, closed: Mask, progress: Progress, leave: Leave) -> Round:
+    """The evictions that can start now from the closed nodes. It books them, so give it a fork."""
+    return _Drain(placer, closed, progress, leave).plan()
+
+
+class _Drain:
+    def __init__(self, placer: Placer, closed: Mask, progress: Progress, leave: Leave) -> None:
+        self._placer, self._closed, self._progress, self._leave = placer, closed, progress, leave
+        self._pods, self._nodes = placer.cluster.pods, placer.cluster.nodes
+        self._evictions: dict[str, Why] = {}
+        self._replicas: defaultdict[Workload, set[str]] = defaultdict(set)
+        for _, pod in self._pods:
+            self._replicas[pod.workload].add(pod.uid)
+
+    def plan(self) -> Round:
+        pods, nodes, cluster = self._pods, self._nodes, self._placer.cluster
+        staying = pods.live.copy()
+        staying[[pods.rows[uid] for uid in self._progress.leaving if uid in pods.rows]] = False
+        over = excess(admitted(cluster, staying), nodes.allocatable) * self._closed[:, None]
+        nodes.advertised[self._closed] = nodes.allocatable[self._closed]
+        self._seat(np.flatnonzero(staying & (pods.node == NOWHERE))[:MOST_WAITING].tolist())
+        obstacles = {}
+        for node in np.flatnonzero(over.any(axis=1)).tolist():
+            rows = [row for row in cluster.pods_on(node).tolist() if staying[row] and pods[row].started is not None]
+            if (left := self._unload(node, rows, over[node])) is not None:
+                obstacles[nodes[node].name] = left
+        return Round(self._evictions, obstacles)
+
+    def _seat(self, waiting: Iterable[int]) -> None:
+        """Pods that wait already, such as the last round's replacements, come first to any room."""
+        for row in waiting:
+            if (node := self._placer.choose(row)) != NOWHERE:
+                self._placer.book(row, node)
+
+    def _unload(self, node: int, rows: list[int], over: Floats) -> dict[str, Why] | None:
+        obstacles = {}
+        for row in sorted(rows, key=lambda row: self._reluctance(self._pods[row], over)):
+            pod = self._pods[row]
+            if pod.daemon or not np.minimum(pod.requests, over).any():
+                continue
+            why = self._objection(pod) or self._send_away(row, node)
+            if why.reason is not OversellReason.EVICTED:
+                obstacles[pod.uid] = why
+                continue
+            self._evictions[pod.uid] = why
+            if not (over := excess(over, np.array(pod.requests))).any():
+                return None
+        return obstacles
+
+    @staticmethod
+    def _reluctance(pod: Pod, over: Floats) -> tuple[float, ...]:
+        """Offline and unimportant pods first, then the smallest that cures most, then the newest."""
+        shares = np.array(pod.requests)[over > 0] / over[over > 0]
+        return not pod.offline, pod.priority, -shares.clip(max=1).sum(), shares.sum(), -pod.created
+
+    def _objection(self, pod: Pod) -> Why | None:
+        progress, others = self._progress, self._replicas[pod.workload] - {pod.uid}
+        if not (pod.managed or self._leave.all_namespaces):
+            return Why(OversellReason.NOT_ENROLLED, "it is outside the enrolled namespaces")
+        standing = progress.standing(pod.uid)
+        if bar := bar_to_eviction(pod, standing):
+            return bar
+        if len(self._evictions) >= MOST_AT_ONCE or others & progress.leaving or others & self._evictions.keys():
+            return Why(OversellReason.AWAITING_TURN, "other pods go first")
+        if self._leave.downtime or standing.may_stop:
+            return None
+        if not others:
+            return Why(MoveReason.NEEDS_DOWNTIME, "it is its workload's only replica")
+        return None if others <= progress.ready else Why(MoveReason.NEEDS_DOWNTIME, "another replica is not Ready")
+
+    def _send_away(self, row: int, node: int) -> Why:
+        placer, elsewhere = self._placer, np.arange(len(self._closed)) != node
+        placer.cluster.unassign(row)
+        destination = NOWHERE if self._pods[row].constraints.unjudged else placer.choose(row, elsewhere)
+        back = f"{self._nodes[node].name} goes back to its real allocatable"
+        if destination != NOWHERE:
+            placer.book(row, destination)
+            return Why(OversellReason.EVICTED, f"{back}; {self._nodes[destination].name} has room")
+        if self._leave.downtime:
+            return Why(OversellReason.EVICTED, f"{back}; no other node has room")
+        placer.cluster.assign(row, node)
+        return Why(MoveReason.NO_DESTINATION, "no other node has room for it")

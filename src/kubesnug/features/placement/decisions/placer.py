@@ -1,0 +1,175 @@
+"""Chooses a node for a pod: kube-scheduler's rules, then the load line, then the scores."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from kubesnug.core.actions import Place, Verdict
+from kubesnug.core.arrays import Floats, Mask
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.forecast.risk import load_and_line, node_loads, pod_loads
+from kubesnug.core.offline_settings import ColocationSettings
+from kubesnug.core.reasons import Reason, Why
+from kubesnug.core.scoring import Pooled
+from kubesnug.core.snapshot import Snapshot
+from kubesnug.core.units import CPU, MEMORY, RESOURCES, Amount
+from kubesnug.features.placement.decisions import pooled, spreading
+from kubesnug.features.placement.decisions.capacity_types import capacity_refusals
+from kubesnug.features.placement.decisions.constraints import preferred, required
+from kubesnug.features.placement.decisions.offline_fit import OfflineFit
+from kubesnug.features.placement.decisions.refusal import Refusal, passing
+from kubesnug.features.placement.decisions.room import Room
+from kubesnug.features.placement.decisions.scoring import policies
+
+
+class Placer:
+    """Pods and nodes are rows. A pod must be on no node when it is asked about.
+
+    An online pod is judged as though guests held no CPU, memory or slots; `making_way` deals with those.
+    """
+
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        snapshot.forecast_new_pods(now)
+        self.snapshot, self.now = snapshot, now
+        self.cluster, self.settings, self.model = snapshot.cluster, snapshot.settings, snapshot.model
+
+    @cached_property
+    def room(self) -> Room:
+        """What is left to guests."""
+        return Room(self.cluster, self.model, self.settings.of(ColocationSettings))
+
+    def choose(self, pod: int, among: Mask | None = None, *, starting: bool = False) -> int:
+        """The best safe node, or NOWHERE. A pod that is `starting` now keeps away from others that are."""
+        allowed = passing(
+            self.cluster.nodes.live if among is None else among & self.cluster.nodes.live, self._rules(pod)
+        )
+        costs = self._costs(pod, allowed)
+        safe = costs < np.inf
+        if not safe.any():
+            return NOWHERE
+        if starting:
+            costs += spreading.start_up_shortfall(self.cluster, pod, self.now)
+        total = sum(weight * score for _, weight, score in self._scores(pod, safe, costs))
+        return int(np.argmax(np.where(safe, total, -np.inf)))
+
+    def constraints_allow(self, pod: int, node: int) -> bool:
+        return not any(refusal.nodes[node] for refusal in self._constraints(pod))
+
+    def book(self, pod: int, node: int) -> None:
+        self.cluster.assign(pod, node)
+        self.cluster.pods.placed_at[pod] = self.now
+        if not self.cluster.pods.guest[pod]:
+            vars(self).pop("room", None)
+
+    def nominate(self, pod: int, node: int, remark: str = "") -> Place:
+        name = self.cluster.nodes[node].name
+        why = Why(Reason.NOMINATED, f"{name} {remark}".rstrip(), self.load_numbers(node, pod))
+        self.book(pod, node)
+        return Place(self.cluster.pods[pod].uid, name, why)
+
+    def refusals(self, pod: int) -> list[Refusal]:
+        """Every rule's answer, the load line's last."""
+        nodes, requests = self.cluster.nodes, self.cluster.pods.requests[pod]
+        if self.cluster.pods.guest[pod]:
+            return [*self._rules(pod), *OfflineFit(self.room, pod, nodes.live, self.settings, self.now).refusals()]
+
+        def no_room(resource: int) -> Refusal:
+            room = np.where(nodes.stale, nodes.allocatable[:, resource], nodes.advertised[:, resource])
+            name, free = RESOURCES[resource], room - nodes.requested[:, resource]
+            return Refusal(
+                ~pooled.have_room(node_loads(self.cluster), pod_loads(self.cluster), pod, resource),
+                lambda node: Why(
+                    Reason.REQUESTS_DO_NOT_FIT, name, {f"asked_{name}": requests[resource], f"free_{name}": free[node]}
+                ),
+            )
+
+        slots = Refusal(
+            nodes.pod_count >= nodes.slots, lambda node: Why(Reason.NO_POD_SLOT, "", {"slots": nodes.slots[node]})
+        )
+        fit = [slots, no_room(CPU), no_room(MEMORY)]
+        fitting = passing(nodes.live, fit)
+        line = Refusal(
+            fitting & np.isinf(self._costs(pod, fitting)),
+            lambda node: Why(Reason.OVER_LOAD_LINE, "", self.load_numbers(node, pod)),
+        )
+        return [*self._rules(pod), *fit, line]
+
+    def explain(self, pod: int) -> list[Verdict]:
+        """Every node's verdict on this pod, as though it were waiting; the best node first."""
+        host = self.cluster.pods.node[pod]
+        self.cluster.unassign(pod)
+        verdicts = self._verdicts(pod)
+        if host != NOWHERE:
+            self.cluster.assign(pod, host)
+        return verdicts
+
+    def _verdicts(self, pod: int) -> list[Verdict]:
+        nodes, refusals = self.cluster.nodes, self.refusals(pod)
+        safe = passing(nodes.live, refusals)
+        costs = self._costs(pod, safe) + spreading.start_up_shortfall(self.cluster, pod, self.now)
+        scores = list(self._scores(pod, safe, costs)) if safe.any() else []
+        total = sum((weight * score for _, weight, score in scores), np.zeros(len(safe)))
+        total /= sum(weight for _, weight, _ in scores) or 1.0
+        verdicts = []
+        for node in np.flatnonzero(nodes.live).tolist():
+            load, line = self.load_and_line(node, pod)
+            verdicts.append(
+                Verdict(
+                    node=nodes[node].name,
+                    refusals=tuple(refusal.why(node) for refusal in refusals if refusal.nodes[node]),
+                    score=float(total[node]) if safe[node] else None,
+                    scores={name: float(score[node]) for name, _, score in scores if safe[node]},
+                    load=load,
+                    line=line,
+                    judged_by_requests=bool(nodes.stale[node]),
+                )
+            )
+        return sorted(verdicts, key=lambda verdict: np.inf if verdict.score is None else -verdict.score)
+
+    def load_and_line(self, node: int, pod: int | None = None) -> tuple[Amount, Amount]:
+        """The node as it is, against the line at which it is relieved; or with a pod, against the line for placing."""
+        strain, row, sign = (1.0, 0, 0.0) if pod is None else (pooled.PACKING.most_risk, pod, 1.0)
+        load, line = load_and_line(
+            self.model, node_loads(self.cluster), node, pod_loads(self.cluster), row, sign, strain
+        )
+        return Amount(*load.tolist()), Amount(*line.tolist())
+
+    def load_numbers(self, node: int, pod: int | None = None) -> dict[str, float]:
+        load, line = self.load_and_line(node, pod)
+        return {"load_cpu": load.cpu, "line_cpu": line.cpu, "load_memory": load.memory, "line_memory": line.memory}
+
+    def _constraints(self, pod: int) -> Iterator[Refusal]:
+        yield from required.refusals(self.cluster, pod)
+        yield from capacity_refusals(self.cluster, pod, self.settings)
+
+    def _rules(self, pod: int) -> Iterator[Refusal]:
+        yield from self._constraints(pod)
+        yield from self.thresholds(pod)
+
+    def thresholds(self, pod: int) -> Iterator[Refusal]:
+        """The limits on a node's use that hold beside the load line."""
+        pressure = self.cluster.nodes.pressure
+        yield Refusal(pressure >= 1, lambda node: Why(Reason.UNDER_PRESSURE, "", {"of_threshold": pressure[node]}))
+        for policy in self.settings.scoring:
+            if not isinstance(policy, Pooled):
+                yield from policies.refusals(policy, self.cluster, pod, self.now)
+
+    def _costs(self, pod: int, among: Mask) -> Floats:
+        cluster = self.cluster
+        if cluster.pods.guest[pod]:
+            return OfflineFit(self.room, pod, among, self.settings, self.now).costs()
+        costs = pooled.costs_of_adding(self.model, pooled.PACKING, node_loads(cluster), among, pod_loads(cluster), pod)
+        if (among & cluster.staying_nodes).any():
+            costs += pooled.footprint(pod_loads(cluster), pod) * spreading.over_staying_nodes(cluster, pod, among)
+        return costs
+
+    def _scores(self, pod: int, safe: Mask, costs: Floats) -> Iterator[tuple[str, float, Floats]]:
+        for policy in self.settings.scoring:
+            if isinstance(policy, Pooled):
+                # 100 for the cheapest node, and 50 for one that is dearer by the pod's own size.
+                own = pooled.footprint(pod_loads(self.cluster), pod)
+                yield policy.name, policy.weight, 100 / (1 + (costs - costs.min()) / own)
+            else:
+                yield policy.name, policy.weight, policies.score(policy, self.cluster, pod, safe, self.now)
+        yield from preferred.preferences(self.cluster, pod, safe)

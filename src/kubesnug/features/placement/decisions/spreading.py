@@ -1,0 +1,49 @@
+"""Where packing would add risk and save no money, pods are spread."""
+
+import numpy as np
+
+from kubesnug.core.arrays import Floats, Mask
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.units import CPU, MINUTE
+
+# How long a new pod may use all that it declares, whatever its history shows.
+START_UP = 2 * MINUTE
+# Pods that start together may fill this share of a node's CPU.
+START_UP_SHARE = 0.9
+# What a full node costs beyond an empty one, in sizes of the pod. It outweighs the pull of packing.
+FULL_NODE_COST = 8.0
+
+
+def over_staying_nodes(cluster: Cluster, pod: int, among: Mask) -> Floats:
+    """Each node's added cost, in sizes of the pod. Nodes that are paid for anyway come first, the emptiest foremost.
+
+    They count as what their pods declare, or use if that is more, since nothing is gained by trusting a forecast there.
+    """
+    nodes, staying = cluster.nodes, among & cluster.staying_nodes
+    booked = np.maximum(nodes.declared[staying], nodes.futures[staying, :, 0]) + cluster.pods.declared[pod]
+    shares = booked / nodes.allocatable[staying]
+    fullness = (shares.max(axis=1) + shares.mean(axis=1)) / 2
+    costs: Floats = np.full(len(among), fullness.max() + 1)
+    costs[staying] = fullness
+    return FULL_NODE_COST * costs
+
+
+def start_up_cpu(cluster: Cluster, now: float) -> tuple[Floats, Floats]:
+    """By node, the cores that the pods which are starting there may take: in all, and beyond their forecast."""
+    pods = cluster.pods
+    rows = np.flatnonzero(pods.placed_at > now - START_UP)
+    rows = rows[(pods.node[rows] != NOWHERE) & ~pods.guest[rows]]
+    declared = pods.declared[rows, CPU]
+    in_all, beyond = (
+        np.bincount(pods.node[rows], cores, len(cluster.nodes.live)).astype(float)
+        for cores in (declared, (declared - pods.futures[rows, CPU, 0]).clip(0))
+    )
+    return in_all, beyond
+
+
+def start_up_shortfall(cluster: Cluster, pod: int, now: float) -> Floats:
+    """By node, the cores that would be missing because this pod starts together with others."""
+    nodes, pods, (others, beyond) = cluster.nodes, cluster.pods, start_up_cpu(cluster, now)
+    load = nodes.futures[:, CPU, 0] + beyond + max(pods.declared[pod, CPU], pods.futures[pod, CPU, 0])
+    return np.asarray((load - START_UP_SHARE * nodes.allocatable[:, CPU]).clip(0, others))

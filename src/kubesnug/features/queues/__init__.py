@@ -1,0 +1,1 @@
+"""Shares capacity fairly among queues of batch work."""

@@ -1,0 +1,172 @@
+"""Makes the cluster agree with a round. No start uses the room of a stop in the same round, so each goes by itself."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set
+from contextlib import suppress
+from http import HTTPStatus
+
+from kubesnug.cluster.kube.client import STRATEGIC_MERGE, ApiError, decode, is_gone
+from kubesnug.cluster.kube.enrolment import gates
+from kubesnug.cluster.kube.kinds import Item, pod_path
+from kubesnug.cluster.kube.moves import evict
+from kubesnug.cluster.kube.schema import KubePod, Object
+from kubesnug.cluster.kube.writes import Subject, Write
+from kubesnug.cluster.waiting import until
+from kubesnug.core.reasons import Why
+from kubesnug.features.context import Context
+from kubesnug.features.queues.controller.members import Member
+from kubesnug.features.queues.controller.reconcile import QueuesReconcile, starting, stopping
+from kubesnug.features.queues.controller.release import Patch, job_patch, releases, ungating
+from kubesnug.features.queues.controller.work import Work
+from kubesnug.features.queues.kube.marks import QUEUE_GATE, STATE, STOPPING, BackOff, granting
+from kubesnug.features.queues.kube.objects import KubeJob, job_path
+from kubesnug.features.queues.model import QueueReason
+
+LONGEST_ECHO = 10.0
+# Work can reach us a moment before its namespace's label, or before its queue.
+RELEASE_DELAY = 1.0
+QUEUED, ADMITTED = Why(QueueReason.QUEUED, "it waits for its turn"), Why(QueueReason.ADMITTED)
+RELEASED = Why(QueueReason.RELEASED, "no queue applies to it any more")
+# In each of the Eviction API's refusals over budgets, which come with several statuses.
+BUDGET = re.compile("disruption ?budget", re.IGNORECASE)
+
+
+class Executor:
+    def __init__(self, context: Context, jobs: Mapping[str, KubeJob]) -> None:
+        """`jobs` is kept current by a watch."""
+        self._changes, self._pods, self._jobs = context.changes, context.cache.pods, jobs
+        self._echoes: list[Callable[[], bool]] = []
+        self._unqueued_since: dict[str, float] = {}
+
+    async def carry_out(self, played: QueuesReconcile, doubted: Set[str]) -> None:
+        """`doubted` holds the uids of Jobs that may not start or grow in this round."""
+        guard, changes = played.memory.guard, []
+        for key, work in played.works.items():
+            tasks = played.tasks_now(work)
+            if any(member.uid in doubted for member in work.members):
+                tasks = min(tasks, work.tasks)
+            if tasks != work.tasks:
+                step = stopping(key) if tasks < work.tasks else starting(key)
+                changes.append(guard.call_async(step, self._bring, played, work, tasks))
+            elif not work.fixed and guard.call(f"the record of {key}", _is_outdated, played, work):
+                changes.append(guard.call_async(f"updating {key}", self._bring, played, work, tasks))
+        for each in self._due_releases(played):
+            changes.append(guard.call_async(f"releasing {each.path}", self._patch, each, RELEASED))
+        await asyncio.gather(*changes)
+        # A round that did not see these changes would give the same room away again.
+        await until(lambda: all(seen() for seen in self._echoes), LONGEST_ECHO)
+        self._echoes.clear()
+
+    def _due_releases(self, played: QueuesReconcile) -> list[Patch]:
+        snapshot, queued = played.snapshot, played.unread.union(member.uid for member in played.members)
+        jobs = (job for job in snapshot.jobs if job.metadata.uid not in queued)
+        pods = (pod for pod, _ in snapshot.pods if pod.metadata.uid not in queued)
+        patches = {each.subject.meta.uid: each for each in releases(jobs, pods)}
+        self._unqueued_since = {uid: self._unqueued_since.get(uid, snapshot.now) for uid in patches}
+        return [patches[uid] for uid, since in self._unqueued_since.items() if snapshot.now - since >= RELEASE_DELAY]
+
+    async def _bring(self, played: QueuesReconcile, work: Work, tasks: int) -> None:
+        why = played.whys.get(work.job.key, ADMITTED if tasks else QUEUED)
+        why = Why(why.reason, why.detail, {**why.numbers, "pods": tasks, "pods_before": work.tasks})
+        back_off = played.memory.gangs.back_offs.get(work.job.key, BackOff())
+        cuts = [(member, own) for member, own in work.split(tasks) if own < member.tasks]
+        try:
+            if not tasks and len(cuts) > 1:
+                await self._stop_group([member for member, _ in cuts], back_off, why)
+            else:
+                await _all(self._cut(member, own, back_off, (member.subject, why)) for member, own in cuts)
+            await _all(self._patch(each, why) for each in _patches(work, tasks, back_off))
+        except Exception:
+            played.memory.not_carried_out(work)
+            raise
+
+    async def _stop_group(self, members: list[Member], back_off: BackOff, why: Why) -> None:
+        """All or none. One member is marked first and stopped last, so that any later round can finish the stop."""
+        last, *others = sorted(members, key=lambda member: not member.stopping)
+        if not last.stopping:
+            await _all(self._cut(member, 0, back_off, None, dry_run=True) for member in members)
+            meta = last.source.metadata
+            mark = {"metadata": {"uid": meta.uid, "annotations": {STATE: STOPPING}}}
+            path = job_path(meta) if isinstance(last.source, KubeJob) else pod_path(meta)
+            with suppress(ApiError):  # a member that cannot be marked does not save its group
+                await self._changes.write(Write("PATCH", path, mark, STRATEGIC_MERGE))
+            if self._changes.paused:
+                return
+        await _all(self._cut(member, 0, back_off, (member.subject, why), finishing=True) for member in others)
+        await self._cut(last, 0, back_off, (last.subject, why), finishing=True)
+
+    async def _cut(
+        self,
+        member: Member,
+        tasks: int,
+        back_off: BackOff,
+        about: tuple[Subject, Why] | None,
+        *,
+        dry_run: bool = False,
+        finishing: bool = False,
+    ) -> None:
+        """Where something that the tenant wrote refuses the usual request, a plainer one is sent."""
+
+        async def send(write: Write) -> bytes | None:
+            write = write._replace(path=write.path + "?dryRun=All" * dry_run)
+            return await self._changes.write(write, about, even_paused=finishing)
+
+        source, meta = member.source, member.source.metadata
+        if isinstance(source, KubePod):
+            try:
+                answer = await send(evict(meta))
+            except ApiError as error:
+                if not BUDGET.search(str(error)):
+                    raise
+                options = {"preconditions": {"uid": meta.uid}, "dryRun": ["All"] * dry_run}
+                answer = await send(Write("DELETE", pod_path(meta), options))
+            if answer and not dry_run:
+                self._expect(self._pods, meta.uid, lambda seen: bool(seen.metadata.deletion_timestamp))
+        elif not member.objection and (body := granting(source, tasks, back_off, member.added_to)):
+            try:
+                answer = await send(Write("PATCH", job_path(meta), body, STRATEGIC_MERGE))
+            except ApiError as error:
+                if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:  # its annotations may have no room for our record
+                    raise
+                bare = {"metadata": {"uid": meta.uid}, "spec": body["spec"]}
+                answer = await send(Write("PATCH", job_path(meta), bare, STRATEGIC_MERGE))
+            if answer and not dry_run:
+                self._expect_job(answer)
+
+    async def _patch(self, patch: Patch, why: Why) -> None:
+        subject, path, body = patch
+        if answer := await self._changes.make("PATCH", path, body, content_type=STRATEGIC_MERGE, about=(subject, why)):
+            if subject.kind == "Job":
+                self._expect_job(answer)
+            else:
+                self._expect(self._pods, subject.meta.uid, lambda pod: QUEUE_GATE not in gates(pod))
+
+    def _expect_job(self, answer: bytes) -> None:
+        meta = decode(answer, Object, "a patch of a Job").metadata
+        self._expect(self._jobs, meta.uid, lambda job: job.metadata.annotations == meta.annotations)
+
+    def _expect(self, store: Mapping[str, Item], uid: str, shows: Callable[[Item], bool]) -> None:
+        self._echoes.append(lambda: uid not in store or shows(store[uid]))
+
+
+def _patches(work: Work, tasks: int, back_off: BackOff) -> Iterator[Patch]:
+    """For the members that lose nothing."""
+    for member, own in work.split(tasks):
+        if isinstance(member.source, KubePod):
+            if own > member.tasks:
+                yield ungating(member.source)
+        elif own >= member.tasks and not (member.objection and member.tasks):  # noqa: SIM102
+            if body := granting(member.source, own, back_off, member.added_to):
+                yield job_patch(member.source, body)
+
+
+def _is_outdated(played: QueuesReconcile, work: Work) -> bool:
+    return any(_patches(work, work.tasks, played.memory.gangs.back_offs.get(work.job.key, BackOff())))
+
+
+async def _all(changes: Iterable[Awaitable[None]]) -> None:
+    """Each runs to its end before the first failure is raised. What is gone needs no change."""
+    for result in await asyncio.gather(*changes, return_exceptions=True):
+        if result and not (isinstance(result, ApiError) and is_gone(result)):
+            raise result

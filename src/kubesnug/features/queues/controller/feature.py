@@ -1,0 +1,104 @@
+"""Runs the queues in a cluster."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from kubesnug.cluster.kube.schema import KubePod
+from kubesnug.cluster.tasks import together
+from kubesnug.core.columns import Pods
+from kubesnug.features.context import Context
+from kubesnug.features.queues.controller.executor import Executor
+from kubesnug.features.queues.controller.hooks import Hooks
+from kubesnug.features.queues.controller.members import Earlier
+from kubesnug.features.queues.controller.pod_sizes import PodSizes
+from kubesnug.features.queues.controller.reconcile import Memory, QueuesReconcile, play_round
+from kubesnug.features.queues.controller.reporting import Reporter
+from kubesnug.features.queues.controller.sources import Sources
+from kubesnug.features.queues.controller.state import take_snapshot
+from kubesnug.features.queues.kube.objects import KubeJob
+from kubesnug.features.queues.model import QueueReason
+from kubesnug.features.queues.settings import QueueSettings
+
+NAME = "queues"
+# Nodes, namespaces and timers give no signal, so a round comes after this many intervals at the latest.
+IDLE_INTERVALS = 5
+# In a large cluster, rounds take at most a third of the time.
+REST = 2
+
+
+async def run(context: Context) -> None:
+    sources, hooks = Sources(context.kube), Hooks()
+    await sources.load_when_possible()
+    evicted: set[str] = set()
+
+    def notice(uid: str) -> None:
+        if sources.queues:
+            sources.changed.set()
+            if (pod := context.cache.pods.get(uid)) and _is_evicted(pod):  # it may be gone by the next round
+                owner = pod.metadata.controller
+                evicted.update([uid, owner.uid] if owner else [uid])
+
+    context.admission.jobs[NAME], context.admission.pods[NAME] = hooks.job, hooks.pod
+    context.cache.listeners.append(notice)
+    try:
+        async with together() as parts:
+            parts.create_task(sources.follow())
+            await _keep_allocating(context, sources, hooks, PodSizes(context.kube, parts, sources.changed), evicted)
+    finally:
+        hooks.hold_for(None)
+        context.cache.listeners.remove(notice)
+
+
+def _is_evicted(pod: KubePod) -> bool:
+    return any(each.type == "DisruptionTarget" and each.status == "True" for each in pod.status.conditions)
+
+
+def _mark_buyers(pods: Pods, played: QueuesReconcile) -> None:
+    queues = played.snapshot.tree.queues
+    buyers = (each for each in played.members if not each.objection and queues[each.queue].buy_nodes)
+    pods.may_buy[:] = False
+    pods.may_buy[[pods.rows[pod.uid] for each in buyers for pod in each.pods if pod.uid in pods.rows]] = True
+
+
+def _lacks_members(played: QueuesReconcile) -> bool:
+    return any(each.obstacle and each.obstacle.reason is QueueReason.GANG_INCOMPLETE for each in played.works.values())
+
+
+def _due_to_grow(played: QueuesReconcile) -> Iterator[KubeJob]:
+    growing = (work for work in played.works.values() if played.tasks_now(work) > work.tasks)
+    return (each.source for work in growing for each in work.members if isinstance(each.source, KubeJob))
+
+
+async def _keep_allocating(
+    context: Context, sources: Sources, hooks: Hooks, sizes: PodSizes, evicted: set[str]
+) -> None:
+    memory, interval = Memory(), context.settings.of(QueueSettings).interval
+    executor, reporter = Executor(context, sources.jobs), Reporter(context)
+    while True:
+        sources.changed.clear()
+        spent, current = 0.0, sources.current and context.cache.current
+        hooks.hold_for(sources.tree if current and context.changes.allowed else None, kueue=sources.kueue)
+        if current:
+            snapshot, queues = take_snapshot(sources, context.cache, set(evicted)), list(sources.queues.values())
+            evicted.clear()
+            paused, acting = context.changes.paused, context.changes.allowed
+            if acting:
+                snapshot = replace(snapshot, pod_sizes=await sizes.of(snapshot))
+            began = time.time()
+            played = await play_round(snapshot, context.settings, memory, context.observer)
+            spent, sources.groups_wanted = time.time() - began, _lacks_members(played)
+            _mark_buyers(context.cache.cluster.pods, played)
+            if paused:  # no notice is given, so no grace period or timeout may run
+                memory = Memory(Earlier(memory.earlier.members), guard=memory.guard)
+            else:
+                doubted = await sizes.doubted(_due_to_grow(played), snapshot) if acting else set()
+                await executor.carry_out(played, doubted)
+                if not acting:  # a dry run has held nothing back
+                    memory.earlier = memory.earlier._replace(admitted=None, held_to={})
+            await reporter.report(played, queues)
+        await asyncio.sleep(max(interval, REST * spent))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(sources.changed.wait(), IDLE_INTERVALS * interval)

@@ -1,0 +1,41 @@
+"""Holds new work at admission: a Job by suspending it, a pod by a gate."""
+
+import time
+
+import msgspec
+
+from kubesnug.cluster.kube.schema import Object
+from kubesnug.cluster.webhook.admission import Mutation, Review
+from kubesnug.features.queues.decisions.tree import Tree
+from kubesnug.features.queues.kube import marks as marking
+from kubesnug.features.queues.kube.objects import KubeJob
+
+# With no sign of life from the rounds for this long, new work is let through, and reconciled later.
+STUCK_AFTER = 120.0
+
+
+class Hooks:
+    def __init__(self) -> None:
+        self._tree: Tree | None = None
+        self._until, self._kueue = 0.0, True
+
+    def hold_for(self, tree: Tree | None, *, kueue: bool = True) -> None:
+        """Call it again and again. None holds nothing."""
+        self._tree, self._until, self._kueue = tree, time.monotonic() + STUCK_AFTER, kueue
+
+    def job(self, review: Review) -> Mutation:
+        job = msgspec.json.decode(review.object, type=KubeJob)
+        if not (self._applies(review, marking.job_marks(job).queue) and marking.is_ours_to_suspend(job, self._kueue)):
+            return Mutation()
+        return Mutation([{"op": "add", "path": "/spec/suspend", "value": True}], {marking.STATE: marking.WAITING})
+
+    def pod(self, review: Review) -> Mutation:
+        meta = msgspec.json.decode(review.object, type=Object).metadata
+        held = marking.asks_for_queue(meta, self._kueue) and self._applies(review, marking.read_marks(meta).queue)
+        return Mutation(gates=[marking.QUEUE_GATE] if held else [])
+
+    def _applies(self, review: Review, named: str) -> bool:
+        tree = self._tree
+        if tree is None or not tree.queues or time.monotonic() > self._until:
+            return False
+        return bool(named or tree.default_for(review.namespace))

@@ -1,0 +1,81 @@
+"""Lets go of queued work without any decision: at the controller's exit, and in its absence."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube, is_gone
+from kubesnug.cluster.kube.enrolment import gates
+from kubesnug.cluster.kube.kinds import UNBOUND_PODS, pod_path
+from kubesnug.cluster.kube.schema import KubePod
+from kubesnug.cluster.kube.watch import list_items
+from kubesnug.cluster.kube.writes import Subject, Swept
+from kubesnug.core.errors import KubesnugError
+from kubesnug.features.placement.controller.executor import IN_FLIGHT
+from kubesnug.features.queues.kube.marks import QUEUE_GATE, releasing
+from kubesnug.features.queues.kube.objects import QUEUES, WHOLE_JOBS, KubeJob, job_path
+
+# A running controller writes each Queue's status at least this often.
+HEARTBEAT = 60.0
+
+
+class Patch(NamedTuple):
+    """A strategic merge."""
+
+    subject: Subject
+    path: str
+    body: object
+
+
+def ungating(pod: KubePod) -> Patch:
+    body = {
+        "metadata": {"uid": pod.metadata.uid},
+        "spec": {"schedulingGates": [{"$patch": "delete", "name": QUEUE_GATE}]},
+    }
+    return Patch(Subject(pod.metadata), pod_path(pod.metadata), body)
+
+
+def job_patch(job: KubeJob, body: object) -> Patch:
+    return Patch(Subject(job.metadata, "Job", "batch/v1"), job_path(job.metadata), body)
+
+
+def releases(jobs: Iterable[KubeJob], pods: Iterable[KubePod]) -> Iterator[Patch]:
+    yield from (job_patch(job, body) for job in jobs if (body := releasing(job)))
+    yield from (ungating(pod) for pod in pods if QUEUE_GATE in gates(pod))
+
+
+async def release_queued(kube: Kube, silent_for: float | None = None, *, dry_run: bool = False) -> Swept:
+    """Resume the Jobs that wait, give back their parallelism, and lift the queues' gate.
+
+    With `silent_for`, only if no controller has written to any Queue for that long past its heartbeat.
+    """
+    swept, slots = Swept(), asyncio.Semaphore(IN_FLIGHT)
+    if silent_for is not None and time.time() - await _last_heartbeat(kube) < HEARTBEAT + silent_for:
+        return swept
+
+    async def send(patch: Patch) -> None:
+        name = ("job " if patch.subject.kind == "Job" else "") + patch.subject.meta.path
+        try:
+            if not dry_run:
+                async with slots:
+                    await kube.send("PATCH", patch.path, patch.body, content_type=STRATEGIC_MERGE)
+            swept.released.append(name)
+        except KubesnugError as error:
+            if not is_gone(error):
+                swept.failed[name] = str(error)
+
+    (jobs, _), (pods, _) = await list_items(kube, WHOLE_JOBS), await list_items(kube, UNBOUND_PODS)
+    await asyncio.gather(*map(send, releases(jobs, pods)))
+    swept.released.sort()
+    return swept
+
+
+async def _last_heartbeat(kube: Kube) -> float:
+    try:
+        queues, _ = await list_items(kube, QUEUES)
+    except KubesnugError as error:
+        if not is_gone(error):
+            raise
+        queues = []
+    return max((each.status.observed_at.timestamp() for each in queues if each.status.observed_at), default=0.0)

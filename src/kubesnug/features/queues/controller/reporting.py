@@ -1,0 +1,104 @@
+"""Tells users how a round stands: in each Queue's status, and in Events on the work."""
+
+import asyncio
+import logging
+from datetime import UTC, datetime
+
+from kubesnug.cluster.kube.client import JSON_PATCH
+from kubesnug.cluster.kube.writes import Subject
+from kubesnug.core.errors import KubesnugError
+from kubesnug.core.reasons import Why
+from kubesnug.features.context import Context
+from kubesnug.features.queues.controller.reconcile import QueuesReconcile
+from kubesnug.features.queues.controller.release import HEARTBEAT
+from kubesnug.features.queues.controller.work import Work
+from kubesnug.features.queues.kube.objects import API_VERSION, QUEUES, KubeQueue
+from kubesnug.features.queues.model import QueueReason, Resources, Standing
+
+log = logging.getLogger(__name__)
+
+# These need someone to act. The other reasons for waiting change too often for Events.
+TROUBLES = (
+    QueueReason.QUEUE_NOT_USABLE,
+    QueueReason.NEVER_FITS,
+    QueueReason.NO_PLACEMENT,
+    QueueReason.GANG_INCOMPLETE,
+    QueueReason.INVALID,
+)
+
+
+class Reporter:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._written: dict[str, tuple[object, float]] = {}
+
+    async def report(self, played: QueuesReconcile, queues: list[KubeQueue]) -> None:
+        guard = played.memory.guard
+        for key, work in played.works.items():
+            guard.call(f"the Events of {key}", self._tell, played, work)
+        standings = {each.queue.name: each for each in played.standings}
+        self._written = {uid: self._written[uid] for each in queues if (uid := each.metadata.uid) in self._written}
+        named = {each.metadata.name: each for each in queues}
+        await asyncio.gather(
+            *(
+                guard.call_async(f"the status of queue {name}", self._write, played, queue, standings.get(name))
+                for name, queue in named.items()
+            )
+        )
+
+    def _tell(self, played: QueuesReconcile, work: Work) -> None:
+        events = self._context.events
+        why = None if work.tasks or work.fixed else played.why_waiting(work)
+        if (notice := played.allocation.notices.get(work.job.key)) and not self._context.changes.paused:
+            numbers = {"seconds_left": max(round(notice.due - played.snapshot.now), 0)}
+            why = Why(QueueReason.RECLAIM_NOTICE, notice.why.detail, numbers)
+        elif why and why.reason not in TROUBLES:
+            why = None
+        for member in work.members:
+            if why:
+                events.tell(member.subject, why, warning=True, topic=" queue")
+            elif work.tasks:
+                events.forget(f"{member.uid} queue")
+
+    async def _write(self, played: QueuesReconcile, queue: KubeQueue, standing: Standing | None) -> None:
+        meta, now = queue.metadata, played.snapshot.now
+        refusal = played.snapshot.tree.refused.get(meta.name)
+        if refusal:
+            self._context.events.tell(Subject(meta, "Queue", API_VERSION), refusal, warning=True)
+        idle = played.snapshot.unenrolled(queue.spec.namespaces)
+        note = f"these namespaces are not enrolled, so their work is not queued: {', '.join(idle)}" if idle else ""
+        condition = {
+            "type": "Accepted",
+            "status": str(not refusal),
+            "reason": refusal.reason if refusal else "Accepted",
+            "message": str(refusal or note),
+        }
+        figures = _figures(standing) if standing else {}
+        if claiming_since := played.allocation.clocks.claiming_since.get(meta.name):
+            figures["claimingSince"] = datetime.fromtimestamp(int(claiming_since), UTC)
+        before, written_at = self._written.get(meta.uid, (None, 0.0))
+        if before == (figures, condition) and now - written_at < HEARTBEAT / 2:
+            return
+        time = datetime.fromtimestamp(int(now), UTC)
+        since = (each.last_transition_time for each in queue.status.conditions if each.status == condition["status"])
+        status = {**figures, "observedAt": time, "conditions": [{**condition, "lastTransitionTime": next(since, time)}]}
+        self._written[meta.uid] = (figures, condition), now
+        try:
+            path, patch = f"{QUEUES.path}/{meta.name}/status", [{"op": "add", "path": "/status", "value": status}]
+            await self._context.changes.make("PATCH", path, patch, content_type=JSON_PATCH, even_paused=True)
+        except KubesnugError as error:
+            log.warning("cannot write the status of queue %s: %s", meta.name, error)
+
+
+def _figures(standing: Standing) -> dict[str, object]:
+    amounts = {name: _quantities(getattr(standing, name)) for name in ("deserved", "used", "borrowed", "waiting")}
+    return {**amounts, "runningJobs": standing.running_jobs, "waitingJobs": standing.waiting_jobs}
+
+
+def _quantities(amounts: Resources) -> dict[str, str]:
+    def written(name: str, value: float) -> str:
+        if name == "memory" and value:
+            return f"{round(value / 2**20)}Mi"
+        return f"{value:.0f}" if value % 1 == 0 else f"{value * 1000:.0f}m"
+
+    return {name: written(name, value) for name, value in amounts.items() if value or name == "cpu"}

@@ -1,0 +1,122 @@
+"""Tries gangs and claimants on a copy of the cluster, so that nothing starts or is stopped in vain."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from itertools import count
+
+import numpy as np
+from msgspec.structs import replace
+
+from kubesnug.cluster.faults import Guard
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.objects import Pod
+from kubesnug.core.snapshot import Snapshot
+from kubesnug.features.placement.decisions.constraints import required
+from kubesnug.features.placement.decisions.offline_pods import guests_of, unrequested
+from kubesnug.features.placement.decisions.placer import Placer
+from kubesnug.features.queues.controller.state import QueueState
+from kubesnug.features.queues.controller.work import Work
+
+
+class Trial:
+    """The allocator's `Placement`. It is called from a worker thread and does its work on the event loop, in small
+    steps, since a copy of the cluster shares the metrics cache with the original."""
+
+    def __init__(self, fork: Callable[[], Snapshot], patience: float, snapshot: QueueState, guard: Guard) -> None:
+        self._fork, self._patience, self._loop = fork, patience, asyncio.get_running_loop()
+        self._queues, self._now, self._guard = snapshot.tree.queues, snapshot.now, guard
+        self._names = count()
+
+    def begin(self, works: Mapping[str, Work], tasks: Mapping[str, int]) -> None:
+        """Call it before each pass."""
+        self.victims: dict[str, list[str]] = {}  # by claimant
+        self._works = works
+        self._forked: Snapshot | None = None
+        self._tasks: defaultdict[str, int] = defaultdict(int, tasks)  # as the allocator has booked them
+        self._stale = dict.fromkeys(works)  # the jobs whose rows do not show that yet
+        self._rows: dict[str, list[int]] = {}  # a row for each task, the one that would go first at the end
+
+    def finds_nodes(self, job: str, tasks: int, gone: Mapping[str, int]) -> bool:
+        if not gone and (self._tasks[job] or self._works[job].quorum == 1):
+            return True  # a lone pod that has to wait for a node holds up nothing
+        return asyncio.run_coroutine_threadsafe(self._try(job, tasks, gone), self._loop).result()
+
+    def book(self, job: str, tasks: int, gone: Mapping[str, int]) -> None:
+        self.victims.setdefault(job, []).extend(gone)
+        for key, change in {**{key: -lost for key, lost in gone.items()}, job: tasks}.items():
+            self._tasks[key] += change
+            self._stale[key] = None
+
+    async def _try(self, key: str, tasks: int, gone: Mapping[str, int]) -> bool:
+        fork = self._forked = self._forked or self._fork()
+        cluster, have = fork.cluster, self._tasks[key]
+        await self._catch_up(fork)
+        leaving = (row for victim, lost in gone.items() for row in self._rows[victim][self._tasks[victim] - lost :])
+        lifted = {row: cluster.pods.node[row] for row in leaving}
+        for row in lifted:
+            cluster.unassign(row)
+        # Like any pod, a gang waits for room under the load line only until the release deadline.
+        patient = not gone and self._now - self._works[key].job.submitted < self._patience
+        added, all_placed = await self._add(fork, key, have, have + tasks, patient=patient)
+        for row in added:
+            cluster.drop_pod(cluster.pods[row].uid)
+        for row, node in lifted.items():
+            if node != NOWHERE:
+                cluster.assign(row, node)
+        return all_placed
+
+    async def _catch_up(self, fork: Snapshot) -> None:
+        """Take away the pods that are on their way out, and then add those that are on their way in."""
+        cluster, stale, self._stale = fork.cluster, self._stale, {}
+        for key in stale:
+            if key not in self._rows:
+                pods = sorted((pod for pod in self._works[key].pods if pod.node), key=lambda pod: pod.terminating)
+                self._rows[key] = [cluster.pods.rows[pod.uid] for pod in pods if pod.uid in cluster.pods.rows]
+            rows = self._rows[key]
+            while rows and (len(rows) > self._tasks[key] or cluster.pods[rows[-1]].terminating):
+                cluster.unassign(rows.pop())
+        for key in stale:
+            added, _ = await self._add(fork, key, len(self._rows[key]), self._tasks[key], patient=False)
+            self._rows[key] += added
+
+    async def _add(self, fork: Snapshot, key: str, start: int, stop: int, *, patient: bool) -> tuple[list[int], bool]:
+        """Place the job's tasks from one count to another, the largest first, as far as they find nodes.
+
+        Returns their rows, and whether all did. Those that only kube-scheduler can judge are taken to.
+        """
+        work, rows, all_placed = self._works[key], [], True
+        under_line = patient or (work.offline and not self._queues[work.job.queue].buy_nodes)
+        counts = zip(work.split(stop), work.split(start), strict=True)
+        more = [(member.pattern, own - had) for (member, own), (_, had) in counts]
+        for pattern, tasks in sorted(more, key=lambda each: each[0].requests, reverse=True):
+            for _ in range(tasks):
+                await asyncio.sleep(0)
+                row = self._guard.call(f"placing {key}", self._place, fork, pattern, under_line=under_line)
+                if row is None:
+                    all_placed &= bool(pattern.constraints.unjudged)
+                    break
+                rows.append(row)
+        return rows, all_placed
+
+    def _place(self, fork: Snapshot, pattern: Pod, *, under_line: bool) -> int | None:
+        cluster, pod = fork.cluster, replace(pattern, uid=f"trial-{next(self._names)}", node=None, started=None)
+        row = cluster.put_pod(pod, self._now)
+        placer = Placer(fork, self._now)
+        if (node := placer.choose(row)) == NOWHERE and not under_line:
+            node = _first_by_requests(placer, row)
+        if node == NOWHERE:
+            cluster.drop_pod(pod.uid)
+            return None
+        return cluster.put_pod(replace(pod, node=cluster.nodes[node].name, started=self._now), self._now)
+
+
+def _first_by_requests(placer: Placer, pod: int) -> int:
+    """A node that kube-scheduler would accept. Guests make way for an online pod, but not for one another."""
+    cluster = placer.cluster
+    staying = cluster.placed_guests() if cluster.pods.guest[pod] else np.zeros(0, np.int64)
+    free = unrequested(cluster, guests_of(cluster, staying, placer.settings, placer.now))
+    roomy = cluster.nodes.live & (free >= np.append(cluster.pods.requests[pod], 1)).all(axis=1)
+    for refusal in required.refusals(cluster, pod):
+        roomy &= ~refusal.nodes
+    return int(np.argmax(roomy)) if roomy.any() else NOWHERE

@@ -1,0 +1,113 @@
+"""Members as the allocator's jobs. Those of one pod group become one job."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from kubesnug.cluster.faults import Guard
+from kubesnug.core.objects import Pod
+from kubesnug.core.reasons import Why
+from kubesnug.features.queues.controller.members import Member
+from kubesnug.features.queues.model import Job, QueueReason
+
+
+@dataclass
+class Work:
+    job: Job
+    members: Sequence[Member]  # in the order in which they get tasks
+    quorum: int  # the pods that must have nodes for it to be whole
+    started: float  # zero while it waits
+    obstacle: Why | None = None  # keeps it from starting, whatever room there is
+
+    @property
+    def tasks(self) -> int:
+        return sum(member.tasks for member in self.members)
+
+    @property
+    def fixed(self) -> bool:
+        return self.members[0].fixed
+
+    @property
+    def namespace(self) -> str:
+        return self.members[0].source.metadata.namespace
+
+    @property
+    def sized(self) -> bool:
+        return all(member.sized for member in self.members)
+
+    @property
+    def offline(self) -> bool:
+        return any(member.pattern.guest for member in self.members)
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [pod for member in self.members for pod in member.pods]
+
+    @property
+    def bound(self) -> set[str]:
+        return {uid for member in self.members for uid in member.bound}
+
+    def split(self, tasks: int) -> Iterator[tuple[Member, int]]:
+        for member in self.members:
+            yield member, (own := min(tasks, member.wanted) if member is not self.members[-1] else tasks)
+            tasks -= own
+
+
+def as_work(members: Iterable[Member], group_sizes: Mapping[str, int], guard: Guard) -> Iterator[Work]:
+    groups: defaultdict[tuple[str, str], list[Member]] = defaultdict(list)
+    for member in (member for member in members if member.wanted):
+        if member.marks.group and not member.fixed:
+            groups[f"{member.source.metadata.namespace}/{member.marks.group}", member.queue].append(member)
+        elif work := guard.call(f"the tasks of {member.key}", _alone, member):
+            yield work
+    for (path, queue), group in groups.items():
+        group.sort(key=lambda each: (not each.tasks, not each.bound, each.source.metadata.created, each.key))
+        size = max(each.marks.size for each in group) or group_sizes.get(path, 0)
+        key = f"pod group {path} of {queue}"
+        yield from guard.call(f"the tasks of {key}", list, _group(key, group, size)) or ()
+
+
+def _alone(member: Member) -> Work:
+    marks = member.marks
+    least = min(member.wanted if marks.gang else marks.least or marks.size or 1, member.wanted)
+    return _work(member.key, [member], least)
+
+
+def _group(key: str, members: list[Member], size: int) -> Iterator[Work]:
+    running = [each for each in members if each.tasks]
+    if any(each.task != members[0].task for each in members):
+        # A mean size is true only of all of them together.
+        yield from (_alone(each) for each in members if running and not each.tasks)
+        members = [replace(each, wanted=each.tasks) for each in running] or members
+        least = sum(each.wanted for each in members)
+    else:
+        least = min(size or sum(each.wanted for each in members), sum(each.wanted for each in members))
+    work, present = _work(key, members, least), sum(each.wanted + each.done for each in members)
+    if not (running or work.obstacle):
+        if present < size:
+            numbers = {"present": present, "needed": size}
+            work.obstacle = Why(QueueReason.GANG_INCOMPLETE, "not all of its group is there yet", numbers)
+        elif not size and any(each.subject.kind == "Pod" for each in members):
+            work.obstacle = Why(QueueReason.GANG_INCOMPLETE, "no label, annotation or PodGroup gives its group's size")
+    yield work
+
+
+def _work(key: str, members: Sequence[Member], least: int) -> Work:
+    first, most, tasks = members[0], sum(each.wanted for each in members), sum(each.tasks for each in members)
+    started = min((each.started for each in members if each.tasks), default=0.0)
+    names = {name for each in members for name in each.task}
+    job = Job(
+        key=key,
+        queue=first.queue,
+        task={name: sum(each.task.get(name, 0) * each.wanted for each in members) / most for name in names},
+        least=min(least, tasks or least),
+        most=most,
+        submitted=min(each.source.metadata.created for each in members),
+        priority=min(each.pattern.priority for each in members),
+        run_time=max(each.run_time + (each.started - started if each.tasks else 0) for each in members),
+        last_resort=any(each.last_resort for each in members),
+    )
+    obstacle = first.objection
+    if not (obstacle or tasks) and (faults := [fault for each in members for fault in each.marks.faults]):
+        obstacle = Why(QueueReason.INVALID, f"its {faults[0]} is not a whole number, or a duration such as 1h30m")
+    return Work(job, members, least, started, obstacle)

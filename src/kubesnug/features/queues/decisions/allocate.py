@@ -1,0 +1,233 @@
+"""One pass of allocation, for the live controller and the replay alike."""
+
+import heapq
+import math
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import islice
+from typing import Any, Protocol
+
+from kubesnug.core.reasons import Why
+from kubesnug.features.queues.decisions.book import TURN, Account, Book, Entry
+from kubesnug.features.queues.decisions.claim import Cuts
+from kubesnug.features.queues.decisions.hold import Hold
+from kubesnug.features.queues.decisions.reclaim import Reclaimer, is_reserved
+from kubesnug.features.queues.decisions.vectors import Vector, fits, lacking, minus, plus, positive, times
+from kubesnug.features.queues.model import Clocks, Grant, Notice, QueueReason
+from kubesnug.features.queues.settings import QueueSettings
+
+# How far down a line of jobs of one size a pass looks for one that may start out of turn.
+BACKFILL_DEPTH = 100
+
+ADMITTED = Why(QueueReason.ADMITTED)
+
+
+class QueueFaultError(Exception):
+    """An unexpected exception came while one queue had its turn. The book is then of no further use."""
+
+    def __init__(self, queue: str, cause: Exception) -> None:
+        super().__init__(queue)
+        self.queue, self.cause = queue, cause
+
+
+def _in_turn(step: Callable[[Account], bool | None], account: Account) -> bool | None:
+    try:
+        return step(account)
+    except Exception as error:
+        raise QueueFaultError(account.queue.name, error) from error
+
+
+class Placement(Protocol):
+    """Knows about nodes. `gone` holds the tasks that other jobs would lose first."""
+
+    def finds_nodes(self, job: str, tasks: int, gone: Mapping[str, int]) -> bool: ...
+
+    def book(self, job: str, tasks: int, gone: Mapping[str, int]) -> None: ...
+
+
+class Allocation:
+    """Making it runs the pass and books what is granted. Hand its `clocks` to the next one."""
+
+    def __init__(
+        self,
+        book: Book,
+        settings: QueueSettings,
+        now: float,
+        earlier: Clocks,
+        placement: Placement | None = None,
+    ) -> None:
+        self.book, self.now = book, now
+        self.notices: dict[str, Notice] = {}
+        self.holds: dict[Account, Hold] = {}
+        self.unplaced: set[Entry] = set()
+        self.awaiting: dict[Entry, float] = {}  # claimants, with the time at which their victims go
+        self.reclaimer = Reclaimer(book, settings, earlier, now)
+        self._settings, self._earlier, self._placement = settings, earlier.notices, placement
+        self._before: dict[Entry, tuple[int, float]] = {}
+        self._whys: dict[Entry, Why] = {}
+        # What must wait for a grace period is booked like the rest, so that later turns see it, and undone at the end.
+        self._deferred: dict[Entry, int] = {}
+        self._leaving: dict[Account, Vector] = {}
+        self._shrunk: set[Entry] = set()  # these claim nothing in this pass, so the pass ends
+        self._takings = 0
+        for account in [each for each in book.over_limit if each is not book.top]:
+            _in_turn(self._cut_to_limit, account)
+        self._give_turns()
+        for entry, tasks in self._deferred.items():
+            self._set(entry, entry.tasks - tasks)
+        self.grants = sorted(self._granted(), key=lambda grant: grant.tasks > grant.before)  # stops first
+
+    @property
+    def clocks(self) -> Clocks:
+        return Clocks(self.notices, self.reclaimer.claiming_since)
+
+    @property
+    def wake_at(self) -> float:
+        """When the mere passing of time will next give a job its turn."""
+        return min([self.reclaimer.ripens, *(each.due for each in self.notices.values() if each.due > self.now)])
+
+    def _cut_to_limit(self, account: Account) -> None:
+        self._take(self.reclaimer.excess(account), Why(QueueReason.OVER_LIMIT, f"{account.title} is over its limit"))
+
+    def _give_turns(self) -> None:
+        """The queue that is furthest behind starts one step, again and again, until no queue can."""
+        turns = self._turns(self.book.eager)
+        while turns:
+            account, takings = heapq.heappop(turns)[1], self._takings
+            if not _in_turn(self._serve, account):
+                continue
+            if takings != self._takings:  # victims may have left room over, for queues that were passed too
+                turns = self._turns(self.book.eager)
+            elif len(account.path) > 2:  # its parents' shares have changed, and with them its cousins' ranks
+                turns = self._turns([account, *(each for _, each in turns)])
+            elif account.lines:
+                heapq.heappush(turns, (self._rank(account), account))
+
+    def _turns(self, accounts: Iterable[Account]) -> list[tuple[list[Any], Account]]:
+        return sorted([(self._rank(account), account) for account in accounts])
+
+    def _rank(self, account: Account) -> list[Any]:
+        rank: list[Any] = []
+        for each in account.path[-2::-1]:
+            queue = each.queue
+            owed = bool(queue.reserved) and all(a < b for a, b in zip(each.used, each.reserved, strict=True) if b)
+            oldest = min([line[0].job.submitted for line in each.lines.values()], default=0)
+            rank += (not owed, each.share / queue.weight, oldest, queue.name)
+        return rank
+
+    def _serve(self, account: Account) -> bool:
+        """Start the queue's first job that may start."""
+        self_bound = True
+        for first in sorted([line[0] for line in account.lines.values()], key=TURN):
+            short = next((each for each in account.bounded if not fits(first.need, each.room)), None)
+            self_bound &= short is account
+            if short is not account and self._start_from(account.lines[first.need], short is not None):
+                return True
+            if short and first not in self.unplaced:
+                self._hold(first, short)
+        if self_bound:
+            self.book.eager.pop(account, None)
+        return False
+
+    def _hold(self, entry: Entry, account: Account) -> None:
+        """The first job in turn that lacks an account's room may keep it."""
+        overdue, hold = self.now - entry.job.submitted >= self._settings.hold_after, self.holds.get(account)
+        if hold is None or (overdue and not hold.binds):
+            self.holds[account] = Hold(self.book, entry, account, self.now, overdue=overdue)
+
+    def _start_from(self, line: list[Entry], short: bool) -> bool:
+        if short and not self.reclaimer.has_claim(line[0]):
+            return False
+        for entry in islice(line, BACKFILL_DEPTH + len(self.unplaced)):
+            if entry in self.unplaced or (short and entry in self._shrunk) or self.hold_against(entry):
+                continue
+            finds_nodes = partial(self._finds_nodes, entry)
+            cuts = self.reclaimer.victims(entry, finds_nodes) if short else {} if finds_nodes({}) else None
+            if cuts is not None:
+                self._start(entry, cuts)
+                return True
+            if entry not in self.unplaced:  # what stops it stops the whole line
+                return False
+        return False
+
+    def _finds_nodes(self, entry: Entry, cuts: Cuts) -> bool:
+        if self._placement is None or self._placement.finds_nodes(entry.job.key, entry.step, _by_key(cuts)):
+            return True
+        self.unplaced.add(entry)
+        return False
+
+    def hold_against(self, entry: Entry) -> Hold | None:
+        for account in entry.account.bounded:
+            hold = self.holds.get(account)
+            if hold and hold.holder is not entry and not hold.allows(entry):
+                outsider = hold.holder.account is not entry.account
+                if not (outsider and is_reserved(entry, lacking(entry.need, hold.spare))):
+                    return hold
+        return None
+
+    def _start(self, entry: Entry, cuts: Cuts) -> None:
+        self.unplaced.discard(entry)
+        if self._placement:
+            self._placement.book(entry.job.key, entry.step, _by_key(cuts))
+        self.holds = {account: hold for account, hold in self.holds.items() if hold.holder is not entry}
+        holds = [hold for account in entry.account.bounded if (hold := self.holds.get(account)) and hold.binds]
+        for hold in holds:
+            hold.charge(entry)
+        due = self.now
+        if cuts:
+            due = self._take(cuts, Why(QueueReason.RECLAIMED, f"{entry.account.title} takes its share back"))
+        if self._leaving and (due > self.now or entry in self._deferred or not self._has_room_now(entry)):
+            self.awaiting[entry] = max(notice.due for notice in self.notices.values())
+            self._defer(entry, entry.step)
+        self._whys[entry] = (
+            Why(QueueReason.BACKFILLED, f"it cannot delay {holds[0].holder.job.key}") if holds else ADMITTED
+        )
+        self._set(entry, entry.tasks + entry.step)
+
+    def _take(self, cuts: Cuts, why: Why) -> float:
+        """Give notice, and cut all together once the last grace period is over. Returns that time."""
+        self._takings += 1
+        self._shrunk.update(cuts)
+        fresh = Notice(self.now + self._settings.grace, why)
+        warned = {
+            entry.job.key: self._earlier.get(entry.job.key, fresh)
+            for entry, tasks in cuts.items()
+            if entry.tasks - tasks < self._before.get(entry, (entry.tasks,))[0]  # a start of this pass loses nothing
+        }
+        due = max([self.now, *(notice.due for notice in warned.values())])
+        if due == self.now and not self._deferred.keys().isdisjoint(cuts):
+            due = math.nextafter(due, math.inf)
+        for entry, tasks in cuts.items():
+            if due > self.now:
+                self._defer(entry, -tasks)
+                self.notices[entry.job.key] = warned.get(entry.job.key, fresh)
+            self._whys[entry] = why
+            self._set(entry, entry.tasks - tasks)
+        return due
+
+    def _defer(self, entry: Entry, tasks: int) -> None:
+        self._deferred[entry] = self._deferred.get(entry, 0) + tasks
+        for account in entry.account.bounded:
+            self._leaving[account] = minus(self._leaving.get(account, self.book.axes.zero), times(entry.task, tasks))
+
+    def _has_room_now(self, entry: Entry) -> bool:
+        return not any(
+            lacking(entry.need, minus(account.limit, plus(account.used, positive(self._leaving[account]))))
+            for account in entry.account.bounded
+            if account in self._leaving
+        )
+
+    def _set(self, entry: Entry, tasks: int) -> None:
+        before, started = self._before.setdefault(entry, (entry.tasks, entry.started))
+        self.book.set_tasks(entry, tasks, started if before else self.now)
+
+    def _granted(self) -> list[Grant]:
+        return [
+            Grant(entry.job.key, entry.tasks, before, self._whys[entry])
+            for entry, (before, _) in self._before.items()
+            if entry.tasks != before
+        ]
+
+
+def _by_key(cuts: Cuts) -> dict[str, int]:
+    return {entry.job.key: tasks for entry, tasks in cuts.items()}

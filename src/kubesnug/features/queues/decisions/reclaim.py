@@ -1,0 +1,138 @@
+"""Chooses what borrowers must give back so that a job within its queue's share can start."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from operator import mul
+
+from kubesnug.features.queues.decisions.book import Account, Book, Entry
+from kubesnug.features.queues.decisions.claim import HIGH, Candidate, Claim, Cuts, next_cut
+from kubesnug.features.queues.decisions.deserved import deserved_shares
+from kubesnug.features.queues.decisions.shares import POLICIES
+from kubesnug.features.queues.decisions.vectors import Vector, lacking, minus, plus, positive, times
+from kubesnug.features.queues.model import Clocks
+from kubesnug.features.queues.settings import QueueSettings, Reclaim, Victims
+
+# From a job and the work that it loses for each unit of room that the claimant can use, to its place in the order.
+VICTIM_ORDERS: Mapping[Victims, Callable[[Entry, float], tuple[float, ...]]] = {
+    Victims.LEAST_WORK_LOST: lambda entry, loss: (loss, entry.job.priority),
+    Victims.LOWEST_PRIORITY: lambda entry, loss: (entry.job.priority, loss),
+    Victims.NEWEST: lambda entry, loss: (-entry.started,),
+    Victims.OLDEST: lambda entry, loss: (entry.started,),
+}
+
+
+def is_reserved(entry: Entry, axes: Iterable[int]) -> bool:
+    """Whether the entry's next step stays within its queue's reserved amount of these resources."""
+    account = entry.account
+    return bool(account.queue.reserved) and all(
+        account.used[axis] + entry.need[axis] <= account.reserved[axis] for axis in axes
+    )
+
+
+def _short_of(entry: Entry) -> list[int]:
+    return [axis for account in entry.account.bounded for axis in lacking(entry.need, account.room)]
+
+
+def _is_owed(entry: Entry) -> bool:
+    return bool(entry.account.queue.reserved) and is_reserved(entry, _short_of(entry))
+
+
+def _candidates(ranked: list[Entry]) -> list[Candidate]:
+    """Last resorts go after a queue's other jobs, and what disruption budgets protect goes after those.
+
+    Jobs change places only within their queue, so no tenant's marks or budgets put another's work at risk.
+    """
+    if not any(entry.job.last_resort or entry.job.protected for entry in ranked):
+        return [(entry, entry.job.kept) for entry in ranked]
+    places: list[tuple[bool, Entry, int]] = []  # each with whether it breaks a budget
+    for entry in ranked:
+        if next_cut(entry, entry.tasks, kept := max(entry.job.kept, entry.job.protected)):
+            places.append((False, entry, kept))
+        if kept > entry.job.kept:
+            places.append((True, entry, entry.job.kept))
+    lines: defaultdict[Account, deque[Candidate]] = defaultdict(deque)
+    for _, entry, kept in sorted(places, key=lambda each: (each[0], each[1].job.last_resort)):
+        lines[entry.account].append((entry, kept))
+    return [lines[entry.account].popleft() for _, entry, _ in places]
+
+
+class Reclaimer:
+    """Serves one pass, in which demand and so the deserved shares stay the same."""
+
+    def __init__(self, book: Book, settings: QueueSettings, earlier: Clocks, now: float) -> None:
+        self._book, self._settings, self._earlier, self._now = book, settings, earlier, now
+        self._ranked: dict[float, list[Candidate]] = {}
+        self.claiming_since: dict[str, float] = {}
+        self.ripens = math.inf  # when the first job that was spared may be taken
+
+    @cached_property
+    def deserved(self) -> dict[Account, Vector]:
+        return deserved_shares(self._book, POLICIES[self._settings.sharing])
+
+    def has_claim(self, entry: Entry) -> bool:
+        """Whether the entry's next step would leave its queue within its share."""
+        if self._settings.reclaim is Reclaim.NEVER:
+            return False
+        account, share_of = entry.account, self._book.share_of
+        after, deserved = plus(account.used, entry.need), self.deserved[account]
+        within = share_of(after) <= share_of(deserved) * HIGH or _is_owed(entry)
+        return within and all(after[axis] <= deserved[axis] * HIGH for axis in _short_of(entry))
+
+    def victims(self, claimant: Entry, finds_nodes: Callable[[Cuts], bool]) -> Cuts | None:
+        """None unless enough can be taken for the claimant to start."""
+        owed, borrowed = _is_owed(claimant), self._borrowed(claimant.need)
+        whole = owed or self._settings.reclaim is Reclaim.WHOLE_JOBS
+        # A job past its stated run time may have passed the claimant by stating too little.
+        claim = Claim(self._book, self.deserved, claimant, lambda entry: whole or entry.ends < self._now)
+        return claim.settle(borrowed if owed else self._not_spared(borrowed, claimant), finds_nodes)
+
+    def excess(self, account: Account) -> Cuts:
+        """What must go for the account to be within its hard limit again."""
+        cuts: Cuts = {}
+        over = minus(account.used, account.limit)
+        for entry, kept in self._in_order(self._book.running_under(account), positive(over)):
+            while any(map(mul, positive(over), entry.task)) and (
+                tasks := next_cut(entry, entry.tasks - cuts.get(entry, 0), kept)
+            ):
+                cuts[entry], over = cuts.get(entry, 0) + tasks, minus(over, times(entry.task, tasks))
+        return cuts
+
+    def _not_spared(self, candidates: Iterable[Candidate], claimant: Entry) -> Iterator[Candidate]:
+        """Stopping a long run can cost more than waiting for its end, and nobody knows which beforehand.
+
+        So the claimant first waits as long as the run had lasted beyond `spare_after` when the claim began. Time in
+        which its queue had its share does not count, or a long backlog would take every run at once.
+        """
+        queue = claimant.job.queue
+        self.claiming_since[queue] = self._earlier.claiming_since.get(queue, self._now)
+        came = max(claimant.job.submitted, self.claiming_since[queue])
+        for entry, kept in candidates:
+            ripe = came + (came - entry.started - self._settings.spare_after)
+            if ripe <= max(self._now, came):
+                yield entry, kept
+            else:
+                self.ripens = min(self.ripens, ripe)
+
+    def _in_order(self, entries: Iterable[Entry], wanted: Vector) -> list[Candidate]:
+        """Jobs that have had their notice stay first, or their grace period would begin again and again."""
+        order, share_of = VICTIM_ORDERS[self._settings.victims], self._book.share_of
+        useful = share_of(wanted) or 1.0
+
+        def rank(entry: Entry) -> tuple[object, ...]:
+            size = share_of(entry.task) * next_cut(entry, entry.tasks, entry.job.kept)
+            loss = (self._now - entry.started) * max(size / useful, 1)
+            return entry.job.key not in self._earlier.notices, order(entry, loss), -entry.turn[-1]
+
+        return _candidates(sorted((entry for entry in entries if entry.tasks > entry.job.kept), key=rank))
+
+    def _borrowed(self, wanted: Vector) -> Iterator[Candidate]:
+        size = self._book.share_of(wanted)
+        if size not in self._ranked:
+            over = (each for each, share in self.deserved.items() if lacking(each.used, times(share, HIGH)))
+            self._ranked[size] = self._in_order((entry for each in over for entry in each.running), wanted)[::-1]
+        ranked = self._ranked[size]
+        while ranked and not ranked[-1][0].tasks:
+            ranked.pop()
+        return reversed(ranked)

@@ -1,0 +1,59 @@
+"""Reads a job log from Parquet, CSV or the Standard Workload Format."""
+
+import math
+from pathlib import Path
+
+import polars as pl
+
+from kubesnug.core.errors import InputError
+from kubesnug.core.units import DAY
+from kubesnug.features.queues.job_logs.swf import is_swf, read_swf
+from kubesnug.features.queues.model import Job, JobLog, LoggedJob
+from kubesnug.formats.tables.reader import Column, Kind, columns_in, read_table
+from kubesnug.formats.tables.sheet import Sheet
+
+MOST_JOBS = 5_000_000
+LONGEST_RUN = 3650 * DAY
+LIMIT = "time_limit_s"
+COLUMNS = {
+    "job": Column(Kind.TEXT),
+    "user": Column(Kind.TEXT),
+    "submit": Column(Kind.TIME),
+    "duration_s": Column(Kind.NUMBER, may_be_empty=True),
+    "cpu": Column(Kind.CORES, may_be_empty=True),
+}
+
+
+def read_log(path: Path, *, memory: bool | None = False) -> JobLog:
+    """Each job is one task of its user's queue. Memory is read when asked for or, with None, if the log has it."""
+    sheet = read_swf(path, MOST_JOBS) if is_swf(path) else _read_columns(path, memory)
+    if len(sheet.frame) > MOST_JOBS:
+        raise InputError(path, f"has {len(sheet.frame):,} jobs; the limit is {MOST_JOBS:,}")
+    sheet.refuse("job", ~pl.col("job").is_first_distinct(), "{} is the name of an earlier job too")
+    sheet.refuse("duration_s", pl.col("duration_s") > LONGEST_RUN, "{} seconds is more than ten years")
+    frame = sheet.frame.filter(pl.col("duration_s").is_not_null(), pl.col("cpu") > 0)
+    if frame.is_empty():
+        raise InputError(path, "no job has both a duration and a number of cores")
+    sized = memory is not False and "memory" in frame.columns
+    frame = frame.sort("submit", maintain_order=True).select(
+        "job",
+        pl.col("user").str.normalize("NFC"),  # an accent has two encodings, and a user has one queue
+        pl.col("submit").dt.epoch("us") / 1e6,
+        "duration_s",
+        pl.col(LIMIT) if LIMIT in frame.columns else pl.lit(None),
+        pl.struct("cpu", *[pl.col("memory").fill_null(0)] if sized else []).alias("task"),
+    )
+    jobs = tuple(
+        LoggedJob(Job(key=key, queue=user, task=task, submitted=submit, run_time=limit or math.inf), duration)
+        for key, user, submit, duration, limit, task in frame.iter_rows()
+    )
+    return JobLog(path.name, jobs, skipped=len(sheet.frame) - len(jobs))
+
+
+def _read_columns(path: Path, memory: bool | None) -> Sheet:
+    present = columns_in(path, [*COLUMNS, LIMIT, "memory"])
+    memory = "memory" in present if memory is None else memory
+    columns = COLUMNS | ({"memory": Column(Kind.BYTES, may_be_empty=True)} if memory else {})
+    if LIMIT in present:
+        columns[LIMIT] = Column(Kind.NUMBER, may_be_empty=True)
+    return read_table(path, columns)

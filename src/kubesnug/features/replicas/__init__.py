@@ -1,0 +1,1 @@
+"""Scales ahead of load, through HPAs."""

@@ -1,0 +1,107 @@
+"""Follows ReplicaPolicies, and steers their HPAs."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from contextlib import suppress
+from http import HTTPStatus
+
+from kubesnug.cluster.faults import Guard, keep_going
+from kubesnug.cluster.kube.client import ApiError
+from kubesnug.cluster.kube.index import Index, whole
+from kubesnug.cluster.kube.watch import Watch, follow_all, list_items
+from kubesnug.cluster.tasks import together
+from kubesnug.core.errors import KubesnugError
+from kubesnug.features.context import Context
+from kubesnug.features.replicas.controller import holding
+from kubesnug.features.replicas.controller.loads import Loads
+from kubesnug.features.replicas.controller.pilot import Pilot
+from kubesnug.features.replicas.kube.held_hpa import HPAS, Hpa, hpas_in
+from kubesnug.features.replicas.kube.policy import FINALIZER, POLICIES, ReplicaPolicy
+from kubesnug.features.replicas.settings import ReplicaSettings
+
+log = logging.getLogger(__name__)
+
+
+async def run(context: Context) -> None:
+    await _Steering(context).run()
+
+
+class _Steering:
+    def __init__(self, context: Context) -> None:
+        self._context, self._loads = context, Loads(context)
+        self._policies: defaultdict[str, dict[str, ReplicaPolicy]] = defaultdict(dict)  # by namespace and name
+        self._hpas: Index[Hpa, Hpa] = Index(context.kube, HPAS, lambda hpa: hpa.workload, whole)
+        self._pilots: dict[str, Pilot] = {}
+        self._edited = asyncio.Event()
+        self._guard = Guard("replicas", unless=(KubesnugError,))
+
+    async def run(self) -> None:
+        context = self._context
+        policies = Watch(context.kube, POLICIES, self._put_policy, self._drop_policy)
+        await self._wait_for_the_definition(policies)
+        await self._hpas.watch.list()
+        try:
+            async with together() as parts:
+                parts.create_task(follow_all([policies, self._hpas.watch]))
+                parts.create_task(keep_going("replicas", self._loads.keep_saving))
+                parts.create_task(keep_going("replicas", self._loads.keep_backfilling))
+                while True:
+                    self._edited.clear()
+                    await self._update_all()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(context.settings.of(ReplicaSettings).interval):
+                            await self._edited.wait()
+        finally:
+            context.cache.cluster.expected_replicas = {}
+
+    async def _wait_for_the_definition(self, policies: Watch[ReplicaPolicy]) -> None:
+        while True:
+            try:
+                return await policies.list()
+            except ApiError as error:
+                if error.status != HTTPStatus.NOT_FOUND:
+                    raise
+            await asyncio.sleep(self._context.settings.of(ReplicaSettings).interval)
+
+    async def _update_all(self) -> None:
+        policies = [policy for namespace in self._policies.values() for policy in namespace.values()]
+        for each in policies:
+            try:
+                # An earlier one may have taken a while.
+                if policy := self._policies[each.metadata.namespace].get(each.metadata.name):
+                    await self._guard.call_async(policy.metadata.path, self._update, policy)
+            except KubesnugError as error:
+                log.warning("ReplicaPolicy %s is not up to date: %s", each.metadata.path, error)
+        self._pilots = {uid: self._pilots[uid] for each in policies if (uid := each.metadata.uid) in self._pilots}
+        self._loads.keep_only({each.workload for each in policies})
+        pilots = ((each.workload, self._pilots.get(each.metadata.uid)) for each in policies)
+        expected = {workload: pilot.extra for workload, pilot in pilots if pilot and pilot.extra}
+        self._context.cache.cluster.expected_replicas = expected
+
+    async def _update(self, policy: ReplicaPolicy) -> None:
+        meta, context = policy.metadata, self._context
+        if meta.deletion_timestamp:
+            self._pilots.pop(meta.uid, None)
+            if FINALIZER in meta.finalizers:
+                # There is no second chance, so the watch's copy, which may lack our last write, will not do.
+                hpas, _ = await list_items(context.kube, hpas_in(meta.namespace))
+                await holding.release(context.changes, policy, hpas)
+                await holding.let_go(context.changes, policy)
+            return
+        others = [each for each in self._policies[meta.namespace].values() if each is not policy]
+        hpas = list(self._hpas[policy.workload])
+        pilot = self._pilots.setdefault(meta.uid, Pilot(context, self._loads, policy.status))
+        await pilot.update(policy, hpas, holding.obstacle(policy, hpas, others), time.time())
+
+    def _put_policy(self, policy: ReplicaPolicy) -> None:
+        meta = policy.metadata
+        known = self._policies[meta.namespace].get(meta.name)
+        self._policies[meta.namespace][meta.name] = policy
+        if known is None or known.metadata.generation != meta.generation:
+            self._guard.forget(meta.path)
+            self._edited.set()
+
+    def _drop_policy(self, policy: ReplicaPolicy) -> None:
+        self._policies[policy.metadata.namespace].pop(policy.metadata.name, None)

@@ -1,0 +1,139 @@
+"""Keeps one policy's HPA and status up to date. All that it remembers can be worked out again."""
+
+import asyncio
+from collections.abc import Sequence
+from http import HTTPStatus
+
+import msgspec
+from msgspec.structs import replace
+
+from kubesnug.cluster.kube.client import JSON_PATCH, ApiError
+from kubesnug.core.reasons import Why
+from kubesnug.core.units import MINUTE, STEP
+from kubesnug.features.context import Context
+from kubesnug.features.replicas.controller import holding
+from kubesnug.features.replicas.controller.loads import Loads, Track, pods_of
+from kubesnug.features.replicas.controller.status import Report, Verdict, other_controller
+from kubesnug.features.replicas.decisions.steering import Outlook, floor_at, outlook_after
+from kubesnug.features.replicas.kube.held_hpa import Hpa, cpu_target, with_cpu_target_times
+from kubesnug.features.replicas.kube.policy import BadFieldError, Json, PolicySpec, ReplicaPolicy, scaling_of
+from kubesnug.features.replicas.model import ReplicaReason, Scaling
+from kubesnug.features.replicas.settings import ReplicaSettings
+
+NOT_VALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class Pilot:
+    def __init__(self, context: Context, loads: Loads, status: Json) -> None:
+        self.extra = 0  # pods expected soon, beyond those that exist
+        self._context, self._loads, self._status = context, loads, status
+        self._last: tuple[object, Outlook] | None = None
+
+    async def update(self, policy: ReplicaPolicy, hpas: Sequence[Hpa], obstacle: Why | None, now: float) -> None:
+        """`hpas` are those of its workload."""
+        report = Report(now, {"accepted": self._status["accepted"]} if "accepted" in self._status else {})
+        self.extra = 0
+        if not (obstacle or hpas):
+            obstacle = other_controller(self._status, policy.metadata.generation)
+        try:
+            if obstacle:
+                report.verdicts["Ready"] = Verdict(False, obstacle)
+                await holding.step_aside(self._context.changes, policy, hpas)
+            else:
+                await self._follow_last_good(policy, next(iter(hpas), None), report)
+        except ApiError as error:
+            if error.status == HTTPStatus.CONFLICT and hpas:
+                return  # the watch has not caught up
+            report.verdicts["Ready"] = Verdict(False, Why(ReplicaReason.NOT_APPLIED, str(error)))
+        await self._publish(policy, report)
+
+    async def _follow_last_good(self, policy: ReplicaPolicy, hpa: Hpa | None, report: Report) -> None:
+        try:
+            await self._follow(policy, policy.spec, hpa, report)
+            report.fields["accepted"] = msgspec.json.decode(msgspec.json.encode(policy.spec))
+        except BadFieldError as error:
+            kept = "; the last valid spec stays in force" * ("accepted" in report.fields)
+            report.verdicts["Valid"] = Verdict(False, Why(ReplicaReason.INVALID, f"{error}{kept}"))
+            report.verdicts["Ready"] = Verdict(False, Why(ReplicaReason.INVALID, "there is no valid spec to follow"))
+            try:
+                # The mode is a safety switch, so it counts whatever else is wrong.
+                accepted = msgspec.convert(report.fields.get("accepted", {}) | {"mode": policy.spec.mode}, PolicySpec)
+                await self._follow(policy, accepted, hpa, report)
+            except (BadFieldError, msgspec.ValidationError):
+                await holding.release(self._context.changes, policy, [hpa] if hpa else [])
+
+    async def _follow(self, policy: ReplicaPolicy, spec: PolicySpec, hpa: Hpa | None, report: Report) -> None:
+        cluster, plain, now = self._context.cache.cluster, _plain(spec, hpa), report.now
+        rows = pods_of(cluster, policy.workload)
+        pods = [pod for row in rows if not (pod := cluster.pods[row]).terminating]
+        target = cpu_target(spec.metrics or (hpa.own_spec.get("metrics") if hpa else None), pods)
+        # The HPA's own behaviour counts, as the API server may have dropped a part of the stated one.
+        real = replace(spec, behavior=hpa.spec.get("behavior")) if hpa and (policy.acts or not spec.behavior) else spec
+        scaling = scaling_of(
+            real, self._context.settings.of(ReplicaSettings), plain["minReplicas"], plain["maxReplicas"], target
+        )
+        outlook = await self._outlook(await self._loads.observe(policy.workload, rows, now), scaling, now)
+        floor = await asyncio.to_thread(floor_at, now, scaling, outlook)
+
+        report.fields |= {"floor": floor.replicas, "floorReason": str(floor.why), "expectedReplicas": floor.soon}
+        report.fields |= {"replicas": len(pods), "hpa": (hpa or policy).metadata.name}
+        report.verdicts["Predicting"] = Verdict(outlook.why.reason is ReplicaReason.BEATS_HPA, outlook.why)
+        if not policy.acts:
+            await holding.release(self._context.changes, policy, [hpa] if hpa else [])
+            report.verdicts["Ready"] = Verdict(True, Why(ReplicaReason.PREVIEW, "the HPA is left as it is"))
+            return
+        wanted = plain | {"minReplicas": floor.replicas}
+        if spec.metrics and outlook.target > target:
+            wanted["metrics"] = with_cpu_target_times(spec.metrics, outlook.target / target)
+        why = Why(floor.why.reason, floor.why.detail, {"floor": floor.replicas})
+        ready = report.verdicts["Ready"] = await self._hold(policy, hpa, plain, wanted, why)
+        self.extra = max(floor.soon - len(pods), 0) if pods and ready.holds else 0
+
+    async def _hold(self, policy: ReplicaPolicy, hpa: Hpa | None, plain: Json, wanted: Json, why: Why) -> Verdict:
+        changes = self._context.changes
+        try:
+            await holding.hold(changes, policy, hpa, plain, wanted, why)
+        except ApiError as error:
+            if error.status in NOT_VALID:
+                raise BadFieldError("metrics or behavior", error) from None
+            raise
+        if not changes.allowed:
+            return Verdict(False, Why(ReplicaReason.NOT_APPLIED, "kubesnug is paused, or in a dry run"))
+        owned = hpa is None or holding.is_owner(policy, hpa)
+        return Verdict(True, Why(ReplicaReason.OWNED if owned else ReplicaReason.ADOPTED))
+
+    async def _outlook(self, track: Track, scaling: Scaling, now: float) -> Outlook:
+        basis = now // (MINUTE if scaling.tiers.counts else STEP), track.fillings, repr(scaling)
+        if self._last is None or self._last[0] != basis:
+            self._last = basis, await asyncio.to_thread(outlook_after, track.before(now), scaling)
+        outlook = self._last[1]
+        if track.awaited and self._status.get("floorReason") == ReplicaReason.FORECAST:
+            # A takeover must not drop the floor for the moment that the history takes to come.
+            return outlook._replace(forecast=max(outlook.forecast, self._status.get("floor", 0)))
+        return outlook
+
+    async def _publish(self, policy: ReplicaPolicy, report: Report) -> None:
+        for name, (holds, why) in report.verdicts.items():
+            if not holds or name == "Predicting":
+                warning = not holds and name != "Predicting"
+                self._context.events.tell(holding.subject_of(policy), why, warning=warning, topic=name)
+        status = self._status = report.as_status(self._status, policy.metadata.generation)
+        if status != policy.status:
+            patch = [
+                {"op": "test", "path": "/metadata/uid", "value": policy.metadata.uid},
+                {"op": "add", "path": "/status", "value": status},
+            ]
+            path = f"{policy.path}/status"
+            await self._context.changes.make("PATCH", path, patch, content_type=JSON_PATCH, even_paused=True)
+
+
+def _plain(spec: PolicySpec, hpa: Hpa | None) -> Json:
+    """The fields of the HPA that the policy sets, before any floor."""
+    own = hpa.own_spec if hpa else {}
+    minimum, maximum = spec.min_replicas or own.get("minReplicas", 1), spec.max_replicas or own.get("maxReplicas")
+    if not maximum:
+        raise BadFieldError("maxReplicas", "is needed, as the workload has no HPA to adopt")
+    if minimum > maximum:
+        raise BadFieldError("minReplicas", f"{minimum} is above the maximum of {maximum}; state both")
+    stated = {name: value for name, value in {"metrics": spec.metrics, "behavior": spec.behavior}.items() if value}
+    return {"minReplicas": minimum, "maxReplicas": maximum, **stated}

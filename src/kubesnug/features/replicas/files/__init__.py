@@ -1,0 +1,1 @@
+"""The files that it reads and writes."""

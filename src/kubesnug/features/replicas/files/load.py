@@ -1,0 +1,54 @@
+"""A workload's load as a file of times and values, and the replica counts asked for at those times."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from kubesnug.core.arrays import Ints
+from kubesnug.core.errors import InputError
+from kubesnug.core.notation import format_duration
+from kubesnug.core.units import DAY, HOUR
+from kubesnug.features.replicas.model import Load
+from kubesnug.formats.output import writing
+from kubesnug.formats.tables.reader import Column, Kind, read_table
+
+COLUMNS = {"time": Column(Kind.TIME), "value": Column(Kind.NUMBER, may_be_empty=True)}
+STEPS = np.array([step for step in range(1, HOUR + 1) if HOUR % step == 0])
+MOST_STEPS = 10_000_000
+LONGEST = 3660 * DAY
+
+
+class LoadFile(NamedTuple):
+    load: Load
+    times: pl.Series  # of the rows, in order
+    places: Ints  # the step of each
+
+
+def read_load(path: Path) -> LoadFile:
+    """Rows may be in any order, unevenly spaced or missing. A step keeps its highest value."""
+    sheet = read_table(path, COLUMNS)
+    clash = ~pl.col("time").is_first_distinct() & pl.struct("time", "value").is_first_distinct()
+    sheet.refuse("time", clash, "{} is there twice, with different values; a file holds one series")
+    rows = sheet.frame.unique("time").sort("time")
+    if rows["value"].count() < 2:
+        raise InputError(path, "needs values at two times at least")
+    seconds = rows["time"].dt.epoch("us").to_numpy() / 1e6
+    gap = float(np.quantile(np.diff(seconds), 0.5, method="lower"))
+    if gap > 1.1 * HOUR:
+        raise InputError(path, f"its samples are {format_duration(gap)} apart; scaling needs one an hour at least")
+    step = int(STEPS[np.abs(STEPS - gap).argmin()])
+    places = np.rint((seconds - seconds[0]) / step).astype(np.int64)
+    if places[-1] >= (most := min(MOST_STEPS, LONGEST // step)):
+        span = f"{rows['time'][0]:%Y-%m-%d} to {rows['time'][-1]:%Y-%m-%d}"
+        raise InputError(path, f"runs from {span}; the limit is {most:,} steps of {format_duration(step)}")
+    values = np.full(places[-1] + 1, np.nan, np.float32)
+    np.fmax.at(values, places, rows["value"].to_numpy().astype(np.float32))
+    return LoadFile(Load(int(seconds[0]), step, values), rows["time"], places)
+
+
+def write_counts(path: Path, source: LoadFile, asked: Ints) -> None:
+    with writing(path.parent), path.open("wb") as file:
+        counts = pl.DataFrame({"time": source.times, "replicas": asked[source.places]})
+        counts.write_csv(file, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")

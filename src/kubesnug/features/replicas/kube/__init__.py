@@ -1,0 +1,1 @@
+"""The Kubernetes objects that only this feature reads or writes."""

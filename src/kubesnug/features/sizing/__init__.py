@@ -1,0 +1,1 @@
+"""Makes requests follow use, in a plan and in running pods."""

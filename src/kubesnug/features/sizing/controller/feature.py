@@ -1,0 +1,176 @@
+"""Runs a round whenever pods or their use have changed, and carries out what it decides."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from kubesnug.cluster.kube import kinds
+from kubesnug.cluster.kube.enrolment import is_enrolled
+from kubesnug.cluster.kube.schema import KubePod
+from kubesnug.cluster.kube.watch import Watch
+from kubesnug.cluster.tasks import all_of, together
+from kubesnug.cluster.webhook.admission import Mutation, Review
+from kubesnug.features.context import Context
+from kubesnug.features.sizing.controller.forecast import Forecast
+from kubesnug.features.sizing.controller.hook import size_new_pod
+from kubesnug.features.sizing.controller.knowledge import Knowledge
+from kubesnug.features.sizing.controller.larger_nodes import LargerNodes
+from kubesnug.features.sizing.controller.loans import Loans
+from kubesnug.features.sizing.controller.raising import Raiser
+from kubesnug.features.sizing.controller.reconcile import SizingReconcile
+from kubesnug.features.sizing.controller.replica import Replica
+from kubesnug.features.sizing.controller.resizer import Resizer
+from kubesnug.features.sizing.controller.restarts import Restarter
+
+log = logging.getLogger(__name__)
+
+SHORTEST_REST, LONGEST_REST = 0.5, 5.0
+SPARE_TIME = 0.1  # rounds take no more than this share of the time
+MOST_A_ROUND = 200
+# A Job's pod that is OOM-killed may leave the mirror without ever showing it.
+FAILED_PODS = kinds.Kind(kinds.PODS.path, KubePod, "status.phase=Failed")
+
+
+async def run(context: Context) -> None:
+    try:
+        await Sizer(context, Knowledge(context, await context.seal())).run()
+    finally:
+        context.admission.pods.pop("sizes", None)
+        context.admission.sizing_tried.set()
+        if context.executor:
+            context.executor.raising = None
+
+
+class Sizer:
+    def __init__(self, context: Context, knowledge: Knowledge) -> None:
+        self._context, self._knowledge = context, knowledge
+        self._resizer, self._restarter = Resizer(context, knowledge), Restarter(context, knowledge)
+        self._larger_nodes = LargerNodes(context)
+        self._replicas: dict[str, Replica] = {}
+        self._failed: list[KubePod] = []
+        self._news = asyncio.Event()
+        self._restart: asyncio.Task[None] | None = None
+
+    async def run(self) -> None:
+        context, knowledge = self._context, self._knowledge
+        failed = Watch(context.kube, FAILED_PODS, self._note_failure, lambda _: None)
+        await all_of([knowledge.rules.load(), knowledge.lessons.load(), failed.list()])
+        if not knowledge.rules.support.resize:
+            log.info("the API server cannot resize pods in place, so they are sized when they are created")
+        context.cache.listeners.append(self._notice)
+        try:
+            async with together() as parts:
+                for part in (knowledge.rules.follow(), knowledge.gauges.follow(), failed.follow()):
+                    parts.create_task(part)
+                await self._keep_sizing(parts)
+        finally:
+            context.cache.listeners.remove(self._notice)
+
+    async def _keep_sizing(self, parts: asyncio.TaskGroup) -> None:
+        context = self._context
+        done = await self._decide()  # the first also compiles kernels, so its time says nothing
+        context.admission.pods["sizes"] = self._admit
+        context.admission.sizing_tried.set()
+        if context.executor:
+            context.executor.raising = Raiser(context, self._knowledge, self._resizer)
+        parts.create_task(Loans(context, self._knowledge, self._resizer).run())
+        took = 0.0
+        while True:
+            await self._act(done, parts)
+            await self._rest(took)
+            began = time.monotonic()
+            done = await self._decide()
+            took = time.monotonic() - began
+
+    async def _rest(self, took: float) -> None:
+        cluster = self._context.cache.cluster
+        seen, until = (cluster.usage.version, cluster.nodes.version), time.monotonic() + LONGEST_REST
+        await asyncio.sleep(max(took / SPARE_TIME, SHORTEST_REST))
+        while not self._news.is_set() and seen == (cluster.usage.version, cluster.nodes.version):
+            if time.monotonic() > until:
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), SHORTEST_REST)
+
+    async def _decide(self) -> SizingReconcile:
+        context, now = self._context, time.time()
+        self._news.clear()
+        replicas = self._read_replicas()
+        self._learn(replicas, now)
+        fork, on_trial = context.observer.snapshot().fork(), self._larger_nodes.not_coming_for()
+        forecast = Forecast(fork, context.settings, now, partial=context.observer.partial, on_trial=on_trial)
+        done = SizingReconcile(self._knowledge, forecast, replicas, now)
+        await asyncio.to_thread(done.decide)
+        return done
+
+    async def _act(self, done: SizingReconcile, parts: asyncio.TaskGroup) -> None:
+        context = self._context
+        self._resizer.review()
+        await self._knowledge.lessons.save()
+        if context.changes.paused:
+            self._resizer.forget_hpas()
+        if context.changes.paused or not (context.cache.current and self._knowledge.rules.current):
+            return
+        for subject, why in done.states:
+            context.events.tell(subject, why, topic=" size")
+        guarded = self._knowledge.guard.call_async
+        await all_of(
+            guarded(f"HPA {hpa.metadata.path}", self._resizer.change_hpa, hpa, values)
+            for hpa, values in done.triggers.changes
+        )
+        # Those that wait come first, then those that grow.
+        changes = sorted(
+            done.changes,
+            key=lambda each: (bool(each.replica.source.spec.node_name), not any(each.replica.growth(each.sizes))),
+        )
+        changes = changes if context.changes.dry_run else changes[:MOST_A_ROUND]
+        await all_of(guarded(each.replica.source.metadata.path, self._resizer.resize, each) for each in changes)
+        await guarded("the node autoscaler's Events", self._larger_nodes.review, done)
+        idle = self._restart is None or self._restart.done()
+        if idle and (restart := self._restarter.choose(done, time.time())):
+            self._restart = parts.create_task(guarded("a restart", self._restarter.restart, restart, done))
+
+    def _read_replicas(self) -> list[Replica]:
+        cache, replicas = self._context.cache, {}
+        for row, pod in cache.cluster.pods:
+            if pod.managed and not (pod.terminating or pod.guest) and (source := cache.pods.get(pod.uid)):
+                known = self._replicas.get(pod.uid)
+                fresh = known is not None and known.source is source and known.workload == pod.workload
+                if replica := known if fresh else self._knowledge.guard.call(pod.uid, self._knowledge.replica, source):
+                    replicas[pod.uid] = replica
+                    if replica.unschedulable:  # it waits for room as much as one at the gate
+                        cache.cluster.pods.held[row] = True
+        self._replicas = replicas
+        return list(replicas.values())
+
+    def _learn(self, replicas: list[Replica], now: float) -> None:
+        knowledge = self._knowledge
+        failed, self._failed = self._failed, []
+        knowledge.lessons.note_kills([*replicas, *self._readable(failed)], now)
+        knowledge.gauges.take_in(replicas, now)
+        if knowledge.gauges.throttled:
+            by_name = {(each.workload.namespace, each.source.metadata.name): each for each in replicas}
+            for place in knowledge.gauges.throttled:
+                if (replica := by_name.get(place[:2])) and place.container in replica.sizes:
+                    knowledge.lessons.note_throttling(replica, place.container, now)
+        knowledge.lessons.age({each.workload for each in replicas}, now)
+
+    def _readable(self, pods: Iterable[KubePod]) -> Iterable[Replica]:
+        for pod in pods:
+            with suppress(ValueError):
+                yield self._knowledge.replica(pod)
+
+    def _admit(self, review: Review) -> Mutation:
+        context = self._context
+        return size_new_pod(self._knowledge, review) if context.changes.allowed else Mutation()
+
+    def _notice(self, _: str) -> None:
+        self._news.set()
+
+    def _note_failure(self, pod: KubePod) -> None:
+        namespace = pod.metadata.namespace
+        if is_enrolled(namespace, self._context.cache.listers.labels_of(namespace)):
+            self._failed.append(pod)
+            self._news.set()

@@ -1,0 +1,81 @@
+"""What single containers do: their shares of their pod's use, their page cache, and whether they are throttled."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Collection, Mapping
+
+from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.reader import Prometheus
+from kubesnug.core.errors import KubesnugError
+from kubesnug.core.evidence import STARVED
+from kubesnug.core.objects import Workload
+from kubesnug.core.units import HOUR, Amount
+from kubesnug.features.context import Context
+from kubesnug.features.sizing.controller.replica import Replica
+from kubesnug.features.sizing.decisions.live.stateful import is_stateful
+
+log = logging.getLogger(__name__)
+
+HALF_LIFE = 2 * HOUR
+TICK = 0.5
+SPARE_TIME = 0.05
+
+
+class Gauges:
+    def __init__(self, context: Context) -> None:
+        self.use: dict[Workload, dict[str, Amount]] = {}  # each container's fading peak
+        self.throttled: Collection[Place] = ()
+        # Of StatefulSets: the largest pod's memory with its page cache. Infinite until Prometheus has been
+        # asked, and zero where it does not know.
+        self.with_cache: dict[Workload, float] = {}
+        self._context = context
+        self._stateful: dict[Place, Workload] = {}
+        self._from_prometheus: Mapping[tuple[str, str], Mapping[str, Amount]] = {}
+        self._taken_at = 0.0
+
+    def take_in(self, replicas: Collection[Replica], now: float) -> None:
+        latest = self._context.observer.containers or self._from_prometheus
+        fade, self._taken_at = 0.5 ** ((now - self._taken_at) / HALF_LIFE), now
+        use: dict[Workload, dict[str, Amount]] = {}
+        for replica in (each for each in replicas if len(each.lasting) > 1):
+            before, peaks = self.use.get(replica.workload, {}), use.setdefault(replica.workload, {})
+            parts = latest.get((replica.workload.namespace, replica.source.metadata.name), {})
+            for name in (parts.keys() | before.keys()).intersection(replica.lasting):
+                faded = peaks.get(name) or Amount(*(fade * each for each in before.get(name, Amount())))
+                peaks[name] = Amount(*map(max, faded, parts.get(name, faded)))
+        self.use = use
+        self._stateful = {
+            Place(each.workload.namespace, each.source.metadata.name, name): each.workload
+            for each in replicas
+            if is_stateful(each.workload) and self._context.prometheus
+            for name in each.lasting
+        }
+        self.with_cache = {workload: self.with_cache.get(workload, math.inf) for workload in self._stateful.values()}
+
+    async def follow(self) -> None:
+        """Asks Prometheus as often as current use is read."""
+        if (endpoint := self._context.prometheus) is None:
+            return
+        usage, failing = self._context.cache.cluster.usage, False
+        async with Prometheus(endpoint) as prometheus:
+            while True:
+                began, version = time.time(), usage.version
+                try:
+                    await self._ask(prometheus, began)
+                    failing = False
+                except KubesnugError as error:
+                    if not failing:
+                        log.warning("throttling and page cache are not seen: %s", error)
+                    self.throttled, failing = (), True
+                await asyncio.sleep(min((time.time() - began) / SPARE_TIME, 60))
+                while usage.version == version:  # noqa: ASYNC110
+                    await asyncio.sleep(TICK)
+
+    async def _ask(self, prometheus: Prometheus, now: float) -> None:
+        self.throttled = await prometheus.throttled(STARVED, now)
+        with_cache = await prometheus.memory_with_cache(self._stateful, now)
+        self.with_cache = self.with_cache | with_cache
+        if self.use and not self._context.observer.containers:
+            self._from_prometheus = await prometheus.current_by_container(now)

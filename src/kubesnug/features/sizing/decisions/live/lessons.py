@@ -1,0 +1,64 @@
+"""What OOM kills and throttling teach about a workload's containers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kubesnug.core.evidence import START_UP
+from kubesnug.core.settings import Settings
+from kubesnug.core.sizes import Size, alike
+from kubesnug.core.units import DAY
+from kubesnug.features.sizing.decisions.containers import rounding
+from kubesnug.features.sizing.decisions.containers.needs import oom_ceiling
+from kubesnug.features.sizing.decisions.rules.vpa import after_oom_kill
+from kubesnug.features.sizing.live_settings import LiveSizingSettings
+from kubesnug.features.sizing.model.records import Lesson
+from kubesnug.features.sizing.settings import SizingSettings
+
+
+class Kill(NamedTuple):
+    time: float
+    asked: Size
+    had: Size  # when it was killed
+    most: float  # the memory that a pod can get on its node
+
+
+def after_kills(known: Lesson | None, kills: Sequence[Kill], settings: Settings) -> tuple[Lesson, bool]:
+    """The lesson, and whether it has hit its ceiling. Kills at one limit, however many, lead to one raise."""
+    asked = kills[-1].asked
+    lesson, capped = _still_valid(known, asked), False
+    for kill in [each for each in kills if each.time > lesson.killed_at and alike(each.asked, asked)]:
+        limit, original = kill.had.limits.get("memory", 0.0), asked.requests.get("memory", 0.0)
+        at_limit = 0 < limit < kill.most  # or else its node ran out
+        first = asked.limits.get("memory", limit) if at_limit else original
+        ceiling = min(oom_ceiling(first, settings), kill.most)
+        if at_limit and not settings.of(LiveSizingSettings).raise_limits:
+            ceiling = limit
+        demand = after_oom_kill(limit if at_limit else kill.had.requests.get("memory", 0.0))
+        size = min(rounding.up("memory", demand), rounding.down("memory", ceiling))
+        capped |= size < demand
+        lesson = replace(
+            lesson,
+            killed_at=max(lesson.killed_at, kill.time),
+            request=max(lesson.request, original, size),
+            limit=max(lesson.limit, size * at_limit),
+        )
+    return lesson, capped
+
+
+def after_throttling(known: Lesson | None, asked: Size, age: float, now: float) -> Lesson:
+    """A start is often throttled and says little about what follows, so it is soon forgotten."""
+    lesson, span = _still_valid(known, asked), START_UP if age < 2 * START_UP else DAY
+    return lesson if lesson.throttled_until > now + span / 2 else replace(lesson, throttled_until=now + span)
+
+
+def aged(lesson: Lesson, settings: Settings, now: float, *, has_pods: bool) -> Lesson | None:
+    """After the cool-off the request follows use again. The limit that was needed stays while the workload does."""
+    if now - lesson.killed_at >= settings.of(SizingSettings).oom_cool_off:
+        lesson = replace(lesson, request=0.0, limit=lesson.limit * has_pods)
+    return lesson if lesson.request or lesson.limit or now < lesson.throttled_until else None
+
+
+def _still_valid(known: Lesson | None, asked: Size) -> Lesson:
+    return known if known and alike(known.asked, asked) else Lesson(asked=asked)

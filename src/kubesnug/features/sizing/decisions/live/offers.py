@@ -1,0 +1,56 @@
+"""The size that a workload's next pod gets, worked out ahead so that admission only looks it up."""
+
+from collections.abc import Container, Mapping, Sequence
+from typing import NamedTuple
+
+from kubesnug.core.objects import Workload
+from kubesnug.core.settings import Settings
+from kubesnug.core.sizes import Size, alike
+from kubesnug.core.units import Amount
+from kubesnug.features.sizing.decisions.live import targets
+from kubesnug.features.sizing.decisions.live.containers import UNBOUNDED
+from kubesnug.features.sizing.decisions.live.stateful import STEP_SHARE, is_stateful
+from kubesnug.features.sizing.decisions.live.terms import TargetRequests
+
+
+class Offer(NamedTuple):
+    aim: TargetRequests | None = None  # None on probation
+    # By container: what its pods have asked for, and until when each of those sizes stands as an owner's edit.
+    known: Mapping[str, Sequence[tuple[Size, float]]] = {}
+    replicas: int = 0
+    memory: float = 0.0  # the smallest request of its pods that run, or that ran last
+
+
+class Offers(NamedTuple):
+    by_workload: Mapping[Workload, Offer] = {}
+    blind: bool = True  # part of the history is missing, or no node's use is known
+    largest_node: Amount = UNBOUNDED
+    trial: Amount | None = None
+    on_trial: Container[Workload] | None = None  # those for which no larger node will come; None where none ever can
+
+    def of(self, workload: Workload) -> Offer:
+        return self.by_workload.get(workload, Offer())
+
+    def may_try(self, workload: Workload) -> bool:
+        return self.on_trial is None or workload in self.on_trial
+
+    def aim(self, workload: Workload, asked: Amount, settings: Settings) -> TargetRequests | None:
+        if aim := self.of(workload).aim:
+            return self.for_new_pod(workload, aim, asked)
+        trial = self.trial if self.may_try(workload) else None
+        return None if self.blind else targets.generous(asked, self.largest_node, trial, settings)
+
+    def for_new_pod(self, workload: Workload, aim: TargetRequests, asked: Amount) -> TargetRequests:
+        """A StatefulSet's pod starts at the step that the others have reached, so a restart skips none."""
+        if not is_stateful(workload):
+            return aim
+        reached = self.of(workload).memory or STEP_SHARE * asked.memory
+        return aim._replace(requests={**aim.requests, "memory": max(aim.requests["memory"], reached)})
+
+    def kept_until(self, workload: Workload, asked: Mapping[str, Size], settings: Settings, now: float) -> float:
+        """Sizes that none of its pods had are an owner's edit, and stand for as long as a probation."""
+        known, until = self.of(workload).known, 0.0
+        for name in asked.keys() & known.keys():
+            times = [time for size, time in known[name] if alike(size, asked[name])]
+            until = max(until, max(times, default=now + settings.probation))
+        return until

@@ -1,0 +1,112 @@
+"""Requests that follow use: a pod's typical use plus its share of its node's pooled tail."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kubesnug.core.actions import Resize
+from kubesnug.core.arrays import Floats, Ints, Mask
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.forecast.futures import RECENT
+from kubesnug.core.forecast.risk import NodeLoads, PodLoads, RiskModel, load_and_line, node_loads, pod_loads
+from kubesnug.core.kernel import kernel, lean_kernel
+from kubesnug.core.reasons import Reason, Why
+from kubesnug.core.snapshot import Snapshot
+from kubesnug.core.units import HOUR, MIB, Amount
+
+# Typical use is the recent mean plus this many deviations, but no more than the peak of the last few steps.
+DEVIATIONS = 0.5
+LAST_STEPS = 6
+# Requests hold this share of a node's pooled tail. With all of it they would fill nodes before the load line does.
+TAIL_BOOKED = 0.5
+WAITING_POD_TAIL = 0.1
+# A request is left alone while it lies between TOO_LOW x typical use and TOO_HIGH x the wanted size + SLACK.
+TOO_LOW = 0.97
+TOO_HIGH = 1.4
+SLACK = np.array([0.03, 150 * MIB])
+# One that is this far above is lowered as soon as it could be raised.
+FAR_TOO_HIGH = 20 * SLACK
+RAISE_AFTER = 0.5 * HOUR
+LOWER_AFTER = 3 * HOUR
+LEAST_RAISE = 1.02
+GRAIN = np.array([0.001, MIB])
+
+
+class Sizes(NamedTuple):
+    typical: Floats  # [pod, resource]: a request below this would be exceeded too often
+    wanted: Floats
+    patience: float = 1.0  # stretches the waits between resizes while their budget is short
+
+
+def sizes(snapshot: Snapshot, now: float) -> Sizes:
+    """What every pod should request."""
+    snapshot.forecast_new_pods(now)
+    cluster, pods = snapshot.cluster, snapshot.cluster.pods
+    loads = node_loads(cluster), pod_loads(cluster)
+    typical, wanted = _wanted(snapshot.model, *loads, pods.node, pods.live & ~pods.guest)
+    wanted = np.ceil(np.maximum(wanted, snapshot.settings.min_requests) / GRAIN) * GRAIN
+    most = np.minimum(pods.limits, snapshot.largest_room())
+    return Sizes(np.minimum(typical, most), np.minimum(wanted, most), snapshot.steering.resizes.price)
+
+
+def resize(cluster: Cluster, sizes: Sizes, now: float) -> list[Resize]:
+    """Size waiting pods, and resize running ones that have drifted, as far as their nodes have room."""
+    pods, nodes, (typical, wanted, patience) = cluster.pods, cluster.nodes, sizes
+    waiting, age = pods.node == NOWHERE, (now - pods.resized_at) / patience
+    low = (pods.requests < TOO_LOW * typical).any(axis=1) & (age >= RAISE_AFTER)
+    excess = pods.requests - TOO_HIGH * wanted - SLACK
+    high = (excess > 0).any(axis=1) & (age >= LOWER_AFTER) | (excess > FAR_TOO_HIGH).any(axis=1) & (age >= RAISE_AFTER)
+    due = np.flatnonzero(pods.managed & (waiting | (low | high) & ~nodes.stale[pods.node]))
+
+    actions = []
+    # Lowering comes first, as it makes the room for raising.
+    for pod in due[np.argsort(~high[due], kind="stable")].tolist():
+        before, requests = pods.requests[pod], wanted[pod]
+        if not waiting[pod]:
+            free = nodes.advertised[pods.node[pod]] - nodes.requested[pods.node[pod]]
+            requests = np.minimum(requests, before + np.floor(free.clip(0) / GRAIN) * GRAIN)
+            if not high[pod] and (requests < LEAST_RAISE * before).all():
+                continue
+        why = Why(Reason.FOLLOWS_USE, "", {"typical_cpu": typical[pod, 0], "typical_memory": typical[pod, 1]})
+        actions.append(Resize(pods[pod].uid, Amount(*requests.tolist()), why))
+        cluster.resize(pod, requests, now)
+    return actions
+
+
+@kernel
+def _wanted(model: RiskModel, nodes: NodeLoads, pods: PodLoads, hosts: Ints, live: Mask) -> tuple[Floats, Floats]:
+    typical, tail = np.zeros((len(hosts), 2)), np.zeros((len(hosts), 2))
+    # The last row gathers the waiting pods.
+    typical_sum, tail_sum = np.zeros((len(nodes.risk) + 1, 2)), np.zeros((len(nodes.risk) + 1, 2))
+    for pod in np.flatnonzero(live):
+        for resource in range(2):
+            level, peak = _typical_and_peak(pods.futures[pod, resource])
+            typical[pod, resource], tail[pod, resource] = level, peak - level + np.sqrt(pods.surprise[pod, resource])
+            typical_sum[hosts[pod], resource] += level
+            tail_sum[hosts[pod], resource] += tail[pod, resource]
+    shares = np.full(tail_sum.shape, WAITING_POD_TAIL)
+    for node in range(len(nodes.risk)):
+        if nodes.pod_count[node]:
+            load, line = load_and_line(model, nodes, node, pods, 0, 0.0, 1.0)
+            for resource in range(2):
+                needed = nodes.allocatable[node, resource] - max(line[resource] - load[resource], 0.0)
+                booked = TAIL_BOOKED * (needed - typical_sum[node, resource])
+                shares[node, resource] = min(max(booked / (tail_sum[node, resource] + 1e-9), 0.0), 1.0)
+    return typical, typical + shares[hosts] * tail
+
+
+@lean_kernel
+def _typical_and_peak(futures: Floats) -> tuple[float, float]:
+    total = squares = weights = lately = peak = 0.0
+    for ago in range(RECENT):
+        weight = 1.0 + (RECENT - ago) / 8
+        weights += weight
+        total += weight * futures[ago]
+        squares += weight * futures[ago] * futures[ago]
+    for ago in range(LAST_STEPS):
+        lately = max(lately, futures[ago])
+    for future in range(len(futures)):
+        peak = max(peak, futures[future])
+    mean = total / weights
+    return min(mean + DEVIATIONS * np.sqrt(max(squares / weights - mean * mean, 0.0)), lately), peak

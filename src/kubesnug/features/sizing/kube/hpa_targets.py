@@ -1,0 +1,123 @@
+"""HPA targets that are made absolute, so that they mean the same whatever the requests are."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubesnug.cluster.kube.kinds import Kind
+from kubesnug.cluster.kube.schema import Meta, Part
+from kubesnug.cluster.kube.writes import Subject, quantity
+from kubesnug.features.sizing.kube.workloads.schema import Hpa
+from kubesnug.features.sizing.model.workloads import HpaTarget
+
+# It needs no seal: whoever can write it can also write the target.
+ORIGINALS = "kubesnug.io/original-targets"
+GITOPS_MARKS = (
+    "argocd.argoproj.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    "helm.toolkit.fluxcd.io/",
+    "configmanagement.gke.io/",
+)
+GITOPS_MANAGERS = ("argocd", "kustomize-controller", "helm-controller", "fleetagent")
+
+
+class _Manager(Part, frozen=True):
+    manager: str = ""
+
+
+class _ManagedMeta(Meta, frozen=True):
+    managed_fields: tuple[_Manager, ...] = ()
+
+
+class _Original(Struct, frozen=True):
+    utilization: int
+    value: float  # that took its place
+
+
+class _Originals(Struct, frozen=True):
+    version: Literal[1]
+    targets: dict[str, _Original]  # by container/resource
+
+
+class Target(NamedTuple):
+    """A percentage that an HPA has, or had before it was converted."""
+
+    original: HpaTarget
+    converted: float | None  # the absolute target that it has now
+    reverted: bool  # it was converted, and somebody has put it back
+
+
+class LiveHpa(Hpa, frozen=True):
+    metadata: _ManagedMeta = _ManagedMeta()
+
+    @property
+    def path(self) -> str:
+        return (
+            f"/apis/autoscaling/v2/namespaces/{self.metadata.namespace}/horizontalpodautoscalers/{self.metadata.name}"
+        )
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.metadata, "HorizontalPodAutoscaler", "autoscaling/v2")
+
+    def targets(self) -> list[Target]:
+        """An absolute target that its owner has set is not among them."""
+        found, originals = [], self._originals()
+        for target in self.resource_targets(editable=self._editable()):
+            original = originals.get(f"{target.container}/{target.resource}")
+            if target.utilization:
+                found.append(Target(target, None, reverted=original is not None))
+            elif original and original.utilization and original.value == target.average_value:
+                before = replace(target, utilization=original.utilization, average_value=None)
+                found.append(Target(before, original.value, reverted=False))
+        return found
+
+    def converting(self, values: Mapping[HpaTarget, float]) -> list[dict[str, object]]:
+        """A JSON Patch that changes the targets and records their originals, in one write."""
+        originals, patch = self._originals(), []
+        for target, value in values.items():
+            originals[f"{target.container}/{target.resource}"] = _Original(int(target.utilization or 0), value)
+            patch.append(_set(target, {"type": "AverageValue", "averageValue": quantity(target.resource, value)}))
+        record = msgspec.json.encode(_Originals(1, originals)).decode()
+        return [
+            *patch,
+            {"op": "add", "path": "/metadata/annotations", "value": self.metadata.annotations | {ORIGINALS: record}},
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": self.metadata.resource_version},
+        ]
+
+    def restoring(self) -> list[dict[str, object]]:
+        """It tests the targets and not the version, which the HPA's status changes every few seconds."""
+        patch: list[dict[str, object]] = []
+        for target in (each.original for each in self.targets() if each.converted is not None):
+            metric = self.spec.metrics[target.position]
+            read = metric.resource or metric.container_resource
+            assert read
+            patch.append({"op": "test", "path": f"{_path(target)}/averageValue", "value": read.target.average_value})
+            patch.append(_set(target, {"type": "Utilization", "averageUtilization": target.utilization}))
+        return [*patch, {"op": "remove", "path": f"/metadata/annotations/{ORIGINALS.replace('/', '~1')}"}]
+
+    def _editable(self) -> bool:
+        meta = self.metadata
+        marked = any(key.startswith(GITOPS_MARKS) for key in (*meta.labels, *meta.annotations))
+        managed = any(each.manager.startswith(GITOPS_MANAGERS) for each in meta.managed_fields)
+        return not (marked or managed or meta.controller)
+
+    def _originals(self) -> dict[str, _Original]:
+        try:
+            return msgspec.json.decode(self.metadata.annotations[ORIGINALS], type=_Originals).targets
+        except (KeyError, msgspec.DecodeError, RecursionError):
+            return {}
+
+
+def _path(target: HpaTarget) -> str:
+    return f"/spec/metrics/{target.position}/{'containerResource' if target.container else 'resource'}/target"
+
+
+def _set(target: HpaTarget, value: Mapping[str, object]) -> dict[str, object]:
+    return {"op": "replace", "path": _path(target), "value": value}
+
+
+LIVE_HPAS = Kind("/apis/autoscaling/v2/horizontalpodautoscalers", LiveHpa)

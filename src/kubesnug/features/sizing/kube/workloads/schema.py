@@ -1,0 +1,204 @@
+"""Controllers and what bounds their pods, with only the fields that are read."""
+
+from collections.abc import Iterator
+
+from msgspec import field
+
+from kubesnug.cluster.kube.schema import EnvVar, KubeContainer, KubePod, Meta, Object, Part, PodSpec, Quantities
+from kubesnug.core.constraints import Requirement
+from kubesnug.core.notation import parse_quantity
+from kubesnug.core.objects import Workload
+from kubesnug.core.units import RESOURCES
+from kubesnug.features.sizing.model.workloads import HpaTarget
+
+
+class KubeProbe(Part, frozen=True):
+    initial_delay_seconds: int = 0
+    period_seconds: int = 10
+    failure_threshold: int = 3
+
+
+class Variable(EnvVar, frozen=True):
+    name: str = ""
+    value: str = ""
+
+
+class Mount(Part, frozen=True):
+    name: str
+    mount_path: str = ""
+
+
+class RunContainer(KubeContainer, frozen=True):
+    env: tuple[Variable, ...] = ()
+    env_from: tuple[Part, ...] = ()
+    volume_mounts: tuple[Mount, ...] = ()
+    startup_probe: KubeProbe | None = None
+    liveness_probe: KubeProbe | None = None
+
+
+class RunSpec(PodSpec, frozen=True):
+    containers: tuple[RunContainer, ...] = ()
+    init_containers: tuple[RunContainer, ...] = ()
+    priority_class_name: str = ""
+
+
+class RunPod(KubePod, frozen=True):
+    spec: RunSpec = RunSpec()
+
+
+class Template(Part, frozen=True):
+    metadata: Meta = Meta()
+    spec: RunSpec = RunSpec()
+
+
+class Surge(Part, frozen=True):
+    max_surge: int | str | None = None
+
+
+class Strategy(Part, frozen=True):
+    type: str = ""
+    rolling_update: Surge = Surge()
+    canary: Surge | None = None
+    blue_green: Part | None = None
+
+
+class Reference(Part, frozen=True, omit_defaults=True):
+    kind: str
+    name: str
+    api_version: str = ""
+
+    def beside(self, referrer: Meta) -> Workload:
+        return Workload(referrer.namespace, self.kind, self.name)
+
+
+class JobSpec(Part, frozen=True):
+    template: Template = Template()
+
+
+class JobTemplate(Part, frozen=True):
+    spec: JobSpec = JobSpec()
+
+
+class ControllerSpec(JobSpec, frozen=True):
+    """The fields of all kinds of controller together."""
+
+    replicas: int = 1
+    strategy: Strategy = Strategy()
+    update_strategy: Strategy = Strategy()
+    job_template: JobTemplate | None = None
+    workload_ref: Reference | None = None
+
+
+class ControllerStatus(Part, frozen=True):
+    replicas: int = 0
+    updated_replicas: int = 0
+    ready_replicas: int = 0
+    desired_number_scheduled: int = 0
+    current_number_scheduled: int = 0
+    updated_number_scheduled: int = 0
+    current_pod_hash: str = ""
+    stable_hash: str = field(name="stableRS", default="")
+
+
+class ControllerMeta(Meta, frozen=True):
+    generation: int = 0
+
+
+class Controller(Object, frozen=True):
+    metadata: ControllerMeta = ControllerMeta()
+    spec: ControllerSpec = ControllerSpec()
+    status: ControllerStatus = ControllerStatus()
+
+    @property
+    def template(self) -> Template:
+        return (self.spec.job_template.spec if self.spec.job_template else self.spec).template
+
+
+class MetricTarget(Part, frozen=True):
+    average_utilization: int | None = None
+    average_value: str | None = None
+
+
+class ResourceMetric(Part, frozen=True):
+    name: str
+    target: MetricTarget
+    container: str = ""
+
+
+class Metric(Part, frozen=True):
+    resource: ResourceMetric | None = None
+    container_resource: ResourceMetric | None = None
+
+
+class HpaSpec(Part, frozen=True):
+    scale_target_ref: Reference = Reference("", "")
+    metrics: tuple[Metric, ...] = ()
+
+
+class Hpa(Object, frozen=True):
+    spec: HpaSpec = HpaSpec()
+
+    @property
+    def workload(self) -> Workload:
+        return self.spec.scale_target_ref.beside(self.metadata)
+
+    def resource_targets(self, *, editable: bool) -> Iterator[HpaTarget]:
+        for position, metric in enumerate(self.spec.metrics):
+            if (read := metric.resource or metric.container_resource) and read.name in RESOURCES:
+                value = read.target.average_value
+                yield HpaTarget(
+                    hpa=self.metadata.name,
+                    position=position,
+                    resource=read.name,
+                    container=read.container,
+                    utilization=None if value else read.target.average_utilization,
+                    average_value=_amount(value) if value else None,
+                    editable=editable,
+                )
+
+
+def _amount(text: str) -> float | None:
+    try:
+        return parse_quantity(text)
+    except ValueError:  # the API server takes quantities beyond any float
+        return None
+
+
+class LimitItem(Part, frozen=True):
+    type: str
+    min: Quantities = field(default_factory=dict)
+    max: Quantities = field(default_factory=dict)
+    max_limit_request_ratio: Quantities = field(default_factory=dict)
+    default: Quantities = field(default_factory=dict)
+    default_request: Quantities = field(default_factory=dict)
+
+
+class LimitSpec(Part, frozen=True):
+    limits: tuple[LimitItem, ...] | None = None
+
+
+class KubeLimitRange(Object, frozen=True):
+    spec: LimitSpec = LimitSpec()
+
+
+class Scope(Requirement, frozen=True, rename={"key": "scopeName"}):
+    key: str
+
+
+class ScopeSelector(Part, frozen=True):
+    match_expressions: tuple[Scope, ...] = ()
+
+
+class QuotaSpec(Part, frozen=True):
+    hard: Quantities = field(default_factory=dict)
+    scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector = ScopeSelector()
+
+
+class QuotaStatus(Part, frozen=True):
+    used: Quantities = field(default_factory=dict)
+
+
+class KubeQuota(Object, frozen=True):
+    spec: QuotaSpec = QuotaSpec()
+    status: QuotaStatus = QuotaStatus()

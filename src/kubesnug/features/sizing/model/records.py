@@ -1,0 +1,58 @@
+"""What is kept and told about the sizes of live pods. Maps of sizes are by container."""
+
+import math
+from collections.abc import Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from kubesnug.core.sizes import Size
+from kubesnug.core.units import NOTHING, Amount
+
+
+class SizeReason(StrEnum):
+    """Users' alerts and scripts match these values, so they never change."""
+
+    COMPRESSED = "Compressed"
+    TRIAL = "Trial"
+    FULL_SIZE = "FullSize"
+    OWNERS_SIZE = "OwnersSize"
+    GIVEN_BACK = "RaiseGivenBack"
+    RESIZED = "Resized"
+    DEFERRED = "ResizeDeferred"
+    INFEASIBLE = "ResizeInfeasible"
+    REFUSED = "ResizeRefused"
+    NOT_IN_PLACE = "NotResizableInPlace"
+    RESTARTED = "RestartedForSize"
+    RESTART_WAITS = "RestartWaits"
+    RESTARTS_STOPPED = "RestartsStopped"
+    CHANGED_BY_OTHERS = "SizedByOthers"
+    HPA_REVERTED = "HPAReverted"
+    BAD_ANNOTATION = "BadAnnotation"
+
+
+class ResourcePolicy(Struct, frozen=True, kw_only=True):
+    """What a workload's owner has said in annotations. Bounds are for each container's requests."""
+
+    resize: bool = True
+    allow_qos_change: bool = False
+    allow_restart: bool = False
+    least: Amount = NOTHING
+    most: Amount = Amount(math.inf, math.inf)
+
+
+class Lesson(Struct, frozen=True, kw_only=True, rename="camel"):
+    """What went wrong for one container of a workload. It is void once the owner asks for another size."""
+
+    asked: Size
+    killed_at: float = 0.0
+    request: float = 0.0  # the memory that kills have shown it to need
+    limit: float = 0.0
+    throttled_until: float = 0.0
+
+
+class Lessons(Struct, frozen=True, kw_only=True, rename="camel"):
+    """Of one workload. They outlast its pods."""
+
+    containers: Mapping[str, Lesson] = {}
+    restarted_at: float = 0.0

@@ -1,0 +1,110 @@
+"""A user's catalog of machine types and their hourly prices."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from kubesnug.core.errors import InputError
+from kubesnug.core.objects import TYPICAL_RESERVE
+from kubesnug.core.prices import Offer, PriceList
+from kubesnug.core.units import GIB, MIB, Amount
+from kubesnug.formats.prices.reserve import allocatable_of
+from kubesnug.formats.tables.reader import Column, Kind, columns_in, read_table
+from kubesnug.formats.tables.sheet import Sheet
+
+MOST_OFFERS = 500_000
+DEFAULT_SLOTS = 110
+LEAST_GIB, MOST_GIB = 0.4, 2**20
+# A rate this many times the on-demand one is for a whole month or year, not for an hour.
+MOST_OVER_ON_DEMAND = 50
+
+TEXT, NUMBER = Column(Kind.TEXT, may_be_empty=True), Column(Kind.NUMBER, may_be_empty=True)
+REQUIRED = {"instance_type": Column(Kind.TEXT), "on_demand": NUMBER}
+ALLOCATABLE = {"cpu": Column(Kind.CORES), "memory": Column(Kind.BYTES)}
+CAPACITY = {"vcpu": Column(Kind.CORES), "memory_gib": Column(Kind.NUMBER)}
+# `month` is not read: public price lists mean by it a month of on-demand use, which is no subscription.
+OPTIONAL = {
+    "pods": Column(Kind.COUNT, may_be_empty=True),
+    **dict.fromkeys(("gpus", "spot", "monthly", "yearly", "commit_1y"), NUMBER),
+    **dict.fromkeys(("region", "zone", "currency"), TEXT),
+}
+
+
+def read_catalog(path: Path, *, all_priced: bool = False) -> PriceList:
+    """An empty or zero rate means that none is known. `all_priced` refuses a row with no on-demand rate."""
+    sheet = _read(path)
+    _check_names(sheet)
+    _check_sizes(sheet)
+    if all_priced:
+        sheet.refuse("on_demand", pl.col("on_demand").fill_null(0) == 0, "must be above zero")
+    _check_rates(sheet)
+    currency = sheet.frame["currency"].drop_nulls().first() or ""
+    return PriceList(map(_offer, sheet.frame.iter_rows(named=True)), str(currency), str(path))
+
+
+def _read(path: Path) -> Sheet:
+    """With every optional column, empty where the file lacks it."""
+    present = columns_in(path, [*REQUIRED, *ALLOCATABLE, *CAPACITY, *OPTIONAL])
+    optional = {name: column for name, column in OPTIONAL.items() if name in present}
+    sheet = read_table(path, REQUIRED | _size_columns(present) | optional)
+    if len(sheet.frame) > MOST_OFFERS:
+        raise InputError(path, f"has {len(sheet.frame):,} rows; the limit is {MOST_OFFERS:,}")
+    absent = {name: pl.String if OPTIONAL[name] is TEXT else pl.Float64 for name in OPTIONAL if name not in present}
+    frame = sheet.frame.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in absent.items())
+    places = pl.col("region", "zone").fill_null("").str.to_lowercase()
+    return replace(sheet, frame=frame.with_columns(places, pl.col("currency").str.to_uppercase()))
+
+
+def _size_columns(present: Collection[str]) -> dict[str, Column]:
+    """The pair that the file comes closest to, so that a message names the right missing column."""
+    return max(ALLOCATABLE, CAPACITY, key=lambda pair: sum(name in present for name in pair))
+
+
+def _check_names(sheet: Sheet) -> None:
+    repeated = ~pl.struct(pl.col("instance_type").str.to_lowercase(), "region", "zone").is_first_distinct()
+    sheet.refuse("instance_type", repeated, "{} is listed twice, and no region or zone tells the rows apart")
+
+
+def _check_sizes(sheet: Sheet) -> None:
+    for name in ("cpu", "vcpu", "pods"):
+        if name in sheet.frame:
+            sheet.refuse(name, pl.col(name) == 0, "must be above zero")
+    if "memory" in sheet.frame:
+        sheet.refuse("memory", pl.col("memory") < 16 * MIB, "{} bytes is too little for a node; add a unit, as in 16Gi")
+    else:
+        sheet.refuse("memory_gib", ~pl.col("memory_gib").is_between(LEAST_GIB, MOST_GIB), "{} GiB is no node's size")
+
+
+def _check_rates(sheet: Sheet) -> None:
+    on_demand, currency = pl.col("on_demand"), pl.col("currency")
+    if not (sheet.frame["on_demand"] > 0).any():
+        raise InputError(sheet.path, "has no price above zero", "column on_demand")
+    for name in ("monthly", "yearly", "commit_1y"):
+        for_a_term = (on_demand > 0) & (pl.col(name) > MOST_OVER_ON_DEMAND * on_demand)
+        sheet.refuse(name, for_a_term, "{} is far above the on-demand price; give the price of one hour of the term")
+    sheet.refuse("currency", currency != currency.drop_nulls().first(), "{} is a second currency; keep to one")
+
+
+def _offer(row: dict[str, Any]) -> Offer:
+    if "cpu" in row:
+        allocatable = Amount(row["cpu"], row["memory"])
+        capacity = Amount(*((1 + TYPICAL_RESERVE) * amount for amount in allocatable))
+    else:
+        capacity = Amount(row["vcpu"], row["memory_gib"] * GIB)
+        allocatable = allocatable_of(capacity)
+    return Offer(
+        name=row["instance_type"],
+        capacity=capacity,
+        allocatable=allocatable,
+        slots=int(row["pods"] or DEFAULT_SLOTS),
+        gpus=row["gpus"] or 0.0,
+        region=row["region"],
+        zone=row["zone"],
+        on_demand=row["on_demand"] or None,
+        spot=row["spot"] or None,
+        monthly=row["monthly"] or None,
+        yearly=row["yearly"] or row["commit_1y"] or None,
+    )

@@ -1,1 +1,0 @@
-"""Plain data that every layer shares. Units are cores, bytes and seconds since the Unix epoch."""

@@ -1,1 +1,0 @@
-"""Metered use, tariffs and statements."""

@@ -1,0 +1,124 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from kubesnug.app.cli.main import app
+from kubesnug.app.replay.files.scenario import write_scenario
+from kubesnug.app.replay.files.schedule import write_schedule
+from kubesnug.core.errors import InputError
+from tests.support.browser import PHONE, chromium, offline_page, wait_for_charts
+from tests.support.scenarios import BOX, three_workloads
+
+PRICES = ["--on-demand", "1", "--monthly", "0.7", "--yearly", "0.6"]
+NAME = "<i>[red]shop\x1b[2J.csv"
+JANUARY = 1_767_225_600
+
+
+@pytest.fixture(scope="module")
+def demand(tmp_path_factory):
+    """4 nodes in January and February, 10 in March, and 2 more in one hour of every four."""
+    path = tmp_path_factory.mktemp("commit") / NAME
+    rows = (f"{JANUARY + 3600 * hour},{(4 if hour < 1416 else 10) + 2 * (hour % 4 == 0)}\n" for hour in range(2160))
+    path.write_text("time,nodes\n" + "".join(rows))
+    path.with_name("catalog.csv").write_text("instance_type,cpu,memory,on_demand,yearly\nbox,4,16Gi,1,0.6\n")
+    return path
+
+
+def run(*arguments):
+    return (
+        CliRunner().invoke(app, ["commit", *map(str, arguments)], catch_exceptions=False, env={"COLUMNS": "80"}).stdout
+    )
+
+
+def advice(*arguments):
+    return json.loads(run(*arguments, "-o", "json"))
+
+
+def test_json_leads_with_the_optimum(demand):
+    document = advice(demand, *PRICES)
+    assert (document["yearly"], document["monthly"]) == (4, {"2026-01": 0, "2026-02": 0, "2026-03": 6})
+    assert document["cost"] == pytest.approx(4 * 0.6 * 2160 + 6 * 0.7 * 744 + 2 * 540)
+    assert document["uncommitted"]["cost"] == 4 * 1416 + 10 * 744 + 2 * 540
+    assert (document["backtest"]["from"], document["prices"]["guessed"]) == ("2026-02", [])
+    assert "less than a year" in document["notes"][0]
+
+
+def test_spot_takes_only_its_share(demand):
+    layers = advice(demand, *PRICES, "--spot", "0.9", "--spot-share", "10%")["cost_by_layer"]
+    on_spot = 0.6 * 354 + 1.2 * 186
+    assert (layers["spot"], layers["on_demand"]) == pytest.approx((0.9 * on_spot, 2 * 540 - on_spot))
+
+
+def test_owned_commitments_count_until_they_end(demand):
+    document = advice(
+        demand, *PRICES, "--owned", "4,until=2026-03-01,price=0.5", "--owned", "1,from=2026-03-01,price=0"
+    )
+    assert (document["yearly"], document["monthly"]["2026-03"], document["cost_by_layer"]["owned"]) == (0, 9, 2 * 1416)
+    assert document["prices"]["guessed"] == []
+
+
+def test_a_catalog_gives_the_prices_that_are_not_typed_and_guesses_are_marked(demand):
+    flags = [demand, "--catalog", demand.with_name("catalog.csv"), "--instance-type", "box"]
+    assert advice(*flags, "--monthly", "0.7")["cost"] == advice(demand, *PRICES)["cost"]
+    assert set(advice(*flags)["monthly"].values()) == {0}
+    guessing = [*flags, "--spot-share", "20", "--owned", "2"]
+    assert advice(*guessing)["prices"]["guessed"] == ["spot", "owned"]
+    assert all(words in run(*guessing) for words in ("Spot (guessed)", "Owned (guessed)", "The spot price is a guess"))
+
+
+def test_a_replays_decisions_are_demand(tmp_path):
+    scenario, schedule = three_workloads()
+    write_scenario(tmp_path, scenario)
+    write_schedule(tmp_path / "out" / "pooled", scenario, schedule)
+    document = advice(tmp_path / "out" / "pooled", "--catalog", tmp_path / "catalog.csv", "--yearly", 0.6 * BOX.price)
+    assert (document["yearly"], document["uncommitted"]["cost"]) == (1, pytest.approx(0.5 * BOX.price))
+    with pytest.raises(InputError, match="a folder for each policy; name one"):
+        run(tmp_path / "out", *PRICES)
+
+
+def test_the_table_shows_both_rules_and_keeps_names_as_text(demand):
+    text = run(demand, *PRICES)
+    assert "4 by the year and 0 to 6 by the month" in text
+    assert all(words in text for words in ("Simple rule", "Hindsight", "9,388.80", "<i>[red]shop?[2J.csv"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "--on-demand: is needed"),
+        (["--on-demand", "1"], "--monthly or --yearly: is needed"),
+        *(([*PRICES, "--yearly", text], "--yearly: .* is not a number") for text in ("nan", "-1", "inf", "0,6")),
+        ([*PRICES, "--monthly", "0"], "must be above zero"),
+        ([*PRICES, "--spot-share", "0.3"], "is a percentage; write 30"),
+        ([*PRICES, "--spot-share", "101"], "not between 0 and 100"),
+        ([*PRICES, "--owned", "4,ends=2026-03-01"], "is not understood"),
+        ([*PRICES, "--owned", "4,until=03/04/2026"], "day or the month first"),
+        ([*PRICES, "--owned", "4,until=July"], "is not a date"),
+        ([*PRICES, "--owned", "4,from=2026-03-01,until=2026-02-01"], "is not after"),
+        ([*PRICES, "--timezone", "Mars"], "is not a time zone"),
+        ([*PRICES, "--region", "west"], "needs --catalog"),
+    ],
+)
+def test_a_wrong_option_is_named(demand, flags, message):
+    with pytest.raises(InputError, match=message):
+        run(demand, *flags)
+
+
+def test_the_report_draws_the_layers_under_the_demand_offline(demand, tmp_path):
+    run(demand, *PRICES, "--report", tmp_path / "report.html")
+    with chromium() as browser, offline_page(browser, tmp_path / "report.html") as page:
+        drawn = "chart => Object.fromEntries(chart.data.map(line => [line.name, line.y]))"
+        ranked, in_time = (chart.evaluate(drawn) for chart in page.locator(".chart:visible").all())
+        assert {name: values[1416] for name, values in in_time.items()} == {
+            "Yearly": 4,
+            "Monthly": 6,
+            "On demand": 2,
+            "Demand": 12,
+        }
+        assert ranked["Demand"][:744] == [6] * 186 + [4] * 558
+        assert "9,388.80" in page.locator("#ways").inner_text()
+        assert page.locator("i").count() == 0
+        page.set_viewport_size(PHONE)
+        wait_for_charts(page)
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]

@@ -1,0 +1,192 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from kubesnug.app.plan.history import PodHistory
+from kubesnug.app.plan.model import Filter
+from kubesnug.app.plan.room import with_node_sizes
+from kubesnug.core.constraints import Constraints, PodTerm, Requirement, Taint, Toleration
+from kubesnug.core.prices import Offer, PriceList
+from kubesnug.core.reasons import Reason, Why
+from kubesnug.core.units import GIB, Amount
+from kubesnug.features.sizing.model.records import ResourcePolicy
+from tests.support.plans import STEPS, make_nodes, make_plan, make_reading, make_service
+from tests.support.sizing import make_container
+
+NODES = make_nodes(6)
+TAINT = Taint("gpu", "NoSchedule")
+ON_GPU = Constraints(node_selector=(Requirement("pool", "In", ("gpu",)),), tolerations=(Toleration("gpu", "Exists"),))
+
+
+def padded(nodes=NODES, **options):
+    return [make_service(f"web-{at}", nodes, **options) for at in range(3)]
+
+
+def blockers(cost):
+    return {each.reason: each for each in cost.blockers}
+
+
+def waste(cost):
+    return {each.kind: each for each in cost.waste}
+
+
+def test_padded_requests_free_nodes_and_the_waste_adds_up_to_the_bill():
+    nodes = make_nodes(6, reserved=Amount(0.2, GIB))
+    agent = make_service("agent", nodes, (0.1, 200), kind="DaemonSet", daemon=True)
+    cost = make_plan(nodes, [*padded(nodes), agent], spare=1).cost
+    assert (cost.today.hourly, cost.proposal.hourly, cost.proposal.by_type) == (6, 2, {"node": 2})
+    assert cost.first_moves >= 15
+    assert (cost.figures.cpu_overload_pct, cost.figures.moves_per_workload_day, cost.blockers) == (0, 0, ())
+    cores = {kind: each.amount.cpu for kind, each in waste(cost).items()}
+    assert cores == pytest.approx({"used": 0.9, "padding": 17.1, "fragments": 5.4, "reserve": 1.2, "daemons": 0.6})
+    assert sum(each.hourly for each in cost.waste) == pytest.approx(6)
+
+
+def test_requests_that_are_used_save_nothing():
+    cost = make_plan(NODES, padded(cpu=1, memory=1000)).cost
+    assert cost.proposal.nodes == 6
+    assert waste(cost)["used"].amount.cpu == 18
+
+
+def test_an_empty_node_is_spare_and_a_control_plane_stays():
+    master = make_nodes(1, "master", labels={"node-role.kubernetes.io/control-plane": ""})
+    cost = make_plan([*NODES[:2], *master], padded(NODES[:1])).cost
+    assert cost.proposal.by_type == {"master": 1, "node": 1}
+    assert waste(cost)["fixed"].hourly == 1
+    assert waste(cost)["spare"].hourly >= 1
+
+
+def test_pinned_pods_keep_their_nodes_though_requests_are_freed():
+    database = make_service("db", NODES[:4], (0.1, 128), kind="StatefulSet", pinned="it keeps data on its node")
+    plan = make_plan(NODES, [*padded(), database])
+    held = blockers(plan.cost)["PinnedPods"]
+    assert (plan.cost.proposal.nodes, held.nodes, held.hourly, held.workloads[0].name) == (4, 4, 4, "db")
+    assert plan.entries[0].sizing.pooled.freed.cpu > 5
+
+
+def test_pods_outside_the_filter_stay_where_they_are():
+    other = make_service("other", NODES[:3], (0.5, 128), namespace="bank")
+    plan = make_plan(NODES, [*padded(), other], chosen=Filter(namespaces=("shop",)))
+    assert (len(plan.entries), plan.cost.proposal.nodes) == (3, 3)
+    assert "outside the filters" in blockers(plan.cost)["PinnedPods"].detail
+
+
+def test_pod_slots_less_those_of_daemons_set_the_node_count():
+    nodes = make_nodes(8, slots=12)
+    daemons = [make_service(f"agent-{at}", nodes, (0.01, 10), kind="DaemonSet", daemon=True) for at in range(2)]
+    tiny = [make_service(f"tiny-{at}", nodes, (0.01, 32), cpu=0.002, memory=20) for at in range(5)]
+    cost = make_plan(nodes, [*daemons, *tiny]).cost
+    assert cost.proposal.nodes == 4
+    assert "PodSlots" in blockers(cost)
+    assert cost.waste[1].kind == "slots"
+
+
+def test_anti_affinity_and_taints_hold_in_the_replay():
+    apart = Constraints(
+        anti_affinity=(PodTerm("kubernetes.io/hostname", (Requirement("app", "In", ("lb",)),), ("shop",)),)
+    )
+    gpus = make_nodes(2, "gpu", labels={"pool": "gpu"}, taints=(TAINT,))
+    services = [make_service("lb", NODES[:4], constraints=apart), make_service("model", gpus, constraints=ON_GPU)]
+    cost = make_plan([*NODES, *gpus], [*padded(), *services]).cost
+    assert cost.proposal.by_type == {"node": 4, "gpu": 1}
+    assert blockers(cost)["KeptApart"].workloads[0].name == "lb"
+
+
+def test_replica_counts_over_time_buy_and_release_nodes_of_their_pool():
+    gpus = make_nodes(1, "gpu", labels={"pool": "gpu"}, taints=(TAINT,))
+    replicas = np.where((np.arange(STEPS) // 24) == 9, 4, 1)
+    model = make_service("model", gpus, (3, 1024), cpu=3, replicas=replicas, constraints=ON_GPU)
+    cost = make_plan([*NODES[:1], *gpus], [*padded(NODES[:1]), model]).cost
+    assert (cost.most_nodes, cost.proposal.by_type["node"], cost.blockers) == (5, 1, ())
+    assert 1.5 < cost.proposal.by_type["gpu"] < 2
+
+
+def test_a_pod_that_fits_nowhere_is_named():
+    nightly = make_service("train", [], kind="CronJob", replicas=np.arange(STEPS) % 50 < 5, constraints=ON_GPU)
+    assert blockers(make_plan(NODES, [*padded(), nightly]).cost)["NoPlace"].workloads[0].name == "train"
+
+
+def test_missing_samples_and_guaranteed_pods_are_not_taken_for_room():
+    unseen = make_service("unseen", NODES[:2], (3, 1024), replicas=0)
+    guaranteed = make_service("fixed", NODES[2:4], (3, 1024), (3, 1024))
+    outage = make_service("busy", NODES[4:], (3, 1024), cpu=3, replicas=2 * (np.arange(STEPS) % 200 < 100))
+    cost = make_plan(NODES, [unseen, guaranteed, outage, make_service("small", NODES[:1], (0.1, 100))]).cost
+    assert cost.proposal.nodes == 6
+    assert [blockers(cost)[reason].workloads[0].name for reason in ("NoHistory", "RequestsKept")] == ["unseen", "fixed"]
+
+
+def test_only_an_opt_out_or_an_init_container_that_asks_for_more_counts_in_full():
+    def with_init(name, cores):
+        service = make_service(name, NODES[:1])
+        template = make_container((cores, 1024), name="first", role="init"), *service.live.spec.template
+        spec, example = (
+            replace(service.live.spec, template=template),
+            replace(service.live.example, containers=template),
+        )
+        return service._replace(live=service.live._replace(spec=spec, example=example))
+
+    unwilling = make_service("unwilling", NODES[1:2])
+    unwilling = unwilling._replace(live=unwilling.live._replace(resource_policy=ResourcePolicy(resize=False)))
+    cost = make_plan(NODES[:2], [with_init("copied", 1), with_init("large", 2), unwilling]).cost
+    assert [each.name for each in blockers(cost)["RequestsKept"].workloads] == ["large", "unwilling"]
+
+
+def test_a_catalog_offers_cheaper_types_and_unknown_prices_are_marked():
+    sizes = {"node": (4, 1.0), "small": (2, 0.3)}
+    offers = [
+        Offer(name=name, capacity=Amount(cpu, 4 * cpu * GIB), allocatable=Amount(cpu, 4 * cpu * GIB), on_demand=price)
+        for name, (cpu, price) in sizes.items()
+    ]
+    listed = make_plan(NODES[:2], padded(NODES[:2]), prices=PriceList(offers, "EUR"), priced=False).cost
+    assert (listed.proposal.by_type, listed.guessed_prices, listed.currency) == ({"small": 1}, 0, "EUR")
+    guessed = make_plan(NODES[:2], padded(NODES[:2]), priced=False).cost
+    assert guessed.guessed_prices == 2
+    assert "guessed" in guessed.caveats[0]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "options", "partial", "cause"),
+    [([], {}, (), "no pod runs"), (NODES, {"steps": 24}, (), "4 hours"), (NODES, {}, ("store down",), "is missing")],
+)
+def test_without_grounds_for_a_cost_there_are_sizes_and_a_note(nodes, options, partial, cause):
+    plan = make_plan(nodes, padded(**options), partial=partial)
+    assert (plan.cost, len(plan.entries)) == (None, 3)
+    assert cause in plan.notes[0]
+
+
+def test_a_workload_is_sized_for_the_nodes_that_it_may_use_less_their_daemons():
+    gpus = make_nodes(1, "gpu", cpu=16, labels={"pool": "gpu"}, taints=(TAINT,))
+    agent = make_service("agent", NODES, (0.5, 1024), kind="DaemonSet", daemon=True)
+    reading = make_reading([*NODES, *gpus], [padded()[0], make_service("model", [], constraints=ON_GPU), agent])
+    sizes = [spec.node_sizes for spec in with_node_sizes(reading.inventory)]
+    assert sizes == [(Amount(3.5, 15 * GIB),), (Amount(16, 64 * GIB),), (Amount(4, 16 * GIB),)]
+
+
+@given(st.integers(0, 10**6))
+def test_replicas_add_up_to_their_workload(seed):
+    random = np.random.default_rng(seed)
+    pods, mean = random.integers(0, 5, 20), random.random(20)
+    top = np.column_stack([mean * random.uniform(1, 6, 20), random.random(20)])
+    usage = PodHistory(pods, mean, top).by_pod(Amount(1, 1))
+    assert (np.count_nonzero(usage[:, :, 0] >= 0, axis=1) == pods).all()
+    assert np.nansum(usage[:, :, 0], axis=1) == pytest.approx(pods * mean, rel=1e-5)
+
+
+def test_a_release_does_not_double_the_replicas_and_a_gap_is_not_idle():
+    counts = np.array([0, 2, 2, 2, 4, 2, 2, 0, 0, 2, 2, 5, 5, 5, 2, 2, 0])
+    history = PodHistory.unknown(len(counts))._replace(pods=counts)
+    assert history.steady(2, throughout=False).pods.tolist() == [0, *[2] * 10, 5, 5, 5, 2, 2, 0]
+    assert history.steady(2, throughout=True).pods.tolist() == [*[2] * 11, 5, 5, 5, 2, 2, 2]
+
+
+def test_headroom_counts_in_full_in_the_saving():
+    def cost(kept):
+        room = make_service("room", NODES[:3], (3, 1024), cpu=0.001, memory=1)
+        spec = replace(room.live.spec, kept_requests=kept)
+        return make_plan(NODES[:3], [room._replace(live=room.live._replace(spec=spec))]).cost
+
+    held = cost({("app", resource): Why(Reason.HEADROOM) for resource in ("cpu", "memory")})
+    assert (cost({}).saving > 0, held.saving <= 0) == (True, True)
+    assert [each.name for each in blockers(held)["RequestsKept"].workloads] == ["room"]

@@ -1,0 +1,36 @@
+import json
+import subprocess
+
+from kubesnug.app.plan.planning import plan_sizes
+from kubesnug.app.plan.replicas import with_replicas
+from kubesnug.app.plan.reports.as_document import as_json
+from kubesnug.app.plan.reports.as_page import as_page
+from kubesnug.app.plan.reports.as_text import as_text
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.units import STEPS_PER_DAY
+from kubesnug.features.commitments.demand.writer import write_demand
+from tests.support.controller import COMMAND, environment
+from tests.support.plans import EVERYTHING, make_nodes, make_plan, make_reading, make_service
+
+NODES = make_nodes(6)
+
+
+def test_every_output_shows_the_replica_advice_or_why_there_is_none():
+    week = {"steps": 8 * STEPS_PER_DAY, "cpu": 0.001}
+    services = [make_service("idle", NODES, **week), make_service("agent", NODES, kind="DaemonSet", **week)]
+    plan = with_replicas(plan_sizes(make_reading(NODES, services), EVERYTHING, AllSettings()))
+    advice = {each["workload"]: each for each in json.loads(as_json(plan))["replicas"]}
+    count = advice["idle"]["recommended"]["maximum"]
+    assert 2 <= count < 6
+    assert advice["idle"]["manifest"]["spec"]["replicas"] == count
+    assert (advice["agent"]["recommended"], advice["agent"]["reason"]) == (None, "NotScalable")
+    for output in (as_text(plan, 120), as_page(plan)):
+        assert f"shop/idle: a fixed {count}; " in output
+
+
+def test_commit_reads_the_demand_of_a_plan(tmp_path):
+    cost = make_plan(NODES, [make_service("web", NODES)], spare=1).cost
+    write_demand(tmp_path / "demand.csv", cost.settled, cost.demand)
+    prices = ["--on-demand", "1", "--monthly", "0.8", "--yearly", "0.5"]
+    command = [*COMMAND, "commit", tmp_path / "demand.csv", *prices, "-o", "json"]
+    assert json.loads(subprocess.check_output(command, env=environment()))["yearly"] == cost.proposal.nodes == 2

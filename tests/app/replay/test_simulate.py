@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kubesnug.app.replay.figures import measure
+from kubesnug.app.replay.policies import POLICIES
+from kubesnug.app.replay.scenario import Scenario
+from kubesnug.app.replay.simulate import simulate
+from kubesnug.app.settings import AllSettings
+from kubesnug.core.units import GIB, STEPS_PER_DAY
+from tests.support.builders import NOW
+from tests.support.planning import CATALOG
+
+
+def scenario_of(usage, first_scored):
+    names = tuple(f"w{number}" for number in range(usage.shape[1]))
+    return Scenario("test", names, np.full((len(names), 2), (2.0, 4.0 * GIB)), usage, int(NOW), first_scored, CATALOG)
+
+
+def wild_usage(seed, steps, workloads=24):
+    """Levels that jump about, with workloads that stop, start and sit at zero."""
+    rng = np.random.default_rng(seed)
+    spells = rng.lognormal(-1.5, 1.3, (steps // 20 + 1, workloads, 2)).clip(0, 9) * (1, GIB)
+    spells[rng.random(spells.shape[:2]) < 0.1] = np.nan
+    spells[:, 0] = 0
+    return np.repeat(spells, 20, axis=0)[:steps] * rng.uniform(0.8, 1.2, (steps, workloads, 2))
+
+
+def decided_up_to(schedule, step):
+    return (
+        {lease._replace(end=min(lease.end, step + 1)) for lease in schedule.leases if lease.start <= step},
+        {stay._replace(end=min(stay.end, step + 1)) for stay in schedule.stays if stay.start <= step},
+    )
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_changing_samples_from_a_time_on_changes_no_decision_up_to_it(policy):
+    first, cut = STEPS_PER_DAY + 12, STEPS_PER_DAY + 72
+    scenario = scenario_of(wild_usage(1, cut + 40), first)
+    changed = scenario.usage.copy()
+    changed[cut] *= 1.5
+    changed[cut + 1 :] = wild_usage(2, 39)
+    ours, theirs = (simulate(each, policy, AllSettings()) for each in (scenario, replace(scenario, usage=changed)))
+    assert decided_up_to(ours, cut) == decided_up_to(theirs, cut)
+    assert ours != theirs
+    measure(scenario, ours)
+
+
+@settings(max_examples=15)
+@given(seed=st.integers(0, 10_000), history=st.sampled_from([0, 3, 100]), risk=st.sampled_from([0.01, 0.25, 5]))
+def test_every_running_workload_has_a_node_on_which_its_requests_fit(seed, history, risk):
+    scenario = scenario_of(wild_usage(seed, history + 80), history)
+    schedule = simulate(scenario, "pooled", AllSettings(cpu_risk=risk))
+    figures = measure(scenario, schedule).figures  # raises on a schedule that a kubelet would refuse
+    assert figures.cost >= figures.floor
+
+
+def test_steady_load_leads_to_no_move_no_resize_and_no_node_change():
+    rng = np.random.default_rng(3)
+    levels = rng.lognormal(-1.5, 1, (40, 2)) * (1, GIB)
+    scenario = scenario_of(np.tile(levels, (3 * STEPS_PER_DAY, 1, 1)), 2 * STEPS_PER_DAY)
+    schedule = simulate(scenario, "pooled", AllSettings())
+    assert len(schedule.stays) == 40
+    assert {(lease.start, lease.end) for lease in schedule.leases} == {(2 * STEPS_PER_DAY, 3 * STEPS_PER_DAY)}

@@ -1,0 +1,200 @@
+"""The ledger, on both databases."""
+
+import itertools
+import resource
+import sqlite3
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from sqlalchemy import text
+
+from kubesnug.core.errors import InputError, KubesnugError, ServiceError
+from kubesnug.core.units import HOUR
+from kubesnug.features.billing.books.recording import record_hours, record_part
+from kubesnug.features.billing.controller.journal import Journal
+from kubesnug.features.billing.ledger import schema
+from kubesnug.features.billing.model.metering import MICRO
+from tests.support.billing import (
+    EXAMPLES,
+    MARCH,
+    MINIMUM,
+    bill,
+    bill_json,
+    consumer,
+    database_at,
+    ledger_at,
+    measured,
+    metered,
+)
+from tests.support.postgresql import PASSWORD
+from tests.support.processes import free_port
+
+ONE_CORE = [consumer("shop", cpu=1.0)]
+
+
+def held(ledger):
+    """The seconds covered, and the core-seconds, which the hourly and the daily rows must agree on."""
+    with ledger.reading() as book:
+        assert book.hourly(MARCH)["cpu"].sum() == book.daily(MARCH)["cpu"].sum()
+        return sum(each.seconds for each in book.coverage(MARCH)), book.daily(MARCH)["cpu"].sum() / MICRO
+
+
+def test_a_kill_before_any_statement_leaves_the_old_hour_or_the_new(location, writers):
+    ledger = ledger_at(location)
+    record_part(ledger, metered(MARCH.start, ONE_CORE, seconds=600, source="readings"))
+    for statement in itertools.count(1):
+        if writers(["hour", [location], statement]) == [False]:
+            break
+        assert held(ledger) == (600, 600)
+    assert statement > 15
+    assert held(ledger) == (HOUR, 3 * HOUR)
+
+
+def test_writers_that_race_and_die_in_a_commit_lose_and_double_nothing(location, writers):
+    for delay in (0.0, 0.001, 0.02, 0.05):  # the first two also race to make the tables
+        assert writers(["minutes", [location, 60], 0, delay], ["minutes", [location, 90], 0, delay]) == [True, True]
+        seconds, used = held(ledger_at(location))
+        assert seconds == used
+    assert writers(["minutes", [location, 600]], ["minutes", [location, 450]]) == [False, False]
+    assert held(ledger_at(location)) == (HOUR, HOUR)
+
+
+@contextmanager
+def full_disk(location):
+    """SQLite's file cannot grow. PostgreSQL reports a full disk at a transaction's last write."""
+    if "://" not in location:
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (Path(location).stat().st_size, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        return
+    with database_at(location).writing() as connection:
+        body = "BEGIN RAISE disk_full; END"
+        connection.execute(text(f"CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS '{body}'"))
+        connection.execute(text("CREATE TRIGGER fail AFTER INSERT ON kubesnug_daily EXECUTE FUNCTION fail()"))
+    yield
+    with database_at(location).writing() as connection:
+        connection.execute(text("DROP FUNCTION fail CASCADE"))
+
+
+def test_readings_wait_out_a_full_disk(location):
+    ledger, journal = ledger_at(location), Journal(MINIMUM)
+    record_part(ledger, metered(MARCH.start, ONE_CORE, seconds=60))
+    many = [consumer("shop", f"web-{number}", cpu=0.001) for number in range(1000)]
+    with full_disk(location):
+        for minute in (1, 2, 60):
+            journal.add([measured(MARCH.start + 60 * minute, many, seconds=60)])
+            with pytest.raises(ServiceError, match=r"the ledger .* failed: .*disk"):
+                journal.write(ledger)
+        assert held(ledger) == (60, 60)
+    journal.write(ledger)
+    journal.write(ledger)
+    assert held(ledger) == (240, 240)
+
+
+def test_a_closed_month_never_changes(location, tmp_path):
+    ledger, chosen = ledger_at(location), ("2025-03", "--ledger", location, "-o", "json")
+    record_hours(ledger, [metered(MARCH.start, ONE_CORE)])
+    tariff = "--tariff", EXAMPLES / "tariff.yaml"
+    with pytest.raises(InputError, match="guessed rates"):
+        bill("close", *chosen, "--accept-gaps")
+    with pytest.raises(InputError, match="has 30d23h that was not metered, first from 2025-03-01T01:00:00Z"):
+        bill("close", *chosen, *tariff)
+    with pytest.raises(InputError, match="before its last hour is over"):
+        bill("close", "this", "--ledger", location, *tariff, "--accept-gaps")
+    closed = bill("close", *chosen, *tariff, "--accept-gaps")
+
+    late = metered(MARCH.start + HOUR, ONE_CORE)
+    assert record_hours(ledger, [late, metered(MARCH.end, ONE_CORE)]) == 1
+    record_part(ledger, late)
+    with pytest.raises(InputError, match="is closed"), ledger.writing() as book:
+        book.put(late)
+    (dearer := tmp_path / "tariff.yaml").write_text("{currency: EUR, rates: {coreHour: 9, gibHour: 9}}")
+    assert bill(*chosen, "--tariff", dearer) == bill("close", *chosen, "--tariff", dearer) == bill(*chosen) == closed
+
+
+def test_clusters_are_told_apart_by_what_each_source_knows(file):
+    live = ledger_at(file, uid="one", born=100).account
+    assert ledger_at(file, born=100, address="http://a").account.id == live.id
+    assert ledger_at(file, address="http://a").account.id == live.id
+    assert ledger_at(file, "prod", uid="one").account[:2] == (live.id, "prod")
+    others = [{"uid": "two", "born": 100}, {"born": 200, "address": "http://a"}, {"address": "http://b"}]
+    assert len({live.id, *(ledger_at(file, **marks).account.id for marks in others)}) == 4
+    with pytest.raises(InputError, match="several clusters"):
+        ledger_at(file, born=100)
+
+
+def test_a_newer_format_is_refused(location):
+    ledger = ledger_at(location)
+    with ledger.database.writing() as connection:
+        connection.execute(schema.FORMAT.update().values(version=schema.latest() + 1))
+    for attempt in (lambda: bill("--ledger", location), lambda: record_hours(ledger, [metered(MARCH.start, [])])):
+        with pytest.raises(InputError, match=f"has format {schema.latest() + 1}, and this kubesnug knows only"):
+            attempt()
+
+
+def test_a_migration_is_applied_once_and_whole_or_not_at_all(location, monkeypatch):
+    record_hours(ledger := ledger_at(location), [metered(MARCH.start, ONE_CORE)])
+
+    def add(connection):
+        connection.execute(text("ALTER TABLE kubesnug_clusters ADD COLUMN note TEXT"))
+
+    steps = schema.MIGRATIONS
+    monkeypatch.setattr(schema, "MIGRATIONS", [*steps, add, add])
+    with pytest.raises(ServiceError, match="note"):
+        held(ledger)
+    monkeypatch.setattr(schema, "MIGRATIONS", [*steps, add])
+    assert held(ledger) == held(ledger) == (HOUR, HOUR)
+    with ledger.database.reading() as connection:
+        assert connection.execute(text("SELECT note FROM kubesnug_clusters")).all() == [(None,)]
+
+
+def test_a_ledger_of_the_first_format_opens_and_keeps_its_closed_month(file):
+    with closing(sqlite3.connect(file)) as connection:
+        connection.executescript(Path(__file__).with_name("ledger-format-1.sql").read_text())
+    march = bill_json("2025-03", "--ledger", file)
+    assert march["closed_at"]
+    assert [(line["tenant"], line["charge"], line["node_cost"]) for line in march["lines"]] == [
+        ("(idle)", "0.00", "0.59"),
+        ("payments", "0.10", "0.41"),
+    ]
+    record_hours(ledger_at(file), [metered(MARCH.end, ONE_CORE)])
+    assert bill_json("2025-04", "--ledger", file)["total"]["cpu_core_seconds"] == HOUR
+
+
+def test_the_url_may_come_from_the_environment(postgresql, monkeypatch):
+    url = postgresql.new_database()
+    record_hours(ledger_at(url), [metered(MARCH.start, ONE_CORE)])
+    monkeypatch.setenv("KUBESNUG_LEDGER", url.replace("postgresql:", "postgres:"))
+    assert bill_json("2025-03")["total"]["cpu_core_seconds"] == HOUR
+
+
+def test_no_error_shows_the_password(postgresql):
+    closed = f"127.0.0.1:{free_port()}"
+    for url, cause in {
+        postgresql.url(password="s3cret"): "password authentication failed",
+        postgresql.url("nonesuch"): "does not exist",
+        postgresql.url(): "nothing has been metered",
+        f"postgresql://tester:s3cret@{closed}/db": "refused",
+        f"postgresql://{closed}/db?password=s3cret": "refused",
+        f"postgresql://{closed}/db?password=s3cret&nonsense=1": "nonsense",
+        f"postgresql://tester:x@s3cret@{closed}/db": "percent-encoded",
+        "postgresql://tester:s3cret": "percent-encoded",
+        f"postgresql:/tester:s3cret@{closed}/db": "give a file, or a URL",
+        f"mysql://tester:s3cret@{closed}/db": "give a file, or a URL",
+        "host=127.0.0.1 password=s3cret": "give a file, or a URL",
+    }.items():
+        with pytest.raises(KubesnugError, match=cause) as caught:
+            bill("--ledger", url)
+        assert "s3cret" not in str(caught.value)
+        assert PASSWORD not in str(caught.value)
+
+
+def test_a_file_that_is_no_ledger_is_refused_and_kept(file):
+    Path(file).write_text("my notes, " * 100)
+    with pytest.raises(ServiceError, match="not a database"):
+        ledger_at(file)
+    assert Path(file).read_text() == "my notes, " * 100
