@@ -16,7 +16,7 @@ from sqlalchemy import select
 from kubesnug.core.units import DAY, GIB, HOUR, MINUTE
 from kubesnug.features.billing.books.recording import record_hours
 from kubesnug.features.billing.ledger.schema import DAILY, HOURLY
-from kubesnug.features.billing.model.metering import QUANTITIES, Machine
+from kubesnug.features.billing.model.metering import QUANTITIES, MeteredNode
 from kubesnug.features.billing.model.periods import iso
 from tests.support import series
 from tests.support.billing import EXAMPLES, MARCH, consumer, ledger_at, metered, repeated
@@ -51,7 +51,7 @@ def generated_hour(containers):
         | {"memory": 4 * GIB * memory, "memory_reserved": GIB / 4, "sent": 1e5 * traffic, "received": 2e5 * traffic}
         for n, (cpu, memory, traffic) in enumerate(sizes)
     ]
-    return metered(MARCH.start, pods, {pod["node"]: Machine(16, 64 * GIB) for pod in pods})
+    return metered(MARCH.start, pods, {pod["node"]: MeteredNode(16, 64 * GIB) for pod in pods})
 
 
 def fill(location, hour):

@@ -9,7 +9,7 @@ import numpy as np
 from kubesnug.app.dashboard.address import listening, url_of
 from kubesnug.app.dashboard.logbook import Logbook
 from kubesnug.app.dashboard.server import Dashboard, serving
-from kubesnug.app.dashboard.survey import NodeSurvey, Survey, past_of
+from kubesnug.app.dashboard.survey import ClusterSurvey, NodeSurvey, past_of
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.prices import NO_CATALOG
 from kubesnug.core.units import GIB
@@ -34,7 +34,7 @@ class Source:
 
     async def overview(self):
         if not self.latest:
-            survey = Survey(self.planner, self.logbook, NOW)
+            survey = ClusterSurvey(self.planner, self.logbook, NOW)
             self.latest = await asyncio.to_thread(survey.overview, "", "", lambda node: NO_CATALOG.price_of(node, {}))
         return self.latest
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kubesnug.cluster.metrics.access import Access
+from kubesnug.cluster.metrics.access import PrometheusAccess
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.reader import Prometheus
 from kubesnug.core.units import DAY, MIB, STEP
@@ -41,7 +41,7 @@ def server_cpu(server):
 
 
 async def measure(server, now):
-    async with Prometheus(Access(url=server.url).endpoint()) as prometheus:
+    async with Prometheus(PrometheusAccess(url=server.url).endpoint()) as prometheus:
         theirs, ours, began = server_cpu(server), time.process_time(), time.perf_counter()
         evidence = await prometheus.evidence(Live(), now)
         print(

@@ -16,7 +16,15 @@ from kubesnug.app.settings_file import salvage_settings
 from kubesnug.app.settings_manual import table, with_tables
 from kubesnug.core.errors import InputError
 from kubesnug.core.fields import Bytes, Duration, Percents, about
-from kubesnug.core.scoring import HotValue, LoadAware, MultiWindow, Pooled, SmallestNodeFirst, TargetLoadPacking, Window
+from kubesnug.core.scoring import (
+    HotValue,
+    LoadAware,
+    MultiWindow,
+    Pooled,
+    SmallestNodeFirst,
+    TargetLoadPacking,
+    WeightedWindow,
+)
 from kubesnug.core.units import GIB, Amount
 from kubesnug.formats.yaml.convert import convert
 from kubesnug.formats.yaml.document import Value, embedded_documents
@@ -83,7 +91,7 @@ def test_other_spellings_give_the_same_settings(load, content):
 
 def test_nested_arguments_keep_the_defaults_that_they_leave_out(load):
     settings = load("scoring:\n- policy: MultiWindow\n  hour: {threshold: 80}\n  hotValues: [{within: 2m, count: 3}]")
-    assert settings.scoring == (MultiWindow(hour=Window(0.3, 80), hot_values=(HotValue(120, 3),)),)
+    assert settings.scoring == (MultiWindow(hour=WeightedWindow(0.3, 80), hot_values=(HotValue(120, 3),)),)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from kubesnug.cluster import guard as guarding
-from kubesnug.cluster.faults import Guard, keep_going
+from kubesnug.cluster.guard import Guard, keep_going
 from kubesnug.cluster.tasks import together
 from kubesnug.core.errors import ServiceError
 

@@ -13,9 +13,9 @@ from kubesnug.cluster.kube.watch import Watch
 from kubesnug.core.actions import Place, Release
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.reasons import Reason, Why
-from kubesnug.core.sizes import Entry, Record, Size
+from kubesnug.core.sizes import ContainerRecord, Size, SizeRecord
 from kubesnug.core.units import GIB, Amount
-from kubesnug.features.placement.controller.executor import Executor
+from kubesnug.features.placement.controller.executor import GateExecutor
 from tests.support import manifests
 from tests.support.processes import wait_for
 
@@ -50,7 +50,7 @@ def counted_on(cache, uid):
 async def test_a_booking_outlives_older_events_and_yields_to_where_the_pod_lands(api, kube, cache):
     pod, uid = await gated_pod(api, cache, nodeSelector={"kubernetes.io/hostname": "b"})
     api.patch(pod, {"metadata": {"labels": {"event": "stale"}}})
-    work = Executor(kube, cache, dry_run=False).begin(Place(uid, "a", Why(Reason.NOMINATED)))
+    work = GateExecutor(kube, cache, dry_run=False).begin(Place(uid, "a", Why(Reason.NOMINATED)))
     await until(lambda: cache.pods[uid].metadata.labels)
     assert counted_on(cache, uid) == "a"
 
@@ -84,7 +84,9 @@ async def test_a_watch_goes_past_an_object_that_fails_and_comes_back_to_it(api, 
 
 async def test_only_who_may_read_the_seal_believes_a_record_and_only_a_sealed_one(control_plane, api, kube, shop):
     given = Size({"cpu": 0.1, "memory": GIB / 8}, {})
-    record = Record(version=1, containers={"app": Entry(Size({"cpu": 2, "memory": GIB}, {}), given, given)}, at=0)
+    record = SizeRecord(
+        version=1, containers={"app": ContainerRecord(Size({"cpu": 2, "memory": GIB}, {}), given, given)}, at=0
+    )
     sealed = (await ensure_seal(kube, "kube-system")).annotations(Meta("genuine", namespace=shop), record)
     for name in ("genuine", "copy"):
         api.pod(shop, name, metadata={"annotations": sealed})
@@ -118,14 +120,14 @@ async def test_a_pod_cannot_name_an_owner_in_another_namespace(api, cache, shop,
 async def test_a_failed_placement_frees_its_room(control_plane, api, cache):
     _, uid = await gated_pod(api, cache)
     async with Kube(Access(kubeconfig=control_plane.kubeconfig, as_user="carol")) as powerless:
-        assert not await Executor(powerless, cache, dry_run=False).begin(Place(uid, "a", Why(Reason.NOMINATED)))
+        assert not await GateExecutor(powerless, cache, dry_run=False).begin(Place(uid, "a", Why(Reason.NOMINATED)))
     assert counted_on(cache, uid) is None
 
 
 async def test_without_sizing_a_pod_is_released_at_the_size_that_it_has(api, kube, cache):
     pod, uid = await gated_pod(api, cache)
     overdue = Release(uid, Why(Reason.DEADLINE_PASSED), Amount(1, GIB))
-    assert await Executor(kube, cache, dry_run=False).begin(overdue)
+    assert await GateExecutor(kube, cache, dry_run=False).begin(overdue)
     assert (manifests.gates(after := api.get(pod)), after["spec"]["containers"]) == ([], pod["spec"]["containers"])
 
 

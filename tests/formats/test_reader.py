@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from kubesnug.core.errors import InputError
 from kubesnug.core.units import GIB, MIB
 from kubesnug.formats.tables import reader
-from kubesnug.formats.tables.reader import Column, Kind, find_table, read_table
+from kubesnug.formats.tables.reader import Column, ColumnType, find_table, read_table
 
-COLUMNS = {"name": Column(Kind.TEXT), "cpu_request": Column(Kind.CORES)}
+COLUMNS = {"name": Column(ColumnType.TEXT), "cpu_request": Column(ColumnType.CORES)}
 WHEN = datetime(2026, 1, 31, 14, 5, tzinfo=UTC)
 
 
@@ -33,7 +33,8 @@ def cells(read):
     def cells(kind, *texts, separator=",", **options):
         lines = [f"name{separator}value", *(f'x{separator}"{text}"' for text in texts)]
         return [
-            value for _, value in read("\n".join(lines), {"name": Column(Kind.TEXT), "value": Column(kind, **options)})
+            value
+            for _, value in read("\n".join(lines), {"name": Column(ColumnType.TEXT), "value": Column(kind, **options)})
         ]
 
     return cells
@@ -106,14 +107,19 @@ def test_parquet_columns_may_have_any_fitting_type(read):
 @pytest.mark.parametrize(
     ("kind", "texts", "separator", "values"),
     [
-        (Kind.NUMBER, ["1,234.5", "1,234", "1 000", "1'000"], ",", [1234.5, 1234, 1000, 1000]),
-        (Kind.NUMBER, ["1.234,5", "1.234", "1,234", "1,5E+3"], ";", [1234.5, 1234, 1.234, 1500]),
-        (Kind.NUMBER, ["1.234"], ",", [1.234]),
-        (Kind.NUMBER, ["1.234", "0.125"], ";", [1.234, 0.125]),
-        (Kind.BYTES, ["2Gi", "512 Mi", "1,5Gi", "1G", "1.073.741.824"], ";", [2 * GIB, 512 * MIB, 1.5 * GIB, 1e9, GIB]),
-        (Kind.BYTES, ["2GiB", "1288490188800m"], ",", [2 * GIB, 1288490188.8]),
-        (Kind.CORES, ["1500m", "250000000n", "3"], ",", [1.5, 0.25, 3]),
-        (Kind.COUNT, ["110", "58.0"], ",", [110, 58]),
+        (ColumnType.NUMBER, ["1,234.5", "1,234", "1 000", "1'000"], ",", [1234.5, 1234, 1000, 1000]),
+        (ColumnType.NUMBER, ["1.234,5", "1.234", "1,234", "1,5E+3"], ";", [1234.5, 1234, 1.234, 1500]),
+        (ColumnType.NUMBER, ["1.234"], ",", [1.234]),
+        (ColumnType.NUMBER, ["1.234", "0.125"], ";", [1.234, 0.125]),
+        (
+            ColumnType.BYTES,
+            ["2Gi", "512 Mi", "1,5Gi", "1G", "1.073.741.824"],
+            ";",
+            [2 * GIB, 512 * MIB, 1.5 * GIB, 1e9, GIB],
+        ),
+        (ColumnType.BYTES, ["2GiB", "1288490188800m"], ",", [2 * GIB, 1288490188.8]),
+        (ColumnType.CORES, ["1500m", "250000000n", "3"], ",", [1.5, 0.25, 3]),
+        (ColumnType.COUNT, ["110", "58.0"], ",", [110, 58]),
     ],
 )
 def test_numbers_are_read_as_they_were_meant(cells, kind, texts, separator, values):
@@ -123,26 +129,41 @@ def test_numbers_are_read_as_they_were_meant(cells, kind, texts, separator, valu
 @pytest.mark.parametrize(
     ("kind", "texts", "separator", "message"),
     [
-        (Kind.NUMBER, ["2", "1,234"], ",", "line 3, column value: '1,234' could hold a decimal mark or a thousands"),
-        (Kind.NUMBER, ["1.234"], ";", "could hold a decimal mark or a thousands"),
-        (Kind.NUMBER, ["0,5", "0.5", "2,5"], ";", "line 3, column value: '0.5' does not fit the file's decimal mark"),
-        (Kind.NUMBER, ["1 2"], ",", "'1 2' is not a number"),
-        (Kind.NUMBER, ["5m"], ",", "'5m' is not a number"),
-        (Kind.BYTES, ["512m"], ",", "'512m' is not a number of bytes"),
-        (Kind.BYTES, ["2GB"], ",", "'2GB' is not a number of bytes"),
-        (Kind.CORES, ["500M"], ",", "'500M' is not a number of cores"),
-        (Kind.COUNT, ["1.5"], ",", "'1.5' is not a whole number"),
-        (Kind.TIME, ["01/02/2026 10:00"], ",", "'01/02/2026 10:00' could have the day or the month first"),
         (
-            Kind.TIME,
+            ColumnType.NUMBER,
+            ["2", "1,234"],
+            ",",
+            "line 3, column value: '1,234' could hold a decimal mark or a thousands",
+        ),
+        (ColumnType.NUMBER, ["1.234"], ";", "could hold a decimal mark or a thousands"),
+        (
+            ColumnType.NUMBER,
+            ["0,5", "0.5", "2,5"],
+            ";",
+            "line 3, column value: '0.5' does not fit the file's decimal mark",
+        ),
+        (ColumnType.NUMBER, ["1 2"], ",", "'1 2' is not a number"),
+        (ColumnType.NUMBER, ["5m"], ",", "'5m' is not a number"),
+        (ColumnType.BYTES, ["512m"], ",", "'512m' is not a number of bytes"),
+        (ColumnType.BYTES, ["2GB"], ",", "'2GB' is not a number of bytes"),
+        (ColumnType.CORES, ["500M"], ",", "'500M' is not a number of cores"),
+        (ColumnType.COUNT, ["1.5"], ",", "'1.5' is not a whole number"),
+        (ColumnType.TIME, ["01/02/2026 10:00"], ",", "'01/02/2026 10:00' could have the day or the month first"),
+        (
+            ColumnType.TIME,
             ["13/01/2026", "14/01/2026", "01/15/2026"],
             ",",
             "line 4, column value: '01/15/2026' is not a time",
         ),
-        (Kind.TIME, ["2026-01-31 10:00+01:00", "2026-01-31 10:05"], ",", "line 3, column value: .* has no offset"),
-        (Kind.TIME, ["2026-01-31 10:00 CST"], ",", "is not a time"),
-        (Kind.TIME, ["2026-02-30"], ",", "is not a time"),
-        (Kind.TIME, ["46053.5"], ",", "is not a time"),
+        (
+            ColumnType.TIME,
+            ["2026-01-31 10:00+01:00", "2026-01-31 10:05"],
+            ",",
+            "line 3, column value: .* has no offset",
+        ),
+        (ColumnType.TIME, ["2026-01-31 10:00 CST"], ",", "is not a time"),
+        (ColumnType.TIME, ["2026-02-30"], ",", "is not a time"),
+        (ColumnType.TIME, ["46053.5"], ",", "is not a time"),
     ],
 )
 def test_a_doubtful_value_is_never_guessed(cells, kind, texts, separator, message):
@@ -170,16 +191,16 @@ def test_a_doubtful_value_is_never_guessed(cells, kind, texts, separator, messag
     ],
 )
 def test_a_time_may_be_spelled_in_many_ways(cells, text):
-    assert cells(Kind.TIME, text) == [WHEN]
+    assert cells(ColumnType.TIME, text) == [WHEN]
 
 
 def test_one_date_settles_the_order_of_day_and_month_for_its_column(cells):
-    assert cells(Kind.TIME, "01/02/2026", "13/02/2026")[0].month == 2
-    assert cells(Kind.TIME, "01/02/2026", "01/13/2026")[0].month == 1
+    assert cells(ColumnType.TIME, "01/02/2026", "13/02/2026")[0].month == 2
+    assert cells(ColumnType.TIME, "01/02/2026", "01/13/2026")[0].month == 1
 
 
 def test_parquet_times_come_out_in_utc(read):
-    columns = {"time": Column(Kind.TIME)}
+    columns = {"time": Column(ColumnType.TIME)}
     times = pl.DataFrame({"time": [WHEN]})
     for column in (
         pl.all().dt.convert_time_zone("Asia/Tokyo"),
@@ -191,21 +212,21 @@ def test_parquet_times_come_out_in_utc(read):
 
 
 def test_a_column_that_may_be_empty_holds_nulls(cells):
-    assert cells(Kind.NUMBER, "1", "", "N/A", "NaN", may_be_empty=True) == [1, None, None, None]
-    assert cells(Kind.TIME, "", "2026-01-31 14:05", may_be_empty=True) == [None, WHEN]
-    assert cells(Kind.TIME, "", may_be_empty=True) == [None]
+    assert cells(ColumnType.NUMBER, "1", "", "N/A", "NaN", may_be_empty=True) == [1, None, None, None]
+    assert cells(ColumnType.TIME, "", "2026-01-31 14:05", may_be_empty=True) == [None, WHEN]
+    assert cells(ColumnType.TIME, "", may_be_empty=True) == [None]
 
 
 @given(st.lists(st.integers(0, 10**12), min_size=1, max_size=5), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_numbers_survive_any_locale(cells, hundredths, marks):
     texts = [f"{each / 100:,.2f}".translate(str.maketrans(",.", marks)) for each in hundredths]
-    assert cells(Kind.NUMBER, *texts, separator=";") == [each / 100 for each in hundredths]
+    assert cells(ColumnType.NUMBER, *texts, separator=";") == [each / 100 for each in hundredths]
 
 
 @given(st.integers(0, 10**7), st.integers(-48, 56), st.sampled_from(["%d.%m.%Y %H:%M %z", "%b %d, %Y %I:%M %p %z"]))
 def test_times_survive_any_offset(cells, minutes, quarters, spelling):
     when = (WHEN + timedelta(minutes=minutes)).astimezone(timezone(timedelta(minutes=15 * quarters)))
-    assert cells(Kind.TIME, when.strftime(spelling)) == [when]
+    assert cells(ColumnType.TIME, when.strftime(spelling)) == [when]
 
 
 @given(st.lists(st.text('ab,;"\n ', max_size=6).map("x{}x".format), min_size=1, max_size=4), st.sampled_from(",;\t|"))
@@ -258,13 +279,13 @@ def test_quotes_that_are_in_order_keep_every_character(read, separator):
 
 @pytest.mark.parametrize("row", ["Total,,3", ",Grand total:,3", "SUM,,3"])
 def test_a_summary_row_is_refused_in_any_table(read, row):
-    columns = COLUMNS | {"time": Column(Kind.TIME)}
+    columns = COLUMNS | {"time": Column(ColumnType.TIME)}
     with pytest.raises(InputError, match=r"line 3.*a spreadsheet's summary"):
         read(f"name,time,cpu_request\nx,2026-01-31,3\n{row}", columns)
     assert read("name,time,cpu_request\ntotal,2026-01-31T14:05:00Z,3", columns) == [("total", 3, WHEN)]
 
 
 def test_dates_of_digits_alone_are_not_taken_for_unix_times(cells):
-    assert cells(Kind.TIME, "202601311405") == cells(Kind.TIME, "20260131140500") == [WHEN]
-    assert cells(Kind.TIME, "2026013114") == [WHEN.replace(minute=0)]
-    assert [each.timestamp() for each in cells(Kind.TIME, "2026013114", "2026016714")] == [2026013114, 2026016714]
+    assert cells(ColumnType.TIME, "202601311405") == cells(ColumnType.TIME, "20260131140500") == [WHEN]
+    assert cells(ColumnType.TIME, "2026013114") == [WHEN.replace(minute=0)]
+    assert [each.timestamp() for each in cells(ColumnType.TIME, "2026013114", "2026016714")] == [2026013114, 2026016714]

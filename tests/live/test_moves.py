@@ -374,8 +374,8 @@ def test_a_detached_pod_follows_a_change_of_its_deployment(api, control_plane, f
 
 FAULTY = """
 import runpy
-from kubesnug.adapters.kube import moves
-from kubesnug.drivers.control.moves import evictor, permits
+from kubesnug.cluster.kube import moves
+from kubesnug.features.moves.controller import eligibility, evictor
 
 def breaking(module, name, app):
     real = getattr(module, name)
@@ -387,7 +387,7 @@ def breaking(module, name, app):
     setattr(module, name, call)
 
 spent = set()
-breaking(permits, "requests_at_admission", "unreadable")
+breaking(eligibility, "requests_at_admission", "unreadable")
 breaking(moves, "record_for", "unbookable")
 breaking(moves, "mark_moved", "midway")
 breaking(moves, "mark_spare", "midway")

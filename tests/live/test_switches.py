@@ -32,10 +32,10 @@ def test_each_feature_is_undone_only_when_it_is_itself_off(
     job = waiting_job(api, shop)
     controller = run(settings={"queues": OFF, "overcommit": OFF, "colocation": {"interval": "0.1s"}})
     wait_for(lambda: not api.get(job)["spec"]["suspend"], "a leader that has the right to resume the Job itself")
-    guest = api.pod(shop, "guest", cpu="1", gated=True, labels={"kubesnug.io/class": "offline"})
+    colocated = api.pod(shop, "guest", cpu="1", gated=True, labels={"kubesnug.io/class": "offline"})
 
     def resources():
-        return api.get(guest)["spec"]["containers"][0]["resources"]
+        return api.get(colocated)["spec"]["containers"][0]["resources"]
 
     wait_for(lambda: resources().get("limits"), "the offline pod to be capped")
     controller.kill()

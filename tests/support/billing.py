@@ -17,7 +17,7 @@ from kubesnug.features.billing.ledger.accounts import open_account
 from kubesnug.features.billing.ledger.book import Ledger
 from kubesnug.features.billing.ledger.database import Database
 from kubesnug.features.billing.ledger.location import locate
-from kubesnug.features.billing.model.metering import AMOUNTS, CONSUMERS, Machine, Marks, Measured
+from kubesnug.features.billing.model.metering import AMOUNTS, CONSUMERS, ClusterIdentity, Measured, MeteredNode
 from kubesnug.features.billing.model.periods import Span
 from kubesnug.features.billing.model.tariff import Rates, Tariff
 
@@ -25,7 +25,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples" / "billing"
 MARCH = Span.month_of(datetime(2025, 3, 1, tzinfo=UTC).timestamp())
 MINIMUM = Amount(0.25, GIB / 2)
 TARIFF = Tariff(currency="USD", rates=Rates(core_hour=Decimal("0.04"), gib_hour=Decimal("0.005")))
-DOLLAR_NODE = Machine(4, 16 * GIB, stated_price="1")
+DOLLAR_NODE = MeteredNode(4, 16 * GIB, stated_price="1")
 
 
 def lasting_month():
@@ -67,7 +67,7 @@ def database_at(location):
 
 def ledger_at(location, name="", **marks):
     database = database_at(location)
-    return Ledger(database, open_account(database, Marks(**(marks or {"uid": "one"})), name))
+    return Ledger(database, open_account(database, ClusterIdentity(**(marks or {"uid": "one"})), name))
 
 
 def invoke(*arguments, columns=120):

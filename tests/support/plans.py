@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from kubesnug.app.plan.cost import with_cost
 from kubesnug.app.plan.model import Filter, Inventory, LiveWorkload
 from kubesnug.app.plan.planning import plan_sizes
-from kubesnug.app.plan.reading import Reading
+from kubesnug.app.plan.reading import PlanInput
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.objects import Node, Pod, Workload
 from kubesnug.core.prices import NO_CATALOG, PRICE_ANNOTATION
@@ -59,7 +59,7 @@ def make_reading(nodes, services, *, priced=True, partial=()):
         node_annotations={node.name: {PRICE_ANNOTATION: "1"} if priced else {} for node in nodes},
     )
     histories = {(each.live.spec.workload, "app"): each.history for each in services if each.history}
-    return Reading(inventory, make_evidence(histories, partial=partial))
+    return PlanInput(inventory, make_evidence(histories, partial=partial))
 
 
 def make_plan(nodes, services, *, chosen=EVERYTHING, prices=NO_CATALOG, spare=0, limits=False, **options):

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import Book
+from kubesnug.features.queues.decisions.book import UsageByQueue
 from kubesnug.features.queues.decisions.deserved import standings
 from kubesnug.features.queues.decisions.shares import POLICIES
 from kubesnug.features.queues.decisions.tree import Tree
@@ -17,7 +17,7 @@ class Pool:
 
     def __init__(self, capacity, *queues, **settings):
         tree = Tree(Queue(each) if isinstance(each, str) else each for each in queues)
-        self.book = Book(tree, capacity if isinstance(capacity, dict) else {"cpu": capacity})
+        self.book = UsageByQueue(tree, capacity if isinstance(capacity, dict) else {"cpu": capacity})
         self.settings = QueueSettings(**{"grace": 0, **settings})
         self.now, self.clocks, self.last = 0.0, Clocks(), None
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kubesnug.app.replay.scenario import Lease, Scenario, Schedule, Stay
+from kubesnug.app.replay.scenario import NodeLifetime, Scenario, Schedule, Stay
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.units import GIB, Amount
 
@@ -16,7 +16,7 @@ def three_workloads(names=("a", "b", "c"), shape=BOX, name="three"):
     cpu = np.array([[9, 9, 9], [1, 0.5, STOPPED], [1, 2, STOPPED], [1, 0.5, 0.5], [1, 0.5, 0]])
     usage = np.stack([cpu, np.where(np.isnan(cpu), np.nan, GIB)], axis=2)
     scenario = Scenario(name, tuple(names), np.array([[1.0, 2 * GIB]] * 3), usage, START, 1, (shape,))
-    leases = [Lease("first", shape, 1, 5), Lease("second", shape, 3, 5)]
+    leases = [NodeLifetime("first", shape, 1, 5), NodeLifetime("second", shape, 3, 5)]
     stays = [
         Stay(0, "first", 1, 4, 1, GIB),
         Stay(0, "first", 4, 5, 2, GIB),

@@ -16,9 +16,9 @@ from kubesnug.cluster.kube.writes import quantity
 from kubesnug.cluster.webhook.admission import Review
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.units import GIB, MIB, STEP
-from kubesnug.features.sizing.controller.forecast import Forecast
+from kubesnug.features.sizing.controller.forecast import SizeForecast
 from kubesnug.features.sizing.controller.hook import size_new_pod
-from kubesnug.features.sizing.controller.knowledge import Knowledge
+from kubesnug.features.sizing.controller.knowledge import SizingState
 from kubesnug.features.sizing.controller.reconcile import SizingReconcile
 from kubesnug.features.sizing.kube.resize import Support
 from tests.support import manifests
@@ -40,7 +40,7 @@ class Sizing:
         cache = SimpleNamespace(listers=self.listers, cluster=self.cluster, pods=self.sources)
         changes = SimpleNamespace(allowed=True)
         self.context = SimpleNamespace(settings=AllSettings(), kube=None, home="", cache=cache, changes=changes)
-        self.knowledge = Knowledge(self.context, new_seal())
+        self.knowledge = SizingState(self.context, new_seal())
         self.knowledge.rules.support = Support(resize=True, sidecars=True)
         for number in range(nodes):
             self.cluster.put_node(make_node(f"n{number}", 64, 256 * GIB))
@@ -62,7 +62,7 @@ class Sizing:
         self.planner.observe(self.now)
 
     def round(self, *, partial=False):
-        forecast = Forecast(self.planner.fork(), AllSettings(), self.now, partial=partial)
+        forecast = SizeForecast(self.planner.fork(), AllSettings(), self.now, partial=partial)
         done = SizingReconcile(
             self.knowledge, forecast, list(map(self.knowledge.replica, self.sources.values())), self.now
         )

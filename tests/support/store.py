@@ -3,7 +3,7 @@
 import time
 from contextlib import asynccontextmanager
 
-from kubesnug.cluster.metrics.access import Access
+from kubesnug.cluster.metrics.access import PrometheusAccess
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.reader import Prometheus
 from kubesnug.core.objects import Workload
@@ -27,7 +27,7 @@ class Store:
         self.server.write(relabelled([series for group in groups for series in group], test=self._name))
 
     def access(self, cluster=(), **options):
-        return Access(**{"url": self.url, **options}, cluster=[f"test={self._name}", *cluster])
+        return PrometheusAccess(**{"url": self.url, **options}, cluster=[f"test={self._name}", *cluster])
 
     @asynccontextmanager
     async def reader(self, **options):

@@ -11,7 +11,7 @@ from numba.core.dispatcher import Dispatcher
 
 import kubesnug
 from kubesnug.app.controller.warm_up import warm_up
-from kubesnug.app.replay.colocation.backlog import Batch
+from kubesnug.app.replay.colocation.backlog import OfflineLog
 from kubesnug.app.replay.compare import compare
 from kubesnug.app.replay.generate import generate
 from kubesnug.app.replay.policies import POLICIES
@@ -26,7 +26,7 @@ from kubesnug.features.replicas.replay.clinic import clinic
 
 def exercise() -> None:
     warm_up(AllSettings(scoring=tuple(policy() for policy in SCORING_POLICIES.values())))
-    batch = Batch(JobLog("one", (LoggedJob(Job(key="one", queue="one", task={"cpu": 0.1}), MINUTE),)))
+    batch = OfflineLog(JobLog("one", (LoggedJob(Job(key="one", queue="one", task={"cpu": 0.1}), MINUTE),)))
     compare(generate(services=30, days=1), AllSettings(), POLICIES, lambda _: None, batch=batch)
     backtest(clinic(days=16)[0], Scaling(minimum=1, maximum=30, target=0.7, capacity=1.0, startup=5 * MINUTE), 0)
 

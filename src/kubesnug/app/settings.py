@@ -13,8 +13,7 @@ from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.features.oversell.settings import OversellSettings
 from kubesnug.features.queues.settings import QueueSettings
 from kubesnug.features.replicas.settings import ReplicaSettings
-from kubesnug.features.sizing.live_settings import LiveSizingSettings
-from kubesnug.features.sizing.settings import SizingSettings
+from kubesnug.features.sizing.settings import LiveSizingSettings, SizingSettings
 
 
 class OvercommitSettings(LiveSizingSettings, frozen=True, kw_only=True, rename="camel"):

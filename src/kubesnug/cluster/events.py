@@ -7,7 +7,7 @@ from collections import deque
 from contextlib import suppress
 from typing import NamedTuple
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.writes import Subject, post_event
 from kubesnug.cluster.tasks import all_of
@@ -22,7 +22,7 @@ RECENT = 500
 REMEMBERED = 200_000
 
 
-class Record(NamedTuple):
+class RecordedEvent(NamedTuple):
     time: float
     subject: Subject
     why: Why
@@ -30,7 +30,7 @@ class Record(NamedTuple):
 
 class Events:
     def __init__(self, kube: Kube, *, dry_run: bool) -> None:
-        self.recent: deque[Record] = deque(maxlen=RECENT)
+        self.recent: deque[RecordedEvent] = deque(maxlen=RECENT)
         self._kube, self._dry_run = kube, dry_run
         self._queue: asyncio.Queue[tuple[Subject, Why, bool]] = asyncio.Queue(BACKLOG)
         self._last_reason: dict[str, str] = {}
@@ -39,7 +39,7 @@ class Events:
 
     def announce(self, subject: Subject, why: Why, *, warning: bool = False) -> None:
         """Report something that happened. A dry run only logs it."""
-        self.recent.append(Record(time.time(), subject, why))
+        self.recent.append(RecordedEvent(time.time(), subject, why))
         kind = "" if subject.kind == "Pod" else f"{subject.kind} "
         log.info("%s%s%s: %s", "dry run: " * self._dry_run, kind, subject.meta.path, why)
         if not self._dry_run:

@@ -1,4 +1,4 @@
-"""Keeps an exception over one object from the work over the others.
+"""One fault stays one fault: `Guard` keeps an exception to one object, and `keep_going` to one long-running task.
 
 It is logged, counted in `kubesnug_feature_errors_total` and retried with back-off. The name of the `part` must be a
 constant, as it becomes a label's value.
@@ -17,6 +17,8 @@ from prometheus_client import Counter
 
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.text import printable
+
+__all__ = ["Guard", "keep_going"]
 
 log = logging.getLogger(__name__)
 
@@ -182,3 +184,27 @@ def _origin(error: Exception) -> Hashable:
     """The same for one fault over any number of objects, and of no more values than the source has lines."""
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     return type(error), *frames[-1:]
+
+
+async def keep_going(
+    part: str, run: Callable[[], Awaitable[object]], *, unless: tuple[type[Exception], ...] = ()
+) -> None:
+    """Call `run` again whenever it raises, after a delay that doubles from 1 s to 60 s, until it returns.
+
+    A run that lasted longer than the longest delay starts the delays afresh. Cancellation passes through, and so do
+    the errors in `unless`, which are for a user's mistake that should end the process.
+    """
+    clock = asyncio.get_running_loop().time
+    guard = Guard(part, clock=clock)
+    while True:
+        started = clock()
+        try:
+            await in_own_task(run)
+            return
+        except unless:
+            raise
+        except Exception as error:  # noqa: BLE001
+            if clock() - started > LONGEST_DELAY:
+                guard.forget(None)
+            delay = guard.failed(None, error)
+        await asyncio.sleep(delay)

@@ -42,7 +42,7 @@ class InformerCache:
         self.interrupted: set[str] = set()  # the nodes that the cloud is about to take back; they count as cordoned
         self.nodes_joined = 0
         self.stand_ins: dict[str, Pod] = {}  # by a placeholder's path, the pod whose load and rules it counts with
-        self._kube, self._retries = kube, Retries("mirror")
+        self._kube, self._retries = kube, Retries("informers")
         self._bookings: dict[str, str] = {}
         # When the last gate of others was lifted. The wait for kubesnug starts only then.
         self._ours_since: dict[str, float] = {}

@@ -10,7 +10,7 @@ from typing import Self
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.metrics_api import read_metrics_api
-from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.reader import Prometheus
 from kubesnug.cluster.metrics.survey import NoDataError
@@ -33,7 +33,9 @@ SPARE_TIME = 0.05
 class Observer:
     """Use it in an `async with` block."""
 
-    def __init__(self, kube: Kube, cache: InformerCache, settings: Settings, prometheus: Endpoint | None) -> None:
+    def __init__(
+        self, kube: Kube, cache: InformerCache, settings: Settings, prometheus: PrometheusEndpoint | None
+    ) -> None:
         self.source: str | None = None  # of the last poll's readings
         self.containers: Mapping[tuple[str, str], Mapping[str, Amount]] = {}  # as in the last readings
         self.partial = prometheus is not None  # Prometheus may hold history that has not been read

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.store.history import drop_hours, load_hours, save_hour
 from kubesnug.cluster.tasks import keep_saving
 from kubesnug.core.objects import Workload

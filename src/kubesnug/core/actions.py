@@ -70,7 +70,7 @@ class Verdict(Struct, frozen=True):
     judged_by_requests: bool
 
 
-class Batch(NamedTuple):
+class MoveBatch(NamedTuple):
     """Moves off one node. When one fails, those that have not begun are dropped."""
 
     moves: Sequence[Move]

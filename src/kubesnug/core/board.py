@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from kubesnug.core.actions import AddNode, Batch
+from kubesnug.core.actions import AddNode, MoveBatch
 from kubesnug.core.objects import InstanceType, Workload
 
 
@@ -15,14 +15,14 @@ class Swap:
     """Moves that wait for cheaper nodes."""
 
     nodes: list[AddNode]
-    batches: list[Batch]
+    batches: list[MoveBatch]
     orders: dict[str, str] = field(default_factory=dict)  # the planned name, by the name of its request
     arrived: dict[str, str] = field(default_factory=dict)  # the real name, by the planned one
 
     def unasked(self) -> list[AddNode]:
         return [each for each in self.nodes if each.node not in {*self.orders.values(), *self.arrived}]
 
-    def ready(self) -> list[Batch]:
+    def ready(self) -> list[MoveBatch]:
         if len(self.arrived) < len(self.nodes):
             return []
         return [

@@ -63,11 +63,11 @@ class Cluster:
         row = pods.put(pod.uid, pod)
         pods.profile[row], pods.workload[row] = profile, self.usage.workloads.row(pod.workload)
         pods.requests[row], pods.limits[row], pods.image[row] = pod.requests, pod.limits, _image_code(pod)
-        pods.managed[row], pods.daemon[row] = pod.managed and not pod.guest, pod.daemon or pod.guest
-        pods.offline[row], pods.guest[row], pods.ends_at[row] = pod.offline, pod.guest, pod.ends_at
-        pods.yields[row] &= pod.guest
+        pods.managed[row], pods.daemon[row] = pod.managed and not pod.colocated, pod.daemon or pod.colocated
+        pods.offline[row], pods.colocated[row], pods.ends_at[row] = pod.offline, pod.colocated, pod.ends_at
+        pods.yields[row] &= pod.colocated
         pods.asked[row], pods.declared[row] = pod.asked or pods.requests[row], pod.declared or pods.requests[row]
-        pods.movable[row] = pod.managed and not (pod.pinned or pod.daemon or pod.guest or pod.terminating)
+        pods.movable[row] = pod.managed and not (pod.pinned or pod.daemon or pod.colocated or pod.terminating)
         if pod.node is not None:
             node = self.nodes.rows.get(pod.node)
             if node != was_on:
@@ -99,7 +99,7 @@ class Cluster:
 
     def resize(self, pod: int, requests: Floats, now: float) -> None:
         node = self.pods.node[pod]
-        if node != NOWHERE and not self.pods.guest[pod]:
+        if node != NOWHERE and not self.pods.colocated[pod]:
             self.nodes.requested[node] += requests - self.pods.requests[pod]
         self.pods.requests[pod] = requests
         self.pods.resized_at[pod] = now
@@ -109,15 +109,15 @@ class Cluster:
 
     @property
     def online_count(self) -> int:
-        return len(self.pods) - int(np.count_nonzero(self.pods.guest))
+        return len(self.pods) - int(np.count_nonzero(self.pods.colocated))
 
     @property
     def staying_nodes(self) -> Mask:
         """The nodes that are paid for whether or not they hold a pod."""
         return self.nodes.permanent if self.scales_down else self.nodes.live
 
-    def placed_guests(self) -> Ints:
-        return np.flatnonzero(self.pods.guest & (self.pods.node != NOWHERE))
+    def placed_offline_pods(self) -> Ints:
+        return np.flatnonzero(self.pods.colocated & (self.pods.node != NOWHERE))
 
     def fork(self) -> "Cluster":
         """A copy to try decisions on. It shares the metrics cache, so record nothing through it."""
@@ -144,7 +144,7 @@ class Cluster:
 
     def _tally(self, pod: int, node: int, sign: int) -> None:
         pods, nodes = self.pods, self.nodes
-        if pods.guest[pod]:
+        if pods.colocated[pod]:
             return
         nodes.pod_count[node] += sign
         nodes.requested[node] += sign * pods.requests[pod]

@@ -54,11 +54,11 @@ class Pods(Table[str, Pod]):
     workload: Ints  # row in the cluster's history
     profile: Ints
     image: Ints  # equal for pods that run the same images; zero when they are not known
-    managed: Mask  # placed, sized and moved by the load line, which a guest is not
+    managed: Mask  # placed, sized and moved by the load line, which an offline pod is not
     movable: Mask
-    daemon: Mask  # is no reason to keep its node, and goes when the node goes; so does a guest
+    daemon: Mask  # is no reason to keep its node, and goes when the node goes; so does an offline pod
     offline: Mask
-    guest: Mask  # left out of its node's sums, so that decisions about online pods do not see it
+    colocated: Mask  # left out of its node's sums, so that decisions about online pods do not see it
     held: Mask  # has been refused by every node
     waits_for_node: Mask  # its owner would rather have it wait than start over the load line
     awaits_resize: Mask  # the node that it should go to is filled by raised requests
@@ -77,7 +77,7 @@ class Pods(Table[str, Pod]):
     risen_at: Floats
     placed_at: Floats
     resized_at: Floats
-    # Of guests.
+    # Of offline pods.
     squeezable: Mask
     yields: Mask  # may be evicted now
     may_buy: Mask  # its queue may cause the purchase of nodes
@@ -101,7 +101,7 @@ class Pods(Table[str, Pod]):
             self._add_column(name, 0, np.float64)
         for name in ("managed", "movable", "daemon", "offline", "held", "waits_for_node", "awaits_resize", "forecast"):
             self._add_column(name, False, np.bool_)
-        for name in ("guest", "squeezable", "yields", "may_buy", "ousted"):
+        for name in ("colocated", "squeezable", "yields", "may_buy", "ousted"):
             self._add_column(name, False, np.bool_)
         for name in ("asked", "declared", "requests", "limits", "surprise"):
             self._add_column(name, 0, np.float64, 2)
@@ -125,13 +125,13 @@ class Nodes(Table[str, Node]):
     permanent: Mask  # the node autoscaler will not remove it
     usage: Floats  # the latest sample of the whole machine; NaN before the first
     measured_at: Floats
-    guest_usage: Floats  # the part of that which is its guests'
-    guest_usage_at: Floats
+    offline_usage: Floats  # the part of that which is its offline pods'
+    offline_usage_at: Floats
     departed_memory: Floats  # what the pods that have just left were using; its sample may still hold that
     departed_at: Floats
     pressure: Floats  # use of file descriptors, inodes or PIDs, over its threshold; from 1 the node takes no pod
     history: Ints  # row in the cluster's two node histories
-    # Sums over the node's pods other than guests, kept current as they come and go.
+    # Sums over the node's pods other than offline pods, kept current as they come and go.
     pod_count: Ints
     requested: Floats
     declared: Floats
@@ -145,11 +145,11 @@ class Nodes(Table[str, Node]):
 
     def __init__(self, futures: int) -> None:
         super().__init__()
-        for name in ("allocatable", "advertised", "reserved", "requested", "declared", "surprise", "guest_usage"):
+        for name in ("allocatable", "advertised", "reserved", "requested", "declared", "surprise", "offline_usage"):
             self._add_column(name, 0, np.float64, 2)
         for name in ("slots", "pod_count", "history"):
             self._add_column(name, 0, np.int64)
-        for name in ("price", "created", "stake", "pressure", "guest_usage_at", "departed_memory", "departed_at"):
+        for name in ("price", "created", "stake", "pressure", "offline_usage_at", "departed_memory", "departed_at"):
             self._add_column(name, 0, np.float64)
         for name in ("open", "permanent", "stale"):
             self._add_column(name, False, np.bool_)

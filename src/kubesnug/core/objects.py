@@ -49,7 +49,7 @@ class Pod(Struct, frozen=True, kw_only=True):
     pinned: str = ""  # why it may not be moved, if so
     daemon: bool = False  # belongs to its node, and goes when the node goes
     offline: bool = False  # batch work, which gives way to online services
-    guest: bool = False  # offline, and kept to the room that online pods leave
+    colocated: bool = False  # offline, and kept to the room that online pods leave
     run_time: float = math.inf  # as stated beforehand
     ends_at: float = math.inf  # when its deadline or its known run time ends it
     # Where kubesnug has changed the requests:

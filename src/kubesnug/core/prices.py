@@ -42,7 +42,7 @@ class Price(NamedTuple):
     basis: str  # where it comes from, in words
 
 
-class Offer(Struct, frozen=True, kw_only=True):
+class ListedType(Struct, frozen=True, kw_only=True):
     """A catalog's row. Rates are per hour, and None where it states none. An empty region or zone means any."""
 
     name: str
@@ -61,10 +61,10 @@ class Offer(Struct, frozen=True, kw_only=True):
 class PriceList:
     """With no offers, it guesses every price."""
 
-    def __init__(self, offers: Iterable[Offer] = (), currency: str = "", source: str = "the catalog") -> None:
+    def __init__(self, offers: Iterable[ListedType] = (), currency: str = "", source: str = "the catalog") -> None:
         self.offers, self.source = tuple(offers), source
         self.currency = currency if self.offers else "USD"  # empty when a catalog does not say
-        self._by_type: defaultdict[str, list[Offer]] = defaultdict(list)
+        self._by_type: defaultdict[str, list[ListedType]] = defaultdict(list)
         for offer in self.offers:
             self._by_type[offer.name.lower()].append(offer)
 
@@ -131,10 +131,10 @@ class PriceList:
         capacity = Amount(node.allocatable.cpu + node.reserved.cpu, node.allocatable.memory + node.reserved.memory)
         return Price(self._level * _by_size(capacity), True, "its cores and memory")
 
-    def _matching(self, name: str, region: str, zone: str, rate: Rate) -> list[Offer]:
+    def _matching(self, name: str, region: str, zone: str, rate: Rate) -> list[ListedType]:
         """The rows with this rate that name the place most closely."""
         wanted = (zone.lower(), region.lower())
-        ranked: defaultdict[tuple[int, ...], list[Offer]] = defaultdict(list)
+        ranked: defaultdict[tuple[int, ...], list[ListedType]] = defaultdict(list)
         for offer in self._by_type.get(name.lower(), ()):
             places = list(zip(wanted, (offer.zone, offer.region), strict=True))
             if getattr(offer, rate) and all(asked == has for asked, has in places if asked and has):

@@ -89,7 +89,7 @@ class LoadAware(ByResource, frozen=True, kw_only=True, tag="load-aware"):
     estimate_for: Annotated[Duration, about("How long a new pod counts as at least its expected use.")] = 0.0
 
 
-class Window(Struct, frozen=True, rename="camel"):
+class WeightedWindow(Struct, frozen=True, rename="camel"):
     weight: Annotated[Factor, about("The window's weight in the score.")]
     threshold: Annotated[Percent, about("Refuse a node whose CPU or memory use is above this; 0 refuses none.")]
 
@@ -102,9 +102,9 @@ class HotValue(Struct, frozen=True, rename="camel"):
 class MultiWindow(Scoring, frozen=True, kw_only=True, tag="multi-window"):
     """The node least used over 5 minutes, an hour and a day. Refuses nodes above a window's threshold."""
 
-    five_minutes: Window = Window(0.2, 65)
-    hour: Window = Window(0.3, 75)
-    day: Window = Window(0.5, 0)
+    five_minutes: WeightedWindow = WeightedWindow(0.2, 65)
+    hour: WeightedWindow = WeightedWindow(0.3, 75)
+    day: WeightedWindow = WeightedWindow(0.5, 0)
     hot_values: Annotated[tuple[HotValue, ...], about("Penalties for nodes that have just been given many pods.")] = (
         HotValue(5 * MINUTE, 5),
         HotValue(MINUTE, 2),
@@ -115,7 +115,7 @@ class MultiWindow(Scoring, frozen=True, kw_only=True, tag="multi-window"):
             raise ValueError("one of the windows needs a weight above 0")
 
     @property
-    def windows(self) -> tuple[Window, Window, Window]:
+    def windows(self) -> tuple[WeightedWindow, WeightedWindow, WeightedWindow]:
         return self.five_minutes, self.hour, self.day
 
 

@@ -19,7 +19,7 @@ class Size(Struct, frozen=True):
         return self.requests.get(resource), self.limits.get(resource)
 
 
-class Entry(Struct, frozen=True):
+class ContainerRecord(Struct, frozen=True):
     asked: Size  # by its owner
     # The record is written before the resize, so the container may have either of these.
     before: Size
@@ -30,11 +30,11 @@ class Entry(Struct, frozen=True):
         return alike(size, self.given) or alike(size, self.before)
 
 
-class Record(Struct, frozen=True, kw_only=True, rename="camel"):
+class SizeRecord(Struct, frozen=True, kw_only=True, rename="camel"):
     """What kubesnug has done to one pod."""
 
     version: Literal[1]
-    containers: Mapping[str, Entry]
+    containers: Mapping[str, ContainerRecord]
     at: float
     settled: bool = False  # the sizes came from history, and not from a guess
     kept_until: float = 0.0  # its owner has edited the sizes, and they stand until then

@@ -60,7 +60,7 @@ class Usage:
         self._follow_growth(time, rows, usage[:, MEMORY])
         self._pods.usage[rows] = usage
         self._pods.measured_at[rows] = time
-        online = ~self._pods.guest[rows]  # what a squeezed pod used says nothing of its workload
+        online = ~self._pods.colocated[rows]  # what a squeezed pod used says nothing of its workload
         rows, usage = rows[online], usage[online]
         workloads, replica_of = np.unique(self._pods.workload[rows], return_inverse=True)
         self.workloads.record(time, workloads, per_replica(replica_of, usage, len(workloads)))

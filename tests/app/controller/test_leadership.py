@@ -12,12 +12,11 @@ from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.lease import read_lease, write_lease
 from kubesnug.cluster.observer import Observer
-from kubesnug.cluster.tasks import together
-from kubesnug.cluster.waiting import until
+from kubesnug.cluster.tasks import together, until
 from kubesnug.core.objects import Pod, Workload
 from kubesnug.features.context import Context
 from kubesnug.features.placement.controller import feature
-from kubesnug.features.placement.controller.executor import Executor
+from kubesnug.features.placement.controller.executor import GateExecutor
 from kubesnug.features.placement.controller.feature import PlacementController
 from tests.support.chart import NO_FEATURE
 from tests.support.processes import wait_for
@@ -93,7 +92,7 @@ async def test_gating_stops_during_a_stall_and_the_stall_is_logged(monkeypatch, 
     monkeypatch.setattr(InformerCache, "current", True)
     cache = InformerCache(None)
     keeper = PlacementController(
-        cache, Observer(None, cache, AllSettings(), None), Executor(None, cache, dry_run=False)
+        cache, Observer(None, cache, AllSettings(), None), GateExecutor(None, cache, dry_run=False)
     )
     running = asyncio.create_task(keeper.run())
     assert await until(lambda: keeper.healthy, 30)

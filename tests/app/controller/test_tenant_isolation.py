@@ -16,7 +16,7 @@ from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.schema import KubePod, Meta, Object
 from kubesnug.cluster.kube.size_records import new_seal
-from kubesnug.core.sizes import Entry, Record, Size
+from kubesnug.core.sizes import ContainerRecord, Size, SizeRecord
 from kubesnug.core.units import GIB, MIB, Amount
 from kubesnug.features.billing.controller.journal import Journal
 from kubesnug.features.billing.controller.sampler import Sampler
@@ -34,7 +34,9 @@ AMOUNTS = ["1m", "64", "256Gi", "8Ei", "1e300", "-5"]
 
 
 def sizes(asked=TINY, given=TINY, assumed=None):
-    return Record(version=1, containers={"app": Entry(asked, given, given)}, at=NOW.timestamp(), assumed=assumed)
+    return SizeRecord(
+        version=1, containers={"app": ContainerRecord(asked, given, given)}, at=NOW.timestamp(), assumed=assumed
+    )
 
 
 def encoded(*things):

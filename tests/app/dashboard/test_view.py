@@ -15,7 +15,7 @@ from kubesnug.app.dashboard.address import listening
 from kubesnug.app.dashboard.logbook import Logbook
 from kubesnug.app.dashboard.overview import Bills, Deed, Saving, Viewer
 from kubesnug.app.dashboard.server import Dashboard
-from kubesnug.app.dashboard.survey import Survey, past_of
+from kubesnug.app.dashboard.survey import ClusterSurvey, past_of
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.errors import InputError
@@ -25,7 +25,7 @@ from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.units import DAY, GIB, HOUR, MINUTE, STEP, Amount
 from kubesnug.features.billing.books.statements import Pricing, statement
 from kubesnug.features.billing.model.statement import View
-from kubesnug.features.queues.model import Queue, Standing
+from kubesnug.features.queues.model import Queue, QueueStanding
 from tests.support import billing
 from tests.support.builders import NOW, give_history, make_cluster, make_node, make_pod, measure, measure_nodes, steady
 from tests.support.dashboard import PAGES
@@ -40,7 +40,7 @@ def surveyed(cluster):
     planner.observe(NOW)
     for time in (NOW - MINUTE, NOW):
         logbook.note(cluster, time)
-    return Survey(planner, logbook, NOW)
+    return ClusterSurvey(planner, logbook, NOW)
 
 
 def priced(survey):
@@ -50,7 +50,7 @@ def priced(survey):
 def standing(name, parent, *namespaces):
     figures = dict.fromkeys(("deserved", "used", "borrowed", "waiting"), {"cpu": 1})  # noqa: RUF024
     queue = Queue(name, parent, namespaces=namespaces)
-    return Standing(queue=queue, depth=int(bool(parent)), running_jobs=1, waiting_jobs=0, **figures)
+    return QueueStanding(queue=queue, depth=int(bool(parent)), running_jobs=1, waiting_jobs=0, **figures)
 
 
 @pytest.fixture
@@ -117,10 +117,10 @@ def test_blockers_name_empty_nodes_pinned_pods_and_what_is_not_enrolled(overview
     assert found == {"EmptyNodes": (1, []), "PinnedPods": (1, [VAULT.name]), "RequestsKept": (0, ["secret-old"])}
 
 
-def test_offline_guests_are_neither_daemons_nor_savings(cluster):
-    guest = {"guest": True, "offline": True, "asked": Amount(2, GIB)}
-    cluster.put_pod(make_pod("batch", 0.001, GIB, node="host-spare", **guest), NOW)
-    cluster.put_pod(make_pod("later", 2, GIB, **guest), NOW)
+def test_offline_offline_pods_are_neither_daemons_nor_savings(cluster):
+    colocated = {"colocated": True, "offline": True, "asked": Amount(2, GIB)}
+    cluster.put_pod(make_pod("batch", 0.001, GIB, node="host-spare", **colocated), NOW)
+    cluster.put_pod(make_pod("later", 2, GIB, **colocated), NOW)
     measure(cluster, nodes={"host-spare": (0.125, GIB)}, pods={"batch": (0.125, GIB)})
     overview = priced(surveyed(cluster))
     assert {each.reason for each in overview.blockers} == {"OnlyOfflineWork", "PinnedPods", "RequestsKept"}

@@ -8,7 +8,7 @@ from kubesnug.app.plan.history import PodHistory
 from kubesnug.app.plan.model import Filter
 from kubesnug.app.plan.room import with_node_sizes
 from kubesnug.core.constraints import Constraints, PodTerm, Requirement, Taint, Toleration
-from kubesnug.core.prices import Offer, PriceList
+from kubesnug.core.prices import ListedType, PriceList
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.units import GIB, Amount
 from kubesnug.features.sizing.model.records import ResourcePolicy
@@ -136,7 +136,9 @@ def test_only_an_opt_out_or_an_init_container_that_asks_for_more_counts_in_full(
 def test_a_catalog_offers_cheaper_types_and_unknown_prices_are_marked():
     sizes = {"node": (4, 1.0), "small": (2, 0.3)}
     offers = [
-        Offer(name=name, capacity=Amount(cpu, 4 * cpu * GIB), allocatable=Amount(cpu, 4 * cpu * GIB), on_demand=price)
+        ListedType(
+            name=name, capacity=Amount(cpu, 4 * cpu * GIB), allocatable=Amount(cpu, 4 * cpu * GIB), on_demand=price
+        )
         for name, (cpu, price) in sizes.items()
     ]
     listed = make_plan(NODES[:2], padded(NODES[:2]), prices=PriceList(offers, "EUR"), priced=False).cost

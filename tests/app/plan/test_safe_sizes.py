@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kubesnug.app.plan.model import Filter
 from kubesnug.app.plan.planning import plan_sizes
-from kubesnug.app.plan.reading import Reading
+from kubesnug.app.plan.reading import PlanInput
 from kubesnug.app.plan.replicas import with_replicas
 from kubesnug.app.plan.reports.as_document import as_document
 from kubesnug.app.plan.reports.as_patches import write_patches
@@ -44,7 +44,7 @@ def plan_of(*things, history=None, **sizing):
     specs = [each.spec for each in inventory.workloads]
     histories = {(spec.workload, each.name): history or used() for spec in specs for each in spec.template}
     return plan_sizes(
-        Reading(inventory, make_evidence(histories)), Filter(), AllSettings(sizing=SizingSettings(**sizing))
+        PlanInput(inventory, make_evidence(histories)), Filter(), AllSettings(sizing=SizingSettings(**sizing))
     )
 
 

@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from kubesnug.app.cli.main import app
-from kubesnug.app.replay.colocation.backlog import Batch
+from kubesnug.app.replay.colocation.backlog import OfflineLog
 from kubesnug.app.replay.colocation.colocated import Colocated
 from kubesnug.app.replay.files.scenario import write_scenario
 from kubesnug.app.replay.generate import generate
@@ -36,7 +36,7 @@ def beside(scenario, sizes, on_step=lambda _: None):
         for n, (cpu, seconds) in enumerate(sizes)
     )
     product = make_policy("pooled", scenario.workloads, scenario.declared, scenario.catalog, AllSettings())
-    both = Colocated(product, Batch(JobLog("log", tuple(jobs))), scenario, AllSettings())
+    both = Colocated(product, OfflineLog(JobLog("log", tuple(jobs))), scenario, AllSettings())
     return drive(scenario, both, lambda: on_step((product, both.backlog))), both.figures()
 
 

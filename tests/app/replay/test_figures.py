@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from kubesnug.app.replay.figures import measure
-from kubesnug.app.replay.scenario import Lease, Schedule, Stay
+from kubesnug.app.replay.scenario import NodeLifetime, Schedule, Stay
 from kubesnug.app.replay.timeline import InvalidScheduleError
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.units import CPU, GIB, MEMORY
@@ -56,7 +56,7 @@ def test_memory_overload_is_counted_apart_and_a_full_node_is_not_overloaded():
 
 def test_a_node_that_comes_and_goes_pays_for_booting_and_draining_and_frees_its_lane():
     scenario, schedule = three_workloads()
-    schedule.leases.append(Lease("brief", BOX, 2, 3))
+    schedule.leases.append(NodeLifetime("brief", BOX, 2, 3))
     outcome = measure(scenario, schedule)
     assert outcome.figures.cost == pytest.approx(7 + 3)
     assert outcome.series.node_load.shape[1] == 2

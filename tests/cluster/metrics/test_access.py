@@ -10,7 +10,7 @@ from aiohttp import web
 from typer.testing import CliRunner
 
 from kubesnug.app.cli.prometheus_options import with_prometheus
-from kubesnug.cluster.metrics.access import Access
+from kubesnug.cluster.metrics.access import PrometheusAccess
 from kubesnug.cluster.metrics.survey import NoDataError
 from kubesnug.cluster.webhook.certificate import self_signed
 from kubesnug.core.errors import InputError, ServiceError
@@ -155,7 +155,7 @@ def test_a_bad_option_is_explained(options, cause, tmp_path):
     (tmp_path / "junk").write_bytes(b"\xff\xfe")
     files = {name: tmp_path / options[name] for name in ("token_file", "ca", "cert", "key") if name in options}
     with pytest.raises(InputError, match=cause) as caught:
-        Access(**{"url": "localhost:9090", **options, **files}).endpoint()
+        PrometheusAccess(**{"url": "localhost:9090", **options, **files}).endpoint()
     assert SECRET not in str(caught.value)
 
 
@@ -164,7 +164,7 @@ def test_one_decorator_gives_a_command_all_the_options():
 
     @app.command()
     @with_prometheus
-    def command(prometheus: "Access", days: int = 1):
+    def command(prometheus: "PrometheusAccess", days: int = 1):
         given.append((prometheus, days))
 
     arguments = [
@@ -179,5 +179,5 @@ def test_one_decorator_gives_a_command_all_the_options():
     ]
     environment = {"KUBESNUG_PROMETHEUS_TOKEN": SECRET}
     assert CliRunner().invoke(app, arguments, env=environment).exit_code == 0
-    assert given == [(Access(url="http://p", header=["A: b c"], cluster=["x"], token=SECRET), 3)]
+    assert given == [(PrometheusAccess(url="http://p", header=["A: b c"], cluster=["x"], token=SECRET), 3)]
     assert SECRET not in CliRunner().invoke(app, ["--help"], env=environment).output

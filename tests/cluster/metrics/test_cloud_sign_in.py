@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from kubesnug.cluster.metrics import client
-from kubesnug.cluster.metrics.access import Access
+from kubesnug.cluster.metrics.access import PrometheusAccess
 from kubesnug.core.errors import InputError, ServiceError
 from tests.support.front import front_of, refusal
 from tests.support.series import deployment
@@ -112,4 +112,4 @@ async def test_an_azure_token_is_fetched_once(store, front, tmp_path):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "botocore.auth", None)
     with pytest.raises(InputError, match=r"pip install 'kubesnug\[aws\]'"):
-        Access(url="localhost", cloud="aws").endpoint()
+        PrometheusAccess(url="localhost", cloud="aws").endpoint()

@@ -5,8 +5,8 @@ from aiohttp import web
 
 from kubesnug.cluster.kube.access import Access as KubeAccess
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.metrics.access import Access
-from kubesnug.cluster.metrics.discovery import Candidate, Service, likely_services
+from kubesnug.cluster.metrics.access import PrometheusAccess
+from kubesnug.cluster.metrics.discovery import Candidate, CandidateService, likely_services
 from kubesnug.cluster.metrics.reader import Prometheus
 from kubesnug.cluster.metrics.service_proxy import find_endpoint
 from kubesnug.core.errors import InputError, ServiceError
@@ -38,15 +38,15 @@ from tests.support.store import NOW, TIMES
     ],
 )
 def test_the_usual_charts_services_are_told_apart(name, ports, expected):
-    found = [(each.port, each.prefix) for each in likely_services([Service("monitoring", name, ports)])]
+    found = [(each.port, each.prefix) for each in likely_services([CandidateService("monitoring", name, ports)])]
     assert found == ([expected] if expected else [])
 
 
 def test_long_term_stores_come_first_and_labels_stand_in_for_names():
     services = [
-        Service("a", "prometheus-operated", [("web", 9090)]),
-        Service("a", "metrics", [("https", 9443)], {"app.kubernetes.io/name": "prometheus"}),
-        Service("z", "thanos-query", [("http", 9090)]),
+        CandidateService("a", "prometheus-operated", [("web", 9090)]),
+        CandidateService("a", "metrics", [("https", 9443)], {"app.kubernetes.io/name": "prometheus"}),
+        CandidateService("z", "thanos-query", [("http", 9090)]),
     ]
     assert likely_services(services) == [
         Candidate("z", "thanos-query", 9090),
@@ -69,7 +69,7 @@ async def test_the_real_api_server_lets_a_read_only_user_reach_for_the_service(a
         # Grants take a moment to reach the authoriser.
         for _ in range(300):
             with pytest.raises(ServiceError) as caught:
-                await find_endpoint(Access(), kube, NOW)
+                await find_endpoint(PrometheusAccess(), kube, NOW)
             if expected in str(caught.value):
                 return
             await asyncio.sleep(0.1)
@@ -83,7 +83,7 @@ async def test_the_real_api_server_lets_a_read_only_user_reach_for_the_service(a
         api.grant(user, ("", "services/proxy", "get"))
         await failure("no endpoints available")  # it proxies to no address on loopback
         with pytest.raises(InputError, match="does not pass credentials on"):
-            await find_endpoint(Access(token="any"), kube, NOW)
+            await find_endpoint(PrometheusAccess(token="any"), kube, NOW)
 
 
 async def test_the_first_service_with_containers_series_is_read_through_the_proxy(api, control_plane, store, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from aiohttp import web
 
-from kubesnug.cluster.metrics.access import Access
+from kubesnug.cluster.metrics.access import PrometheusAccess
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.reader import Prometheus
 from kubesnug.cluster.metrics.survey import NoDataError
@@ -240,7 +240,7 @@ async def test_victoria_metrics_gives_the_same_answers(tmp_path):
     series += [each for n in range(20) for each in deployment(f"other-{n}", TIMES, namespace=f"{n}-{'long' * 9}")]
     # Its refusals repeat the query, at length, before they name the limit.
     with running_victoria_metrics(tmp_path, series, "-search.maxSamplesPerQuery=2500") as server:
-        async with Prometheus(Access(url=server.url).endpoint()) as prometheus:
+        async with Prometheus(PrometheusAccess(url=server.url).endpoint()) as prometheus:
             evidence = await prometheus.evidence(
                 Live(), NOW, NOW - START, {each.labels.get("namespace", "shop") for each in series}
             )

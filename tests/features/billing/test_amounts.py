@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from kubesnug.core.errors import InputError
-from kubesnug.core.prices import NO_CATALOG, Offer, PriceList
+from kubesnug.core.prices import NO_CATALOG, ListedType, PriceList
 from kubesnug.core.units import DAY, GIB, HOUR, Amount
 from kubesnug.features.billing.decisions.merge import extended
 from kubesnug.features.billing.decisions.statement import statement_of
 from kubesnug.features.billing.decisions.terms import terms_for
-from kubesnug.features.billing.model.metering import MICRO, Machine
+from kubesnug.features.billing.model.metering import MICRO, MeteredNode
 from kubesnug.features.billing.model.periods import Span, total_seconds
 from kubesnug.features.billing.model.statement import MONEY, By, Per, View
 from kubesnug.features.billing.model.tariff import HIGHEST_PRICE, Rates
@@ -66,7 +66,7 @@ pods = st.builds(
     sent=amounts.map(lambda amount: amount * 1e6),
 )
 prices = st.decimals(0, 30, places=5)
-machines = st.builds(Machine, st.sampled_from([0, 2, 7.5]), st.sampled_from([0, 8e9]), stated_price=prices.map(str))
+machines = st.builds(MeteredNode, st.sampled_from([0, 2, 7.5]), st.sampled_from([0, 8e9]), stated_price=prices.map(str))
 nodes = st.dictionaries(st.sampled_from(["a", "b", "empty"]), machines, min_size=1)
 hours = st.dictionaries(
     st.integers(0, 70), st.tuples(st.lists(pods, max_size=6), nodes, st.integers(1, HOUR)), min_size=1, max_size=4
@@ -141,16 +141,16 @@ def test_relabelling_moves_no_past_use_and_lowers_no_charge():
 
 def test_a_spot_price_is_marked_as_guessed_until_a_real_one_is_given():
     labels = {"node.kubernetes.io/instance-type": "m", "karpenter.sh/capacity-type": "spot"}
-    hours, size = [metered(MARCH.start, [], {"a": Machine(4, 16 * GIB, labels)})], Amount(4, 16 * GIB)
+    hours, size = [metered(MARCH.start, [], {"a": MeteredNode(4, 16 * GIB, labels)})], Amount(4, 16 * GIB)
 
     def priced(**rates):
-        return statement(hours, prices=PriceList([Offer(name="m", capacity=size, allocatable=size, **rates)]))
+        return statement(hours, prices=PriceList([ListedType(name="m", capacity=size, allocatable=size, **rates)]))
 
     assert priced(on_demand=1.0).node_cost_guessed
     real = priced(on_demand=1.0, spot=0.31)
     assert (real.node_cost_guessed, real.total("node_cost")) == (False, Decimal("0.31"))
     with pytest.raises(InputError, match="is in EUR, but the tariff is in USD"):
-        statement(hours, prices=PriceList([Offer(name="m", capacity=size, allocatable=size)], "EUR"))
+        statement(hours, prices=PriceList([ListedType(name="m", capacity=size, allocatable=size)], "EUR"))
 
 
 @pytest.mark.parametrize("stated", ["cheap", "-1", "nan", "1e300"])

@@ -6,10 +6,10 @@ from kubesnug.cluster.metrics.client import Client
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.units import DAY, GIB, HOUR, MINUTE
 from kubesnug.features.billing.books.recording import record_part
-from kubesnug.features.billing.controller.backfill import Backfill
+from kubesnug.features.billing.controller.backfill import LedgerBackfill
 from kubesnug.features.billing.controller.sampler import Sampler
 from kubesnug.features.billing.metrics.reader import Known
-from kubesnug.features.billing.model.metering import Machine
+from kubesnug.features.billing.model.metering import MeteredNode
 from kubesnug.features.billing.model.periods import Span
 from kubesnug.features.billing.settings import BillingSettings
 from tests.support import series
@@ -48,7 +48,7 @@ async def backfill(store):
         *(series.state("kube_node_status_capacity", times, size[name], node="node-1", resource=name) for name in size),
     )
     client = Client(store.access().endpoint())
-    yield Backfill(client, BillingSettings())
+    yield LedgerBackfill(client, BillingSettings())
     await client.close()
 
 
@@ -56,7 +56,7 @@ async def test_prometheus_replaces_the_readings_and_fills_what_they_missed(backf
     ledger = ledger_at(file, uid="one", born=START)
     readings = metered(START + HOUR, [consumer("shop", cpu=9.0)], seconds=20 * MINUTE, source="readings")
     record_part(ledger, readings)
-    known = Known(namespaces={"shop": {"team": "payments"}}, machines={"node-1": Machine(4, GIB, stated_price="2")})
+    known = Known(namespaces={"shop": {"team": "payments"}}, machines={"node-1": MeteredNode(4, GIB, stated_price="2")})
     for now in (START + 70 * MINUTE, START + 130 * MINUTE):
         await backfill.catch_up(ledger, known, now)
     record_part(ledger, readings)

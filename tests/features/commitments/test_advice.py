@@ -7,9 +7,9 @@ import pytest
 
 from kubesnug.core.errors import InputError
 from kubesnug.features.commitments.decisions.advice import advise
-from kubesnug.features.commitments.model import Demand, Owned, Rates
+from kubesnug.features.commitments.model import CommitmentRates, NodeDemand, Owned
 
-RATES = Rates(on_demand=1.0, monthly=0.7, yearly=0.5)
+RATES = CommitmentRates(on_demand=1.0, monthly=0.7, yearly=0.5)
 
 
 def at(year, month, day=1):
@@ -18,12 +18,12 @@ def at(year, month, day=1):
 
 def hourly(nodes, start=None, zone=UTC):
     starts = (start or at(2026, 1)) + 3600.0 * np.arange(len(nodes))
-    return Demand(starts, starts + 3600, np.array(nodes, float), zone=zone)
+    return NodeDemand(starts, starts + 3600, np.array(nodes, float), zone=zone)
 
 
 def by_month(levels):
     edges = np.array([at(2026 + month // 12, month % 12 + 1) for month in range(len(levels) + 1)])
-    return Demand(edges[:-1], edges[1:], np.array(levels, float))
+    return NodeDemand(edges[:-1], edges[1:], np.array(levels, float))
 
 
 def small_case(seed):
@@ -35,7 +35,7 @@ def small_case(seed):
         for hour in range(random.integers(1, 12))
     ]
     monthly, yearly, spot = random.choice([0.2, 0.3, 0.45, 0.5, 0.6, 0.75, 1.0, 1.3, None], 3)
-    rates = Rates(1.0, monthly, yearly, spot, random.choice([0, 0.3, 1]))
+    rates = CommitmentRates(1.0, monthly, yearly, spot, random.choice([0, 0.3, 1]))
     owned = [Owned(random.choice([1, 2.5]), 0.4, end=random.choice(rows)[1]) for _ in range(random.integers(3))]
     return rows, rates, owned
 
@@ -56,7 +56,7 @@ def test_the_optimum_equals_brute_force_and_is_never_dearer_than_the_simple_rule
     for seed in range(600):
         rows, rates, owned = case = small_case(seed)
         _, starts, nodes = np.array(rows).T
-        advice = advise(Demand(starts, starts + 3600, nodes), rates, owned)
+        advice = advise(NodeDemand(starts, starts + 3600, nodes), rates, owned)
         months = range(1, rows[-1][0] + 1)
         cheapest = min(
             sum(min(month_cost(*case, month, y, m) for m in range(9 if rates.monthly else 1)) for month in months)
@@ -72,7 +72,7 @@ def test_the_optimum_equals_brute_force_and_is_never_dearer_than_the_simple_rule
 
 
 def test_the_optimum_commits_up_to_the_break_even_share_of_hours():
-    advice = advise(hourly(range(1, 11)), Rates(1.0, yearly=0.35))
+    advice = advise(hourly(range(1, 11)), CommitmentRates(1.0, yearly=0.35))
     assert advice.optimum.yearly.tolist() == [7]  # the seventh node runs 4 hours of 10, and the eighth 3
     assert (advice.optimum.cost, advice.optimum.unused_node_hours) == (pytest.approx(24.5 + 6), 21)
 
@@ -83,8 +83,8 @@ def test_the_simple_rule_takes_the_least_of_the_year_and_then_of_each_month():
 
 
 def test_a_tie_goes_to_the_shorter_commitment():
-    assert advise(hourly([3] * 7), Rates(0.1, 0.07, 0.07)).optimum.monthly.tolist() == [3]
-    best = advise(hourly([3] * 7), Rates(0.1, 0.1, 0.1)).optimum
+    assert advise(hourly([3] * 7), CommitmentRates(0.1, 0.07, 0.07)).optimum.monthly.tolist() == [3]
+    best = advise(hourly([3] * 7), CommitmentRates(0.1, 0.1, 0.1)).optimum
     assert (best.yearly.tolist(), best.monthly.tolist()) == ([0], [0])
 
 
@@ -151,6 +151,6 @@ def test_a_backtest_needs_earlier_and_later_months():
 
 def test_whole_years_without_data_cost_nothing():
     starts = np.array([at(2020, 1), at(2023, 6), at(2029, 1)])
-    advice = advise(Demand(starts, starts + 10 * 86400, np.full(3, 2.0)), RATES)
+    advice = advise(NodeDemand(starts, starts + 10 * 86400, np.full(3, 2.0)), RATES)
     assert math.isclose(advice.optimum.cost, 720)
     assert advice.resized.cost == advice.optimum.cost == advice.backtest.advice.cost * 1.5

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubesnug.core.errors import InputError
-from kubesnug.core.prices import NO_CATALOG, Offer, PriceList
+from kubesnug.core.prices import NO_CATALOG, ListedType, PriceList
 from kubesnug.core.units import Amount
 from kubesnug.features.commitments.demand.source import read_demand
 
@@ -17,7 +17,7 @@ BERLIN = ZoneInfo("Europe/Berlin")
 CLEAN = "time,nodes\n2026-01-13T00:00:00Z,3\n2026-01-13T01:00:00Z,4.5\n2026-01-13T02:00:00Z,0\n"
 LEASES = "instance_type,start,end\nsmall,2026-01-13T00:00Z,2026-01-13T03:00Z\nbig,2026-01-13T01:00Z,2026-01-13T01:30Z\n"
 PRICES = PriceList(
-    Offer(name=name, capacity=Amount(1, 1), allocatable=Amount(1, 1), on_demand=price)
+    ListedType(name=name, capacity=Amount(1, 1), allocatable=Amount(1, 1), on_demand=price)
     for name, price in {"small": 0.1, "big": 0.4}.items()
 )
 

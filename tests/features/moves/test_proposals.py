@@ -302,10 +302,15 @@ def test_a_node_is_not_emptied_in_part_nor_of_a_pod_that_would_come_back_too_lar
     assert list(live.proposal.skipped) == ["guarded"]
 
 
-def test_no_online_pod_is_moved_off_a_node_until_its_guests_have_gone():
-    pods = [("s1", "a", 0.1, 7), ("s2", "a", 0.1, 7), ("small", "a", 0.1, 1.5), ("job", "a", 0.1, 0.2, {"guest": True})]
+def test_no_online_pod_is_moved_off_a_node_until_its_offline_pods_have_gone():
+    pods = [
+        ("s1", "a", 0.1, 7),
+        ("s2", "a", 0.1, 7),
+        ("small", "a", 0.1, 1.5),
+        ("job", "a", 0.1, 0.2, {"colocated": True}),
+    ]
     live = Live("ab", pods)
-    live.cluster.pods.yields[live.cluster.placed_guests()] = True
+    live.cluster.pods.yields[live.cluster.placed_offline_pods()] = True
     assert not live.first_moves()
     assert live.proposal.pressure["a"] >= 1
     live.cluster.drop_pod("job")

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from kubesnug.core.actions import AddNode, Hold, Move, Place, Release
 from kubesnug.core.constraints import Constraints, Taint, Toleration
-from kubesnug.core.node_reasons import FleetReason
 from kubesnug.core.objects import Node, Workload
 from kubesnug.core.prices import is_spot
+from kubesnug.core.reasons import FleetReason
 from kubesnug.core.units import DAY, GIB, MIB, MINUTE, Amount
 from kubesnug.features.moves.decisions.rebalancer import Rebalancer
 from kubesnug.features.moves.decisions.situation import Situation
 from kubesnug.features.moves.settings import MoveSettings
-from kubesnug.features.nodes.decisions.needs import Demand, misjudged_nodes, needs
+from kubesnug.features.nodes.decisions.needs import PodDemand, misjudged_nodes, needs
 from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.features.placement.decisions.overflow import overflow
 from kubesnug.features.placement.settings import OverflowSettings, SpotSettings
@@ -39,7 +39,7 @@ def cluster_of(nodes, pods):
 
 
 def needed(cluster, catalog=CATALOG, fleet=None, **demand):
-    return needs(make_planner(cluster, fleet=fleet or FleetSettings()).fork(catalog), Demand(NOW, **demand))
+    return needs(make_planner(cluster, fleet=fleet or FleetSettings()).fork(catalog), PodDemand(NOW, **demand))
 
 
 def at_its_line():
@@ -56,10 +56,10 @@ def test_a_pod_that_starts_over_the_line_asks_for_one_node_at_once_and_only_for_
     cluster = at_its_line()
     planner = make_planner(cluster)
     assert only(Place, planner.admit([cluster.pods.rows["new"]], NOW))
-    [added] = needs(planner.fork(CATALOG), Demand(NOW)).added
-    assert needs(planner.fork(CATALOG), Demand(NOW, coming={"asked": added.shape})) == ([], {"asked"})
+    [added] = needs(planner.fork(CATALOG), PodDemand(NOW)).added
+    assert needs(planner.fork(CATALOG), PodDemand(NOW, coming={"asked": added.shape})) == ([], {"asked"})
     cluster.pods.over_line_at -= 10 * MINUTE
-    assert not needs(planner.fork(CATALOG), Demand(NOW)).added
+    assert not needs(planner.fork(CATALOG), PodDemand(NOW)).added
 
 
 def started_over_the_line(cluster, pods):
@@ -72,14 +72,14 @@ def started_over_the_line(cluster, pods):
 def test_an_assumed_size_alone_asks_for_no_node():
     cluster = cluster_of({"a": SMALL}, [(make_pod("old", node="a"), 0.1)])
     fork = started_over_the_line(cluster, [make_pod(f"new-{at}", 0.02, 32 * MIB) for at in range(20)])
-    assert not needs(fork, Demand(NOW)).added
+    assert not needs(fork, PodDemand(NOW)).added
 
 
 @pytest.mark.parametrize(("kind", "nodes"), [("Deployment", 0), ("Job", 1)])
 def test_new_replicas_of_a_service_share_its_load_and_those_of_a_job_add_theirs(kind, nodes):
     pods = [replace(make_pod(f"p{at}"), workload=Workload("shop", kind, "work")) for at in range(4)]
     cluster = cluster_of({"a": MEDIUM}, [(replace(pod, node="a", started=NOW - DAY), 1.2) for pod in pods[:2]])
-    assert len(needs(started_over_the_line(cluster, pods[2:]), Demand(NOW)).added) == nodes
+    assert len(needs(started_over_the_line(cluster, pods[2:]), PodDemand(NOW)).added) == nodes
 
 
 def test_a_node_on_its_way_has_only_the_room_that_its_daemons_leave():

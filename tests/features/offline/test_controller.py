@@ -31,13 +31,13 @@ def offline_pod(namespace="shop", qos="Burstable", status=None, **spec):
     return msgspec.convert(pod | {"status": {"qosClass": qos, **(status or {})}}, KubePod)
 
 
-def test_only_offline_pods_that_kubesnug_places_are_guests():
+def test_only_offline_pods_that_kubesnug_places_are_offline_pods():
     pod = to_pod(offline_pod(), AROUND)
-    assert (pod.guest, pod.run_time) == (True, 3 * HOUR)
+    assert (pod.colocated, pod.run_time) == (True, 3 * HOUR)
     for other in (offline_pod("elsewhere"), offline_pod(schedulerName="volcano"), offline_pod(priority=2_000_000_000)):
-        assert not to_pod(other, AROUND).guest
+        assert not to_pod(other, AROUND).colocated
     turned_off = to_pod(offline_pod(), Listers(AROUND.namespaces, colocation=ColocationSettings(enabled=False)))
-    assert (turned_off.offline, turned_off.guest) == (True, False)
+    assert (turned_off.offline, turned_off.colocated) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -2,20 +2,19 @@
 
 import pytest
 
-from kubesnug.cluster.faults import Guard
-from kubesnug.cluster.guard import FEATURE_ERRORS
+from kubesnug.cluster.guard import FEATURE_ERRORS, Guard
 from kubesnug.features.queues.controller import members, work
 from kubesnug.features.queues.controller.capacity import NodeSizes
 from kubesnug.features.queues.controller.reconcile import Memory
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import Book
+from kubesnug.features.queues.decisions.book import UsageByQueue
 from tests.support.queue_rounds import ADMITTED, job, play, pod, pods_of, tasks_now
 
 PLACES = {
     "reading a Job": (members, "to_pod", lambda pod, _: pod.metadata.namespace == "a"),
     "making work": (work, "_work", lambda key, *_: " a/" in key),
     "checking it": (NodeSizes, "objection", lambda _, each: each[0].queue == "a"),
-    "booking it": (Book, "add", lambda _, job, *__: job.queue == "a"),
+    "booking it": (UsageByQueue, "add", lambda _, job, *__: job.queue == "a"),
     "its queue's turn": (Allocation, "_serve", lambda _, account: account.queue.name == "a"),
 }
 

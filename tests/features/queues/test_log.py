@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from kubesnug.core.errors import InputError
 from kubesnug.features.queues.job_logs.log import read_log
 from kubesnug.features.queues.job_logs.runs import write_runs
-from kubesnug.features.queues.model import Job, LoggedJob, Run
+from kubesnug.features.queues.model import Job, JobRun, LoggedJob
 
 START = 1767225600  # 2026-01-01
 CSV = """job,user,submit,duration_s,cpu,memory,time_limit_s
@@ -80,7 +80,7 @@ def test_any_line_is_read_or_refused(tmp_path_factory, cells):
 
 
 def test_runs_are_written_by_start_and_stay_text(tmp_path):
-    write_runs(tmp_path / "runs.csv", [Run("=1+1", START + 5, START + 6), Run("a", START, START + 9)])
+    write_runs(tmp_path / "runs.csv", [JobRun("=1+1", START + 5, START + 6), JobRun("a", START, START + 9)])
     assert (tmp_path / "runs.csv").read_text().splitlines() == [
         "job,start,end",
         "a,2026-01-01T00:00:00Z,2026-01-01T00:00:09Z",

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.features.queues.controller.reconcile import Memory, QueuesReconcile
 from kubesnug.features.queues.controller.trial import Trial
 from kubesnug.features.queues.decisions.tree import Tree

@@ -14,7 +14,7 @@ from kubesnug.core.objects import Container, Pod, Workload
 from kubesnug.core.units import DAY
 from kubesnug.features.replicas.controller.holding import obstacle
 from kubesnug.features.replicas.controller.loads import Loads, Track, pods_of
-from kubesnug.features.replicas.controller.pilot import Pilot
+from kubesnug.features.replicas.controller.pilot import PolicyReconciler
 from kubesnug.features.replicas.controller.stored_loads import save_load, saved_load
 from kubesnug.features.replicas.kube.held_hpa import Hpa, cpu_target, hold_patch
 from kubesnug.features.replicas.kube.policy import ReplicaPolicy
@@ -41,7 +41,7 @@ def context(tmp_path):
     cluster.usage.record_pods(NOW, np.array(rows), np.array([[0.5, 1], [0.25, 1], [1, 1]]))
     events = Events(sent, dry_run=False)
     return SimpleNamespace(
-        **{"mirror": SimpleNamespace(cluster=cluster), "settings": AllSettings(), "prometheus": None, "sent": sent},
+        **{"cache": SimpleNamespace(cluster=cluster), "settings": AllSettings(), "prometheus": None, "sent": sent},
         **{"changes": Changes(sent, events, dry_run=False), "events": events, "state_dir": tmp_path, "cluster_id": "c"},
     )
 
@@ -112,7 +112,7 @@ async def test_a_coming_window_is_announced_to_the_fleet_only_if_it_will_be_foll
     spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "mode": mode, "maxReplicas": 30}
     spec["schedule"] = {"timeZone": "UTC", "windows": windows}
     policy = msgspec.convert({"metadata": {"namespace": "shop", "name": "web"}, "spec": spec}, ReplicaPolicy)
-    pilot, context.changes.paused = Pilot(context, Loads(context), {}), paused
+    pilot, context.changes.paused = PolicyReconciler(context, Loads(context), {}), paused
     await pilot.update(policy, [], None, NOW)
     assert pilot.extra == extra
     assert [name for _, name, _ in context.sent] == [*written, "status"]

@@ -9,7 +9,7 @@ from kubesnug.core.units import DAY
 from kubesnug.features.replicas.decisions.hpa import replay_plain
 from kubesnug.features.replicas.decisions.prediction import relaxed_target
 from kubesnug.features.replicas.decisions.steering import floor_at, outlook_after, replay_steered
-from kubesnug.features.replicas.model import Behaviour, Schedule, Tiers
+from kubesnug.features.replicas.model import Behaviour, ReplicaSchedule, Tiers
 from kubesnug.features.replicas.replay.backtest import backtest
 from kubesnug.features.replicas.replay.clinic import RUSH, clinic
 from tests.support.replicas import make_load, make_scaling, noisy, office_hours
@@ -38,7 +38,9 @@ def test_a_daily_cycle_halves_the_overload_at_no_more_cost():
 @given(st.integers(1, len(WEEK) - 1), st.sampled_from([0.0, 40.0, np.nan]), st.sampled_from([0.0, 300.0, 4000.0]))
 def test_later_samples_change_no_earlier_decision(cut, later, startup):
     # The clocks go back on the sixth day.
-    scaling = make_scaling(startup=startup, tiers=Tiers((4, 16, 20)), schedule=Schedule(zone=ZoneInfo("Europe/Berlin")))
+    scaling = make_scaling(
+        startup=startup, tiers=Tiers((4, 16, 20)), schedule=ReplicaSchedule(zone=ZoneInfo("Europe/Berlin"))
+    )
     changed = np.where(np.arange(len(WEEK)) < cut, WEEK, later)
     one, other = (replay_steered(make_load(values, start=1_792_454_400), scaling)[0] for values in (WEEK, changed))
     assert np.array_equal(one[: cut + 1], other[: cut + 1])

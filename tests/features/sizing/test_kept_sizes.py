@@ -9,7 +9,7 @@ from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.sizes import size_of
 from kubesnug.core.units import GIB, MIB
 from kubesnug.features.sizing.decisions.live.containers import Sizable, fit
-from kubesnug.features.sizing.decisions.live.terms import TargetRequests, Terms
+from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests
 from kubesnug.features.sizing.kube.workloads.kept import kept_limits, kept_requests
 from kubesnug.features.sizing.model.records import ResourcePolicy
 from tests.support.manifests import container
@@ -95,7 +95,9 @@ def live(pod, asked=None, **resource_policy):
     containers, originals = (written_containers(KubePod(spec=each)) for each in (pod, asked or pod))
     sizable = Sizable(containers, {each.name: size_of(each) for each in originals}, kept=kept_requests(pod))
     aim = TargetRequests({"cpu": 0.01, "memory": 50 * MIB}, Why(Reason.FOLLOWS_USE), settled=True)
-    terms = Terms(workload=Workload("shop", "Deployment", "web"), resource_policy=ResourcePolicy(**resource_policy))
+    terms = SizingBounds(
+        workload=Workload("shop", "Deployment", "web"), resource_policy=ResourcePolicy(**resource_policy)
+    )
     return fit(sizable, aim, terms, AllSettings(), 0).sizes["app"].requests
 
 

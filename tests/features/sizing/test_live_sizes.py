@@ -14,7 +14,7 @@ from kubesnug.features.sizing.decisions.live import targets
 from kubesnug.features.sizing.decisions.live.containers import Sizable, fit
 from kubesnug.features.sizing.decisions.live.lessons import Kill, after_kills, after_throttling, aged
 from kubesnug.features.sizing.decisions.live.restoring import restorable
-from kubesnug.features.sizing.decisions.live.terms import TargetRequests, Terms, in_rollout
+from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests, in_rollout
 from kubesnug.features.sizing.model.records import ResourcePolicy
 from kubesnug.features.sizing.model.workloads import HpaTarget, LimitRange, Quota
 from tests.support.builders import NOW
@@ -28,7 +28,9 @@ CUT = replace(APP, requests={"cpu": 0.1, "memory": 100 * MIB})
 def fitted(*containers, cpu=0.1, memory=100 * MIB, asked=None, subject=None, may_cut=True, **terms):
     asked = {each.name: size_of(each) for each in asked or containers}
     aim = TargetRequests({"cpu": cpu, "memory": memory}, Why(Reason.FOLLOWS_USE), settled=True, may_cut=may_cut)
-    return fit(Sizable(containers, asked, **subject or {}), aim, Terms(workload=WEB, **terms), AllSettings(), NOW)
+    return fit(
+        Sizable(containers, asked, **subject or {}), aim, SizingBounds(workload=WEB, **terms), AllSettings(), NOW
+    )
 
 
 def requests(result, name="app"):
@@ -122,8 +124,8 @@ def test_a_guaranteed_pod_is_compressed_only_by_leave_and_only_at_creation():
     ("terms", "expected"),
     [
         ({"may_cut": False}, (1, 1024)),
-        ({"wishes": ResourcePolicy(least=Amount(0.3, 64 * GIB))}, (0.3, 1024)),
-        ({"cpu": 1.8, "wishes": ResourcePolicy(most=Amount(1.2, GIB))}, (1.2, 100)),
+        ({"resource_policy": ResourcePolicy(least=Amount(0.3, 64 * GIB))}, (0.3, 1024)),
+        ({"cpu": 1.8, "resource_policy": ResourcePolicy(most=Amount(1.2, GIB))}, (1.2, 100)),
         ({"limit_ranges": (LimitRange(name="r", min={"cpu": 0.2}, max_ratio={"memory": 4}),)}, (0.2, 512)),
         ({"hpa_targets": (HpaTarget(hpa="web", resource="cpu", utilization=70),)}, (1, 100)),
         ({"hpa_targets": (HpaTarget(hpa="web", resource="cpu", container="other", utilization=70),)}, (0.1, 100)),

@@ -11,7 +11,7 @@ from kubesnug.core.units import DAY, GIB, MIB, STEPS_PER_DAY, Amount
 from kubesnug.features.sizing.decisions.containers.draft import admitted
 from kubesnug.features.sizing.decisions.containers.workloads import size_workloads
 from kubesnug.features.sizing.decisions.live.containers import UNBOUNDED, Sizable, fit
-from kubesnug.features.sizing.decisions.live.terms import TargetRequests, Terms
+from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests
 from kubesnug.features.sizing.model.records import Lesson, ResourcePolicy
 from kubesnug.features.sizing.model.workloads import HpaTarget, LimitRange, Probe, Process, Quota
 from kubesnug.features.sizing.settings import Rule, SizingSettings
@@ -279,7 +279,7 @@ def test_no_live_size_adds_or_lowers_a_limit(seed, cpu, memory, exists, any_clas
     containers = [container for container, _ in admitted(spec)]
     asked = {each.name: size_of(each) for each in containers}
     lesson = Lesson(asked=asked["app"], killed_at=NOW, request=memory, limit=memory, throttled_until=NOW + 1)
-    terms = Terms(
+    terms = SizingBounds(
         workload=spec.workload,
         resource_policy=ResourcePolicy(allow_qos_change=any_class),
         lessons={"app": lesson} if killed else {},

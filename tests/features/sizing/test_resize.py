@@ -8,16 +8,16 @@ from kubesnug.cluster.kube.listers import Listers
 from kubesnug.cluster.kube.pause import ConfigMap, says_paused
 from kubesnug.cluster.kube.schema import KubePod, Meta
 from kubesnug.cluster.kube.size_records import RECORD, SEAL, claimed_record, new_seal
-from kubesnug.core.sizes import Entry, Record, Size
+from kubesnug.core.sizes import ContainerRecord, Size, SizeRecord
 from kubesnug.core.units import GIB, MIB, Amount
 from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
-from kubesnug.features.sizing.kube.resize import Host, Support, has_taken_effect, obstacles
+from kubesnug.features.sizing.kube.resize import NodeInfo, Support, has_taken_effect, obstacles
 from kubesnug.features.sizing.kube.resource_policy import read_resource_policy
 from kubesnug.features.sizing.model.records import ResourcePolicy
 from tests.support import manifests
 
 SMALL, LARGE = Size({"cpu": 0.1, "memory": 128 * MIB}, {}), Size({"cpu": 2.0, "memory": 4.0 * GIB}, {})
-CUT = Record(version=1, containers={"app": Entry(LARGE, SMALL, SMALL)}, at=1.0)
+CUT = SizeRecord(version=1, containers={"app": ContainerRecord(LARGE, SMALL, SMALL)}, at=1.0)
 MODERN = Support(resize=True, sidecars=True)
 RUNNING = {"name": "app", "state": {"running": {}}, "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}}}
 RESTARTS = [{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
@@ -52,7 +52,7 @@ def init(**fields):
     ],
 )
 def test_what_cannot_be_resized_in_place_is_known_beforehand(source, node, support, blocked, cause):
-    found = obstacles(source, msgspec.convert({"status": {"nodeInfo": node}}, Host), support)
+    found = obstacles(source, msgspec.convert({"status": {"nodeInfo": node}}, NodeInfo), support)
     assert found.keys() == blocked
     assert all(cause in each for each in found.values())
 

@@ -18,12 +18,12 @@ from kubesnug.cluster.kube.watch import Watch
 from kubesnug.cluster.observer import Observer
 from kubesnug.cluster.stored_history import StoredHistory
 from kubesnug.cluster.tasks import together
-from kubesnug.features.billing.controller.sampler import Machine
+from kubesnug.features.billing.model.metering import MeteredNode
 from kubesnug.features.offline.controller import host
 from kubesnug.features.oversell.controller import keeper
 from kubesnug.features.placement.controller.feature import PlacementController
 from kubesnug.features.queues.controller.hooks import Hooks
-from kubesnug.features.replicas.controller.pilot import Pilot
+from kubesnug.features.replicas.controller.pilot import PolicyReconciler
 
 FOLDER = Path(sys.argv.pop(1))
 guard.LONGEST_DELAY = 1.0  # or a slow machine would wait up to a minute for each recovery
@@ -71,8 +71,8 @@ poison(Watch, "_handle", lambda *_: "", "watches", "")
 poison(LiveSource, "overview", lambda *_: "", "dashboard", "")
 poison(Hooks, "pod", lambda *_: "", "webhook", "")
 poison(informers, "to_pod", lambda pod, _: pod.metadata.name, word="poison-unread")
-poison(Pilot, "update", lambda _, policy, *__: policy.metadata.name)
+poison(PolicyReconciler, "update", lambda _, policy, *__: policy.metadata.name)
 poison(host, "change_for", lambda replica, *_: replica.source.metadata.name)
 poison(keeper, "current_record", lambda node: node.metadata.name)
-poison(Machine, "of", lambda _, labels, __: labels)
+poison(MeteredNode, "of", lambda _, labels, __: labels)
 main()

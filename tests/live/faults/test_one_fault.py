@@ -121,8 +121,8 @@ class World:
         return lambda: self.api.get(job)["metadata"]["annotations"].get("kubesnug.io/queue-state") == "admitted"
 
     def colocation(self, name="guest"):
-        guest = self.pod(name, nodeName="host", labels={"kubesnug.io/class": "offline"})
-        return lambda: self.api.get(guest)["spec"]["containers"][0]["resources"].get("limits")
+        colocated = self.pod(name, nodeName="host", labels={"kubesnug.io/class": "offline"})
+        return lambda: self.api.get(colocated)["spec"]["containers"][0]["resources"].get("limits")
 
     def metering(self):
         def billed():
@@ -244,7 +244,7 @@ def test_a_fault_over_one_object_leaves_the_others_of_its_kind_and_passes(world)
         later = [world.oversell("poison"), world.colocation("poison"), lambda: world.hpa("poison")]
         unread = world.pod("poison-unread")
         running = world.colocation("poison-unread")
-        for part in ("mirror", "replicas", "colocation", "oversell", "metering"):
+        for part in ("informers", "replicas", "colocation", "oversell", "metering"):
             world.has_logged(part, "objects")
         assert world.api.node_of(unread) == "host"
         world.all_work()

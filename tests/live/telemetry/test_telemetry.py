@@ -59,12 +59,12 @@ def test_a_running_controller_can_be_watched(control_plane, api, run, metrics_ap
     controller = run("--log-format", "json", settings=SETTINGS | own_certificate)
     controller.wait_for_log("the dashboard is at https://")
     metrics, dashboard = re.findall(r"(?:metrics are|dashboard is) at (https?://[0-9.:]+)", controller.output())
-    guest = api.pod(shop, "guest", cpu="500", gated=True, labels={"kubesnug.io/class": "offline"})
+    colocated = api.pod(shop, "guest", cpu="500", gated=True, labels={"kubesnug.io/class": "offline"})
     metrics_api.set_pod(web := api.pod(shop, "web", gated=True), 0.1, GIB / 8)
     assert api.node_of(web) == "host-calm"
 
     check_in_prometheus(tmp_path / "prometheus", metrics)
-    assert manifests.gates(api.get(guest))  # and yet it did not count as waiting
+    assert manifests.gates(api.get(colocated))  # and yet it did not count as waiting
     check_sign_in(dashboard, tmp_path / "tls.crt", control_plane.tokens, shop, elsewhere)
 
     lines = [json.loads(line) for line in controller.output().splitlines()]

@@ -20,10 +20,10 @@ from kubesnug.features.billing.model.statement import By, Per, Statement, View
 from kubesnug.features.billing.settings import LONGEST_BACKFILL
 
 if TYPE_CHECKING:
-    from kubesnug.cluster.metrics.access import Access
+    from kubesnug.cluster.metrics.access import PrometheusAccess
 
 
-class Format(StrEnum):
+class BillFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
@@ -37,7 +37,8 @@ class _ShowByDefault(TyperGroup):
 
 
 Output = Annotated[
-    Format, typer.Option("-o", "--output", metavar="FORMAT", case_sensitive=False, help="table, json, csv or focus.")
+    BillFormat,
+    typer.Option("-o", "--output", metavar="FORMAT", case_sensitive=False, help="table, json, csv or focus."),
 ]
 
 app = typer.Typer()
@@ -66,7 +67,7 @@ def show(
     label: Annotated[str | None, typer.Option(metavar="KEY", help="Tenants are this namespace label's values.")] = None,
     tariff: TariffFile = None,
     prices: PricesFile = None,
-    output: Output = Format.TABLE,
+    output: Output = BillFormat.TABLE,
 ) -> None:
     """Show a month's statement: use, charges, shares of node cost, and gaps."""
     from kubesnug.features.billing.books.statements import statement
@@ -89,7 +90,7 @@ def show(
 @with_prometheus
 def ingest(
     books: Books,
-    prometheus: "Access",
+    prometheus: "PrometheusAccess",
     month: Annotated[str | None, typer.Argument(help="Such as 2026-09. By default, the last 35 days.")] = None,
     since: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Such as 2026-09-14, in UTC.")] = None,
     until: Annotated[str | None, typer.Option("--to", metavar="TIME", help="The end, which is left out.")] = None,
@@ -128,7 +129,7 @@ def close(
     accept_gaps: Annotated[bool, typer.Option("--accept-gaps", help="Close it though some use is missing.")] = False,
     tariff: TariffFile = None,
     prices: PricesFile = None,
-    output: Output = Format.TABLE,
+    output: Output = BillFormat.TABLE,
 ) -> None:
     """Fix a month's use, rates and node prices for good, and show its statement."""
     from kubesnug.features.billing.books.statements import close_month, statement
@@ -139,8 +140,8 @@ def close(
     _print(statement(ledger, _view(span, output), pricing, time.time()), output)
 
 
-def _view(month: Span, output: Format, by: By | None = None, per: Per | None = None) -> View:
-    if output is not Format.FOCUS:
+def _view(month: Span, output: BillFormat, by: By | None = None, per: Per | None = None) -> View:
+    if output is not BillFormat.FOCUS:
         return View(month=month, by=by or By.TENANT, per=per or Per.MONTH)
     if by not in (None, By.WORKLOAD):
         raise InputError("--by", "does not go with -o focus, whose rows each name a tenant, a namespace and a workload")
@@ -162,7 +163,7 @@ def _period(month: str | None, since: str | None, until: str | None, usual: floa
     return period
 
 
-def _print(statement: Statement, output: Format) -> None:
+def _print(statement: Statement, output: BillFormat) -> None:
     from rich.console import Console
 
     from kubesnug.features.billing.reports.as_csv import as_csv
@@ -171,12 +172,12 @@ def _print(statement: Statement, output: Format) -> None:
     from kubesnug.features.billing.reports.as_text import as_text
     from kubesnug.features.billing.reports.notes import caveats
 
-    if output is Format.TABLE:
+    if output is BillFormat.TABLE:
         console = Console(highlight=False)
         console.print(as_text(statement, console.width))
-    elif output is Format.JSON:
+    elif output is BillFormat.JSON:
         typer.echo(as_json(statement))
     else:
-        (as_csv if output is Format.CSV else as_focus)(statement, sys.stdout.buffer)
+        (as_csv if output is BillFormat.CSV else as_focus)(statement, sys.stdout.buffer)
         for caveat in caveats(statement):
             typer.echo(f"note: {caveat}", err=True)

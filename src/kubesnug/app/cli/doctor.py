@@ -12,7 +12,7 @@ from kubesnug.cluster.kube.access import Access
 from kubesnug.features.billing.settings import BillingSettings
 
 if TYPE_CHECKING:
-    from kubesnug.cluster.metrics.access import Access as PrometheusAccess
+    from kubesnug.cluster.metrics.access import PrometheusAccess
 
 
 @with_prometheus

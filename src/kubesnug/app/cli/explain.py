@@ -14,7 +14,7 @@ from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
 
 if TYPE_CHECKING:
-    from kubesnug.cluster.metrics.access import Access as PrometheusAccess
+    from kubesnug.cluster.metrics.access import PrometheusAccess
 
 POD_PREFIXES = ("", "po", "pod", "pods")
 JOB_PREFIXES = ("job", "jobs", "job.batch", "jobs.batch")

@@ -12,7 +12,7 @@ from kubesnug.app.cli.run import DryRun
 from kubesnug.cluster.kube.access import Access
 
 if TYPE_CHECKING:
-    from kubesnug.cluster.metrics.access import Access as PrometheusAccess
+    from kubesnug.cluster.metrics.access import PrometheusAccess
 
 app = typer.Typer(name="oversell", help="Nodes that advertise more than they have.", no_args_is_help=True)
 

@@ -20,7 +20,7 @@ from kubesnug.formats.output import check_writable
 
 if TYPE_CHECKING:
     from kubesnug.app.plan.model import Plan
-    from kubesnug.cluster.metrics.access import Access as PrometheusAccess
+    from kubesnug.cluster.metrics.access import PrometheusAccess
 
 app = typer.Typer()
 
@@ -110,7 +110,7 @@ def plan(
     if patches:
         typer.echo(f"Patches written to {patches}: {write_patches(patches, made)}", err=True)
     if demand:
-        from kubesnug.features.commitments.demand.writer import write_demand
+        from kubesnug.features.commitments.demand.samples import write_demand
 
         if not made.cost:
             raise InputError("--demand", made.notes[0])

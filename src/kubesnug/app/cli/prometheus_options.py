@@ -31,9 +31,11 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
 
 
 def _access(**arguments: Any) -> object:
-    from kubesnug.cluster.metrics.access import Access
+    from kubesnug.cluster.metrics.access import PrometheusAccess
 
-    return Access(**{name.removeprefix("prometheus_"): value for name, value in arguments.items() if value is not None})
+    return PrometheusAccess(
+        **{name.removeprefix("prometheus_"): value for name, value in arguments.items() if value is not None}
+    )
 
 
 def _parameter(field: str) -> inspect.Parameter:

@@ -16,7 +16,7 @@ from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.formats.output import check_writable
 
 if TYPE_CHECKING:
-    from kubesnug.app.replay.colocation.backlog import Batch
+    from kubesnug.app.replay.colocation.backlog import OfflineLog
     from kubesnug.app.replay.scenario import Scenario
 
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained report with charts.")]
@@ -73,8 +73,8 @@ def replay(
     run_and_report(read_scenario(folder), settings, policies, report, output, decisions, batch)
 
 
-def _read_batch(log: Path, at_once: bool, policies: Sequence[str], settings: AllSettings) -> "Batch":
-    from kubesnug.app.replay.colocation.backlog import Batch
+def _read_batch(log: Path, at_once: bool, policies: Sequence[str], settings: AllSettings) -> "OfflineLog":
+    from kubesnug.app.replay.colocation.backlog import OfflineLog
     from kubesnug.app.replay.peers import PEERS
     from kubesnug.features.queues.job_logs.log import read_log
 
@@ -85,7 +85,7 @@ def _read_batch(log: Path, at_once: bool, policies: Sequence[str], settings: All
     jobs = read_log(log, memory=None)
     if jobs.skipped:
         typer.echo(f"Jobs left out for want of a duration or cores: {jobs.skipped:,}", err=True)
-    return Batch(jobs, at_once)
+    return OfflineLog(jobs, at_once)
 
 
 def check_report(report: Path | None) -> None:
@@ -102,7 +102,7 @@ def run_and_report(
     report: Path | None,
     output: Format,
     decisions: Path | None = None,
-    batch: "Batch | None" = None,
+    batch: "OfflineLog | None" = None,
 ) -> None:
     from rich.console import Console
     from rich.progress import Progress

@@ -64,7 +64,7 @@ def restore(
     """Pause, and put back every original size and HPA target. It needs no running controller."""
     import asyncio
 
-    from kubesnug.app.restore.restore import Options, Restorer
+    from kubesnug.app.restore.restore import RestoreOptions, Restorer
     from kubesnug.cluster.kube.client import Kube
     from kubesnug.cluster.kube.pause import find_home
     from kubesnug.formats.pages.documents import json_text
@@ -73,7 +73,7 @@ def restore(
 
     async def connected() -> "Restored":
         async with Kube(access) as kube:
-            chosen = Options(await find_home(kube, home), *times, dry_run, trust_unsealed, restart=restart)
+            chosen = RestoreOptions(await find_home(kube, home), *times, dry_run, trust_unsealed, restart=restart)
             return await Restorer(kube, chosen, lambda line: typer.echo(line, err=output is Format.JSON)).restore()
 
     result = asyncio.run(connected())

@@ -16,7 +16,7 @@ from kubesnug.core.errors import InputError, ServiceError
 
 if TYPE_CHECKING:
     from kubesnug.cluster.kube.writes import Swept
-    from kubesnug.cluster.metrics.access import Access as PrometheusAccess
+    from kubesnug.cluster.metrics.access import PrometheusAccess
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Write nothing to the cluster; say what would be done.")]
 Home = Annotated[
@@ -62,13 +62,13 @@ def run(
     """Choose a node for each new pod in the namespaces labelled kubesnug.io/enabled=true."""
     import asyncio
 
-    from kubesnug.app.controller.start import Options, run_controller
+    from kubesnug.app.controller.start import RunOptions, run_controller
     from kubesnug.app.controller.telemetry.logs import start_logging
     from kubesnug.cluster.webhook.endpoint import webhook_endpoint
 
     if not (interval := duration(metrics_interval, "--metrics-interval")):
         raise InputError("--metrics-interval", "must be above 0")
-    chosen = Options(
+    chosen = RunOptions(
         access=access,
         settings=settings,
         prometheus=prometheus.endpoint() if prometheus.url else None,

@@ -12,7 +12,7 @@ from kubesnug.cluster.kube.access import Access
 from kubesnug.core.errors import InputError
 
 if TYPE_CHECKING:
-    from kubesnug.cluster.metrics.access import Access as PrometheusAccess
+    from kubesnug.cluster.metrics.access import PrometheusAccess
 
 
 @with_prometheus
@@ -46,13 +46,13 @@ def uninstall(
 
 
 async def _rest_of_restore(access: Access, home: str | None) -> list[str]:
-    from kubesnug.app.restore.restore import Options, Restorer
+    from kubesnug.app.restore.restore import RestoreOptions, Restorer
     from kubesnug.cluster.kube.client import Kube
     from kubesnug.cluster.kube.pause import find_home
 
     async with Kube(access) as kube:
         home = await find_home(kube, home)
-        rest = await Restorer(kube, Options(home, 0, 0, dry_run=True), lambda _: None).restore()
+        rest = await Restorer(kube, RestoreOptions(home, 0, 0, dry_run=True), lambda _: None).restore()
     if not rest.restart_helps:
         return []
     return ["Some pods do not have their original sizes yet.", *next_step(rest, finishing_command(access, home))]

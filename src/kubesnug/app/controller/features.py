@@ -5,7 +5,7 @@ from functools import partial
 from kubesnug.app.controller import stored_accounts
 from kubesnug.app.settings import switched_off
 from kubesnug.app.undo import tidy
-from kubesnug.cluster.faults import keep_going
+from kubesnug.cluster.guard import keep_going
 from kubesnug.features.billing.controller import feature as metering
 from kubesnug.features.context import Context, Feature
 from kubesnug.features.moves.controller import feature as moves

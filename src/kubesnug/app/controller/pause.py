@@ -3,7 +3,7 @@
 import logging
 
 from kubesnug.cluster.changes import Changes
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.pause import UNINSTALL_MARK, ConfigMap, announce_home, control, says_paused
 from kubesnug.cluster.kube.watch import Watch

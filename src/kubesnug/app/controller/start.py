@@ -19,19 +19,19 @@ from kubesnug.app.controller.warm_up import warm_up
 from kubesnug.app.controller.webhook import serving
 from kubesnug.app.undo.cleanup import clean_up
 from kubesnug.cluster.changes import Changes
-from kubesnug.cluster.faults import Guard, keep_going
+from kubesnug.cluster.guard import Guard, keep_going
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.identity import Right, may
 from kubesnug.cluster.kube.lease import read_lease
 from kubesnug.cluster.kube.pause import find_home
-from kubesnug.cluster.metrics.endpoint import Endpoint as PrometheusEndpoint
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.observer import Observer
 from kubesnug.cluster.stored_history import StoredHistory
 from kubesnug.cluster.tasks import together
 from kubesnug.cluster.webhook.admission import Admission
-from kubesnug.cluster.webhook.endpoint import Endpoint
+from kubesnug.cluster.webhook.endpoint import WebhookEndpoint
 from kubesnug.cluster.webhook.registration import WebhookRegistration
 from kubesnug.cluster.webhook.shared_certificate import SharedCertificate
 from kubesnug.core.errors import InputError, ServiceError
@@ -40,7 +40,7 @@ from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.settings import Settings
 from kubesnug.features.context import Context
 from kubesnug.features.oversell.controller.feature import protect_oversold_nodes
-from kubesnug.features.placement.controller.executor import Executor
+from kubesnug.features.placement.controller.executor import GateExecutor
 from kubesnug.features.placement.controller.feature import PlacementController
 from kubesnug.features.placement.controller.overdue import lift_overdue_gates
 from kubesnug.features.queues.settings import QueueSettings
@@ -51,11 +51,11 @@ LONGEST_WAIT_FOR_METRICS = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class RunOptions:
     access: Access
     settings: Settings
     prometheus: PrometheusEndpoint | None
-    webhook: Endpoint | None
+    webhook: WebhookEndpoint | None
     metrics_interval: float
     dry_run: bool
     state_dir: Path
@@ -63,7 +63,7 @@ class Options:
     leader_elect: bool = False
 
 
-async def run_controller(options: Options) -> None:
+async def run_controller(options: RunOptions) -> None:
     """Run until SIGTERM or SIGINT."""
     # A pod waits out each turn that a deciding thread takes, and each full collection of garbage.
     sys.setswitchinterval(0.001)
@@ -81,7 +81,7 @@ async def run_controller(options: Options) -> None:
         await work
 
 
-async def _control(options: Options) -> None:
+async def _control(options: RunOptions) -> None:
     async with AsyncExitStack() as stack:
         context, registration = await _connect(options, stack)
         async with together() as parts:
@@ -97,11 +97,11 @@ async def _control(options: Options) -> None:
             await roles.run()
 
 
-async def _connect(options: Options, stack: AsyncExitStack) -> tuple[Context, WebhookRegistration]:
+async def _connect(options: RunOptions, stack: AsyncExitStack) -> tuple[Context, WebhookRegistration]:
     kube = await stack.enter_async_context(Kube(options.access))
     cache = InformerCache(kube, options.settings.of(ColocationSettings))
     observer = await stack.enter_async_context(Observer(kube, cache, options.settings, options.prometheus))
-    executor = Executor(kube, cache, dry_run=options.dry_run)
+    executor = GateExecutor(kube, cache, dry_run=options.dry_run)
     placement = PlacementController(cache, observer, executor)
     if not options.dry_run:
         await _check_permissions(kube)
@@ -133,7 +133,7 @@ async def _connect(options: Options, stack: AsyncExitStack) -> tuple[Context, We
     return context, registration
 
 
-def _follow_the_cluster(options: Options, context: Context, parts: asyncio.TaskGroup) -> None:
+def _follow_the_cluster(options: RunOptions, context: Context, parts: asyncio.TaskGroup) -> None:
     if not options.prometheus:
         folder = options.state_dir / "history" / context.cluster_id
         stored = StoredHistory(folder, context.cache.cluster.usage.workloads)
@@ -146,7 +146,7 @@ def _follow_the_cluster(options: Options, context: Context, parts: asyncio.TaskG
 
 
 async def _take_part(
-    options: Options,
+    options: RunOptions,
     context: Context,
     registration: WebhookRegistration,
     stack: AsyncExitStack,

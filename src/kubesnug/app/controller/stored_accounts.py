@@ -6,7 +6,7 @@ import math
 import time
 from contextlib import suppress
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube import accounts
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.units import STEP

@@ -41,7 +41,7 @@ def warm_up(settings: Settings) -> None:
     snapshot = Snapshot(cluster, settings)
     snapshot.observe(now)
     waiting = _pod("plain", 0.1), _pod("choosy", 0.1, _EVERY_KIND), _pod("too large", 99.0)
-    for pod in (*waiting, replace(_pod("offline", 0.1), guest=True)):
+    for pod in (*waiting, replace(_pod("offline", 0.1), colocated=True)):
         row = cluster.put_pod(pod, now)
         admit(Placer(snapshot, now), row)
     Placer(snapshot, now).room.lasting(cluster.nodes.live)

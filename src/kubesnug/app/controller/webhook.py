@@ -11,7 +11,7 @@ import msgspec
 from aiohttp import web
 
 from kubesnug.app.controller.telemetry.instruments import WEBHOOK
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.enrolment import GATE, SYSTEM_NAMESPACES, gates, may_gate
 from kubesnug.cluster.kube.schema import KubePod, Object, Part
 from kubesnug.cluster.webhook.admission import Admission, Hook, Mutation, Review
@@ -40,14 +40,14 @@ class _Request(Part, frozen=True):
     object: msgspec.Raw = _NULL
 
 
-class _Review(Part, frozen=True):
+class _AdmissionReview(Part, frozen=True):
     request: _Request
 
 
 @WEBHOOK.time()
 def answer(review: bytes, admission: Admission, *, gating: bool) -> bytes:
     """The reply to an AdmissionReview. Raises msgspec.DecodeError for anything else."""
-    request = msgspec.json.decode(review, type=_Review).request
+    request = msgspec.json.decode(review, type=_AdmissionReview).request
     response: dict[str, object] = {"uid": request.uid, "allowed": True}
     with _guard.over(request.namespace or None), suppress(msgspec.ValidationError):
         if patch := _patch(request, admission, gating):

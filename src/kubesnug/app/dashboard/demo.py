@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from kubesnug.app.dashboard.logbook import Logbook
 from kubesnug.app.dashboard.overview import Bills, Deed, Overview, Past, Saving
 from kubesnug.app.dashboard.server import Dashboard, serving
-from kubesnug.app.dashboard.survey import Survey, past_of
+from kubesnug.app.dashboard.survey import ClusterSurvey, past_of
 from kubesnug.app.replay.product import Product
 from kubesnug.app.replay.scenario import RealCluster, Scenario
 from kubesnug.app.replay.simulate import drive, simulate
@@ -24,11 +24,11 @@ from kubesnug.core.prices import Price
 from kubesnug.core.units import GIB, RESOURCES, STEPS_PER_DAY, STEPS_PER_HOUR
 from kubesnug.features.billing.model.tariff import GUESSED_TARIFF
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import Book
+from kubesnug.features.queues.decisions.book import UsageByQueue
 from kubesnug.features.queues.decisions.deserved import standings
 from kubesnug.features.queues.decisions.shares import POLICIES
 from kubesnug.features.queues.decisions.tree import Tree
-from kubesnug.features.queues.model import Clocks, Job, Queue, Standing
+from kubesnug.features.queues.model import Clocks, Job, Queue, QueueStanding
 from kubesnug.features.queues.settings import QueueSettings
 
 NAMESPACES = ("checkout", "catalog", "search", "payments", "analytics", "accounts", "platform")
@@ -48,7 +48,7 @@ class Demo(Product):
         self.on_forecast = self._note
         drive(scenario, self, lambda: None)
         survey, (nodes, hourly) = (
-            Survey(self.snapshot, self._logbook, self._now),
+            ClusterSurvey(self.snapshot, self._logbook, self._now),
             np.mean(self._last_day, axis=0).tolist(),
         )
         saved = sum(shape.price for _, shape in real.nodes) - hourly
@@ -117,14 +117,14 @@ def _bills(scenario: Scenario, real: RealCluster) -> Bills:
     return Bills("in the replayed days", GUESSED_TARIFF.currency, lines, guessed=True)
 
 
-def _queues(settings: AllSettings) -> list[Standing]:
+def _queues(settings: AllSettings) -> list[QueueStanding]:
     """One allocation of invented jobs, on capacity apart from the replayed nodes."""
     queues = (
         Queue("reports", reserved={"cpu": 8}, namespaces=("analytics",)),
         Queue("training", weight=2, namespaces=("search",)),
         Queue("imports", limit={"cpu": 12}, namespaces=("catalog",)),
     )
-    book = Book(Tree(queues), {"cpu": 32, "memory": 128 * GIB})
+    book = UsageByQueue(Tree(queues), {"cpu": 32, "memory": 128 * GIB})
     for queue, count in zip(queues, (2, 12, 6), strict=True):
         for number in range(count):
             book.add(Job(key=f"{queue.name}-{number}", queue=queue.name, task={"cpu": 2, "memory": 6 * GIB}))

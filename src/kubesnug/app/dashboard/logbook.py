@@ -29,11 +29,13 @@ class Logbook:
         nodes, seconds = cluster.nodes, min(max(now - self._noted_at, 0), STEP)
         self._since, self._noted_at = min(self._since, now), now
         fresh = now - nodes.measured_at <= self._settings.metrics_max_age
-        online = (nodes.usage - nodes.guest_usage).clip(0)
+        online = (nodes.usage - nodes.offline_usage).clip(0)
         overloaded = online > overload_levels(nodes)
         self.pod_seconds += seconds * int(nodes.pod_count[fresh].sum())
         self.overloaded_pod_seconds += seconds * (nodes.pod_count[fresh] @ overloaded[fresh])
-        used = [each[fresh].sum(axis=0) if fresh.any() else np.full(2, np.nan) for each in (online, nodes.guest_usage)]
+        used = [
+            each[fresh].sum(axis=0) if fresh.any() else np.full(2, np.nan) for each in (online, nodes.offline_usage)
+        ]
         self._totals.record(now, self._rows, np.array([*used, nodes.requested.sum(0), nodes.allocatable.sum(0)]))
 
     def risk(self) -> Risk | None:

@@ -12,7 +12,7 @@ from kubesnug.core.arrays import Floats
 from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.units import Amount
-from kubesnug.features.queues.model import Standing
+from kubesnug.features.queues.model import QueueStanding
 from kubesnug.features.sizing.model.records import SizeReason
 
 # The words of any other reason may name nodes, or pods of other namespaces.
@@ -84,7 +84,7 @@ class Overview(Struct, frozen=True, kw_only=True):
     past: Past | None  # used online and offline, requested and allocatable
     saving: Saving | None = None
     deeds: Sequence[Deed] = ()  # the newest first
-    queues: Sequence[Standing] = ()  # each parent before its children
+    queues: Sequence[QueueStanding] = ()  # each parent before its children
     bills: Bills | None = None
     troubles: Sequence[str] = ()
 
@@ -116,7 +116,7 @@ class Overview(Struct, frozen=True, kw_only=True):
         )
 
 
-def _own_queues(standings: Sequence[Standing], viewer: Viewer) -> list[Standing]:
+def _own_queues(standings: Sequence[QueueStanding], viewer: Viewer) -> list[QueueStanding]:
     """A queue's figures count the work of every namespace that is named on it, above it or below it."""
     if viewer.namespaces is None:
         return list(standings)

@@ -23,7 +23,7 @@ TITLES = {name: name.title() or "Overview" for name in ("", "nodes", "workloads"
 ROWS = 50
 
 
-class Listing(NamedTuple):
+class TablePage(NamedTuple):
     """One page of a table, after search and sorting."""
 
     rows: list[dict[str, Any]]
@@ -52,7 +52,7 @@ def sign_in(problem: str = "") -> str:
     return _render("sign_in", problem=problem)
 
 
-def listing(table: pl.DataFrame, query: Mapping[str, str], usual_sort: str) -> Listing:
+def listing(table: pl.DataFrame, query: Mapping[str, str], usual_sort: str) -> TablePage:
     """Every word of the search must occur in the row. Text is sorted upwards, and numbers downwards."""
     texts = pl.selectors.string()
     if words := query.get("q", "").lower().replace("/", " ").split()[:10]:
@@ -62,7 +62,7 @@ def listing(table: pl.DataFrame, query: Mapping[str, str], usual_sort: str) -> L
     table = table.sort(sort, descending=table[sort].dtype != pl.String, nulls_last=True, maintain_order=True)
     asked = query.get("from", "")[:9]
     first = min(int(asked) if asked.isdecimal() else 0, max(len(table) - 1, 0)) // ROWS * ROWS
-    return Listing(table.slice(first, ROWS).to_dicts(), len(table), first, sort)
+    return TablePage(table.slice(first, ROWS).to_dicts(), len(table), first, sort)
 
 
 def deed_table(view: Overview) -> pl.DataFrame:

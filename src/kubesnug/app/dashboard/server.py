@@ -35,7 +35,7 @@ HEADERS = {
 }
 
 
-class Source(Protocol):
+class DashboardSource(Protocol):
     async def overview(self) -> Overview: ...
 
     def past(self, workload: Workload) -> Past | None: ...
@@ -55,7 +55,7 @@ async def serving(
 
 
 class Dashboard:
-    def __init__(self, source: Source, sign_in: SignIn | None = None) -> None:
+    def __init__(self, source: DashboardSource, sign_in: SignIn | None = None) -> None:
         self._source, self._sign_in = source, sign_in
         self._drawing = asyncio.Lock()  # the controller needs the other threads
 

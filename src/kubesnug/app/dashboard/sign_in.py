@@ -25,21 +25,21 @@ MOST_KEPT = 1000
 IN_FLIGHT = 8
 
 
-class _User(Part, frozen=True):
+class _UserInfo(Part, frozen=True):
     username: str = ""
     uid: str = ""
     groups: tuple[str, ...] = ()
     extra: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
-class _Status(Part, frozen=True):
+class _TokenStatus(Part, frozen=True):
     authenticated: bool = False
-    user: _User = field(default_factory=_User)
+    user: _UserInfo = field(default_factory=_UserInfo)
     allowed: bool = False
 
 
-class _Review(Part, frozen=True):
-    status: _Status = field(default_factory=_Status)
+class _TokenReview(Part, frozen=True):
+    status: _TokenStatus = field(default_factory=_TokenStatus)
 
 
 class SignIn:
@@ -80,15 +80,15 @@ class SignIn:
     def token_of(self, session: str) -> str:
         return self._recall(self._tokens, session) or ""
 
-    async def _may_list(self, user: _User, resource: str, namespace: str = "") -> bool:
+    async def _may_list(self, user: _UserInfo, resource: str, namespace: str = "") -> bool:
         who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
         what = {"verb": "list", "resource": resource, "namespace": namespace}
         return (await self._ask(ACCESS_REVIEWS, {**who, "resourceAttributes": what})).allowed
 
-    async def _ask(self, path: str, spec: object) -> _Status:
+    async def _ask(self, path: str, spec: object) -> _TokenStatus:
         """A review stores nothing, so it is sent in a dry run and in a pause too."""
         async with self._slots:
-            return decode(await self._kube.send("POST", path, {"spec": spec}), _Review, path).status
+            return decode(await self._kube.send("POST", path, {"spec": spec}), _TokenReview, path).status
 
     def _recall(self, kept: dict[str, tuple[Value, float]], key: str) -> Value | None:
         value, until = kept.get(key, (None, 0.0))

@@ -49,19 +49,19 @@ class NodeSurvey:
         return _frame(texts, {"fullness": fullness}, allocatable=loads.allocatable[rows], load=load, line=line)
 
 
-class Survey(NodeSurvey):
+class ClusterSurvey(NodeSurvey):
     def __init__(self, snapshot: Snapshot, logbook: Logbook, now: float) -> None:
         super().__init__(snapshot, now)
         pods, history = snapshot.cluster.pods, snapshot.cluster.usage.workloads
         self._now, self._risk, self._past = now, logbook.risk(), logbook.past()
         live, self._workloads = pods.live, dict(iter(history))
         self._host, self._of = pods.node[live], pods.workload[live]
-        self._managed, self._guest = pods.managed[live], pods.guest[live]
-        self._daemon = pods.daemon[live] & ~self._guest
+        self._managed, self._colocated = pods.managed[live], pods.colocated[live]
+        self._daemon = pods.daemon[live] & ~self._colocated
         asked = np.column_stack([pods.derived(f"asked {name}", _asked(name), np.float64) for name in RESOURCES])
         self._amounts = {"declared": asked[live], "requested": pods.requests[live], "used": pods.usage[live]}
-        # A guest's request is cut so that it loses any contest for CPU, which frees nothing.
-        self._amounts["freed"] = (asked - pods.requests)[live] * ~self._guest[:, None]
+        # An offline pod's request is cut so that it loses any contest for CPU, which frees nothing.
+        self._amounts["freed"] = (asked - pods.requests)[live] * ~self._colocated[:, None]
         self._pinned = [pods[row] for row in np.flatnonzero(pods.managed & ~pods.movable & ~pods.daemon).tolist()]
         self._proven = history.proven.copy()
         self._days = {"days_run": history.days_run.copy(), "days_overloaded": history.days_overloaded.copy()}
@@ -96,8 +96,8 @@ class Survey(NodeSurvey):
         amounts["used"][summed(~np.isnan(self._amounts["used"][:, 0])) == 0] = np.nan
         causes = {pod.workload: f"pinned, because {pod.pinned}" for pod in self._pinned if pod.pinned}
         cases = {
-            "offline, waiting for spare room": summed(self._guest & (self._host == NOWHERE)) > 0,
-            "offline": summed(self._guest) > 0,
+            "offline, waiting for spare room": summed(self._colocated & (self._host == NOWHERE)) > 0,
+            "offline": summed(self._colocated) > 0,
             "belongs to its nodes": summed(self._daemon) > 0,
             NOT_ENROLLED: summed(self._managed) == 0,
             WAITING: summed(self._host == NOWHERE) > 0,
@@ -111,7 +111,9 @@ class Survey(NodeSurvey):
 
     def _node_blockers(self, machines: list[Machine]) -> Iterator[Blocker]:
         rows, loads = list(self._nodes), self._loads
-        hosts, in_use = (np.isin(rows, self._host[pods]) for pods in (self._guest, ~self._daemon & ~self._guest))
+        hosts, in_use = (
+            np.isin(rows, self._host[pods]) for pods in (self._colocated, ~self._daemon & ~self._colocated)
+        )
         cases = {
             ("EmptyNodes", "Nothing but DaemonSets is left, which costs money until the node goes"): ~in_use & ~hosts,
             ("OnlyOfflineWork", "Only offline work is left, which costs money until it ends or gives way"): (

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from msgspec import Struct
 
-from kubesnug.app.doctor.findings import CheckContext, Finding, Status
+from kubesnug.app.doctor.findings import CheckContext, CheckStatus, Finding
 from kubesnug.app.plan.gaps import unreadable
 from kubesnug.app.plan.inventory import read_inventory
 from kubesnug.cluster.kube.client import ApiError
@@ -13,14 +13,14 @@ from kubesnug.core.prices import PRICE_ANNOTATION
 
 # Each version with what an older one lacks, the oldest first.
 NEEDS = (
-    ((1, 23), Status.FAILURE, "autoscaling/v2, so HPAs are not seen"),
-    ((1, 30), Status.WARNING, "stable scheduling gates, which `run` needs"),
-    ((1, 33), Status.WARNING, "in-place resize by default, so running pods keep their sizes"),
+    ((1, 23), CheckStatus.FAILURE, "autoscaling/v2, so HPAs are not seen"),
+    ((1, 30), CheckStatus.WARNING, "stable scheduling gates, which `run` needs"),
+    ((1, 33), CheckStatus.WARNING, "in-place resize by default, so running pods keep their sizes"),
 )
 METRICS_API = "/apis/metrics.k8s.io/v1beta1"
 
 
-class _Version(Struct, rename="camel"):
+class _ServerVersion(Struct, rename="camel"):
     git_version: str
 
 
@@ -28,7 +28,7 @@ async def version(context: CheckContext) -> AsyncIterator[Finding]:
     if not (kube := context.kube):
         return
     context.kube = None  # until it answers
-    text = (await kube.get("/version", _Version)).git_version
+    text = (await kube.get("/version", _ServerVersion)).git_version
     context.kube = kube
     yield judge_version(text)
 
@@ -38,7 +38,7 @@ def judge_version(text: str) -> Finding:
     for least, status, lack in NEEDS:
         if number < least:
             return Finding("kubernetes", status, f"{text} lacks {lack}", f"Upgrade to {least[0]}.{least[1]} or newer.")
-    return Finding("kubernetes", Status.OK, text)
+    return Finding("kubernetes", CheckStatus.OK, text)
 
 
 async def access(context: CheckContext) -> AsyncIterator[Finding]:
@@ -46,14 +46,14 @@ async def access(context: CheckContext) -> AsyncIterator[Finding]:
         return
     inventory = context.inventory = await read_inventory(context.kube, context.namespaces)
     counts = f"{len(inventory.workloads):,} workloads, {len(inventory.pods):,} pods and {len(inventory.nodes):,} nodes"
-    yield Finding("access", Status.OK, f"read {counts}")
+    yield Finding("access", CheckStatus.OK, f"read {counts}")
     if inventory.scope and not context.namespaces:
         detail = f"only the namespace {inventory.scope[0]} can be read, so there are sizes but no cost"
-        yield Finding("access", Status.WARNING, detail, "Bind the ClusterRole `view` with a ClusterRoleBinding.")
+        yield Finding("access", CheckStatus.WARNING, detail, "Bind the ClusterRole `view` with a ClusterRoleBinding.")
     for resource in sorted(inventory.forbidden):
-        yield Finding("access", Status.WARNING, unreadable(resource), f"Grant `get` and `list` on {resource}.")
+        yield Finding("access", CheckStatus.WARNING, unreadable(resource), f"Grant `get` and `list` on {resource}.")
     for problem in inventory.problems:
-        yield Finding("workloads", Status.WARNING, problem, "Correct that object.")
+        yield Finding("workloads", CheckStatus.WARNING, problem, "Correct that object.")
 
 
 async def prices(context: CheckContext) -> AsyncIterator[Finding]:
@@ -62,9 +62,9 @@ async def prices(context: CheckContext) -> AsyncIterator[Finding]:
     known = (context.prices.price_of(node, inventory.node_annotations[node.name]) for node in inventory.nodes)
     if guessed := sum(price.guessed for price in known):
         fix = f"Give a price list with --catalog, or annotate nodes with {PRICE_ANNOTATION}."
-        yield Finding("prices", Status.WARNING, f"guessed for {guessed:,} of {len(inventory.nodes):,} nodes", fix)
+        yield Finding("prices", CheckStatus.WARNING, f"guessed for {guessed:,} of {len(inventory.nodes):,} nodes", fix)
     else:
-        yield Finding("prices", Status.OK, "known for every node")
+        yield Finding("prices", CheckStatus.OK, "known for every node")
 
 
 async def metrics_api(context: CheckContext) -> AsyncIterator[Finding]:
@@ -74,7 +74,7 @@ async def metrics_api(context: CheckContext) -> AsyncIterator[Finding]:
         await context.kube.send("GET", METRICS_API)
     except ApiError as error:
         fix = "Install or repair metrics-server, or give `run` --prometheus. `plan` does not need it."
-        status = Status.WARNING if context.endpoint or context.prometheus.url else Status.FAILURE
+        status = CheckStatus.WARNING if context.endpoint or context.prometheus.url else CheckStatus.FAILURE
         yield Finding("metrics-api", status, f"{METRICS_API} answers {error.status}", fix)
     else:
-        yield Finding("metrics-api", Status.OK, "served")
+        yield Finding("metrics-api", CheckStatus.OK, "served")

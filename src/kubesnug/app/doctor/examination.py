@@ -3,7 +3,7 @@
 from contextlib import AsyncExitStack
 
 from kubesnug.app.doctor import cluster, metrics, permissions, webhook
-from kubesnug.app.doctor.findings import Check, CheckContext, Finding, Status
+from kubesnug.app.doctor.findings import Check, CheckContext, CheckStatus, Finding
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.core.errors import KubesnugError
@@ -27,11 +27,11 @@ async def examine(access: Access, context: CheckContext) -> list[Finding]:
         try:
             context.kube = await stack.enter_async_context(Kube(access))
         except KubesnugError as error:
-            findings.append(Finding("kubernetes", Status.FAILURE, str(error), REACH))
+            findings.append(Finding("kubernetes", CheckStatus.FAILURE, str(error), REACH))
         for check in CHECKS:
             try:
                 async for finding in check.run(context):
                     findings.append(finding)
             except KubesnugError as error:
-                findings.append(Finding(check.name, Status.FAILURE, str(error), check.fix))
+                findings.append(Finding(check.name, CheckStatus.FAILURE, str(error), check.fix))
     return findings

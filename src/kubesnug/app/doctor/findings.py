@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from kubesnug.app.plan.model import Inventory
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.metrics.access import Access as PrometheusAccess
-from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.access import PrometheusAccess
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.core.prices import PriceList
 from kubesnug.core.settings import Settings
 
 
-class Status(StrEnum):
+class CheckStatus(StrEnum):
     OK = "ok"
     WARNING = "warning"  # kubesnug works, but does less
     FAILURE = "failure"
@@ -21,7 +21,7 @@ class Status(StrEnum):
 
 class Finding(NamedTuple):
     check: str
-    status: Status
+    status: CheckStatus
     detail: str
     fix: str = ""
 
@@ -37,7 +37,7 @@ class CheckContext:
     now: float
     kube: Kube | None = None
     inventory: Inventory | None = None
-    endpoint: Endpoint | None = None
+    endpoint: PrometheusEndpoint | None = None
 
 
 class Check(NamedTuple):

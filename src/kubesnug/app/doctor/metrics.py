@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 
 import numpy as np
 
-from kubesnug.app.doctor.findings import CheckContext, Finding, Status
+from kubesnug.app.doctor.findings import CheckContext, CheckStatus, Finding
 from kubesnug.app.plan.model import Inventory
 from kubesnug.app.plan.reading import read_evidence
 from kubesnug.cluster.metrics.oom_kills import EVENTS
@@ -34,7 +34,7 @@ async def prometheus(context: CheckContext) -> AsyncIterator[Finding]:
             if context.prometheus.url:
                 raise
             fix = "`plan` needs one. Without it, `run` starts with no history and reads the metrics API."
-            yield Finding("prometheus", Status.WARNING, str(error), fix)
+            yield Finding("prometheus", CheckStatus.WARNING, str(error), fix)
             return
     elif context.prometheus.url:
         endpoint = context.prometheus.endpoint()
@@ -44,7 +44,7 @@ async def prometheus(context: CheckContext) -> AsyncIterator[Finding]:
         await server.check(context.now)
         version = await server.version()
     context.endpoint = endpoint
-    yield Finding("prometheus", Status.OK, f"{endpoint}, version {version or 'not stated'}")
+    yield Finding("prometheus", CheckStatus.OK, f"{endpoint}, version {version or 'not stated'}")
 
 
 async def coverage(context: CheckContext) -> AsyncIterator[Finding]:
@@ -61,16 +61,18 @@ def _history(evidence: Evidence) -> Iterator[Finding]:
     days = f"samples for {evidence.covered / DAY:.1f} of the last {(evidence.end - evidence.start) / DAY:.3g} days"
     if evidence.covered < FULL_WEEK:
         fix = "Keep at least a week (--storage.tsdb.retention.time and .size), or read from a long-term store."
-        yield Finding("history", Status.WARNING, f"{days}, so no limit or stand-alone request is cut", fix)
+        yield Finding("history", CheckStatus.WARNING, f"{days}, so no limit or stand-alone request is cut", fix)
     else:
-        yield Finding("history", Status.OK, days)
+        yield Finding("history", CheckStatus.OK, days)
     interval = f"a sample every {format_duration(round(evidence.interval))}"
     if evidence.interval > SLOWEST_SCRAPE:
-        yield Finding("resolution", Status.WARNING, f"{interval} hides short peaks", "Scrape cAdvisor every minute.")
+        yield Finding(
+            "resolution", CheckStatus.WARNING, f"{interval} hides short peaks", "Scrape cAdvisor every minute."
+        )
     else:
-        yield Finding("resolution", Status.OK, interval)
+        yield Finding("resolution", CheckStatus.OK, interval)
     for warning in evidence.partial:
-        yield Finding("history", Status.FAILURE, f"partial data: {warning}", "Bring back the store that it names.")
+        yield Finding("history", CheckStatus.FAILURE, f"partial data: {warning}", "Bring back the store that it names.")
 
 
 def _series(evidence: Evidence) -> Iterator[Finding]:
@@ -78,9 +80,11 @@ def _series(evidence: Evidence) -> Iterator[Finding]:
     for metric, query, consequence in evidence.missing:
         absent = metric in needed and not any(each.covered(needed[metric]) for each in evidence.containers.values())
         detail = f"nothing found for {query}: {consequence}"
-        yield Finding("metrics", Status.FAILURE if absent else Status.WARNING, detail, FIXES.get(metric, KEEP))
+        yield Finding(
+            "metrics", CheckStatus.FAILURE if absent else CheckStatus.WARNING, detail, FIXES.get(metric, KEEP)
+        )
     if not evidence.missing:
-        yield Finding("metrics", Status.OK, "CPU, memory, throttling, OOM kills and owners are all recorded")
+        yield Finding("metrics", CheckStatus.OK, "CPU, memory, throttling, OOM kills and owners are all recorded")
 
 
 def _running(evidence: Evidence, inventory: Inventory) -> Iterator[Finding]:
@@ -92,6 +96,6 @@ def _running(evidence: Evidence, inventory: Inventory) -> Iterator[Finding]:
     if unseen:
         names = ", ".join(f"{each.namespace}/{each.name}" for each in unseen[:MOST_NAMED])
         fix = "See that the kubelets of their nodes are scraped, and that no relabelling drops their namespaces."
-        yield Finding("coverage", Status.WARNING, f"{detail}; those without include {names}", fix)
+        yield Finding("coverage", CheckStatus.WARNING, f"{detail}; those without include {names}", fix)
     elif running:
-        yield Finding("coverage", Status.OK, detail)
+        yield Finding("coverage", CheckStatus.OK, detail)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from kubesnug.app.doctor.findings import CheckContext, Finding, Status
+from kubesnug.app.doctor.findings import CheckContext, CheckStatus, Finding
 from kubesnug.app.settings import switched_off
 from kubesnug.cluster.kube.identity import Right, may, own_namespace
 from kubesnug.cluster.tasks import all_of
@@ -70,9 +70,9 @@ async def writes(context: CheckContext) -> AsyncIterator[Finding]:
         if not allowed:
             lacking.setdefault(feature, []).append(str(right))
     if not any(answers):
-        yield Finding("permissions", Status.WARNING, "this identity may make none of the changes of `run`", FIX)
+        yield Finding("permissions", CheckStatus.WARNING, "this identity may make none of the changes of `run`", FIX)
     elif lacking:
         for feature, rights in lacking.items():
-            yield Finding("permissions", Status.WARNING, f"for {feature}, `run` may not {', '.join(rights)}", FIX)
+            yield Finding("permissions", CheckStatus.WARNING, f"for {feature}, `run` may not {', '.join(rights)}", FIX)
     else:
-        yield Finding("permissions", Status.OK, "`run` may make every change that these settings call for")
+        yield Finding("permissions", CheckStatus.OK, "`run` may make every change that these settings call for")

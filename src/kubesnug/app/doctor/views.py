@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from rich.table import Table
 from rich.text import Text
 
-from kubesnug.app.doctor.findings import Finding, Status
+from kubesnug.app.doctor.findings import CheckStatus, Finding
 from kubesnug.core.text import printable
 from kubesnug.formats.pages.documents import json_text
 
 FORMAT_VERSION = 1
-COLOURS = {Status.OK: "green", Status.WARNING: "yellow", Status.FAILURE: "bold red"}
+COLOURS = {CheckStatus.OK: "green", CheckStatus.WARNING: "yellow", CheckStatus.FAILURE: "bold red"}
 
 
 def healthy(findings: Sequence[Finding]) -> bool:
-    return all(each.status is not Status.FAILURE for each in findings)
+    return all(each.status is not CheckStatus.FAILURE for each in findings)
 
 
 def as_json(findings: Sequence[Finding]) -> str:

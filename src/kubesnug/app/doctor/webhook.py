@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from kubesnug.app.doctor.findings import CheckContext, Finding, Status
+from kubesnug.app.doctor.findings import CheckContext, CheckStatus, Finding
 from kubesnug.cluster.kube import kinds
 from kubesnug.cluster.kube.client import ApiError, Kube, decode
 from kubesnug.cluster.kube.enrolment import GATE, gates, is_enrolled
@@ -31,10 +31,10 @@ async def gating(context: CheckContext) -> AsyncIterator[Finding]:
     if registered and names:
         yield await _try_pod(kube, names[0], context.settings.of(PlaceholderSettings).placeholder_image)
     elif registered:
-        yield Finding("webhook", Status.OK, "registered, but not tried until a namespace is enrolled")
+        yield Finding("webhook", CheckStatus.OK, "registered, but not tried until a namespace is enrolled")
     elif names:
         detail = f"{names[0]} is enrolled, but no webhook is registered"
-        yield Finding("webhook", Status.WARNING, detail, "Install kubesnug, or read the log of its leader.")
+        yield Finding("webhook", CheckStatus.WARNING, detail, "Install kubesnug, or read the log of its leader.")
 
 
 async def _try_pod(kube: Kube, namespace: str, image: str) -> Finding:
@@ -54,7 +54,7 @@ async def _try_pod(kube: Kube, namespace: str, image: str) -> Finding:
     except ApiError as error:
         fix = "Run `kubesnug doctor` as someone who may create pods there, or name another namespace with -n."
         detail = f"registered, but not tried: a pod's dry run in {namespace} is refused with {error.status}"
-        return Finding("webhook", Status.WARNING, detail, fix)
+        return Finding("webhook", CheckStatus.WARNING, detail, fix)
     if GATE in gates(made):
-        return Finding("webhook", Status.OK, f"a pod's dry run in {namespace} came to the gate")
-    return Finding("webhook", Status.FAILURE, f"a pod's dry run in {namespace} was not gated", FIX)
+        return Finding("webhook", CheckStatus.OK, f"a pod's dry run in {namespace} came to the gate")
+    return Finding("webhook", CheckStatus.FAILURE, f"a pod's dry run in {namespace} was not gated", FIX)

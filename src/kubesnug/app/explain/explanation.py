@@ -7,7 +7,7 @@ from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.enrolment import gates
-from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.observer import Observer
 from kubesnug.core.actions import Verdict
 from kubesnug.core.errors import InputError
@@ -30,7 +30,7 @@ class Explanation(NamedTuple):
 
 
 async def explain_pod(
-    access: Access, settings: Settings, prometheus: Endpoint | None, namespace: str | None, name: str
+    access: Access, settings: Settings, prometheus: PrometheusEndpoint | None, namespace: str | None, name: str
 ) -> Explanation:
     async with Kube(access) as kube:
         cache = InformerCache(kube, settings.of(ColocationSettings))

@@ -10,9 +10,9 @@ import numpy as np
 from kubesnug.app.plan import blockers, waste
 from kubesnug.app.plan.blockers import Block
 from kubesnug.app.plan.history import Histories
-from kubesnug.app.plan.machines import machines
-from kubesnug.app.plan.model import Bill, Cost, Entry, Filter, Inventory, Plan
-from kubesnug.app.plan.scenario import Ground, make_scenario
+from kubesnug.app.plan.model import Bill, Cost, Filter, Inventory, Plan, PlannedWorkload
+from kubesnug.app.plan.room import machines
+from kubesnug.app.plan.scenario import ScenarioInput, make_scenario
 from kubesnug.app.replay.figures import measure
 from kubesnug.app.replay.outcome import Outcome
 from kubesnug.app.replay.policies import DEFAULT_POLICY
@@ -36,13 +36,13 @@ def with_cost(
 ) -> Plan:
     """Where no cost can be worked out, the plan gets a note instead."""
     histories = Histories(plan.evidence)
-    ground = Ground(inventory, histories, machines(inventory, histories, prices), chosen, prices, region)
+    ground = ScenarioInput(inventory, histories, machines(inventory, histories, prices), chosen, prices, region)
     if obstacle := _obstacle(ground, plan):
         return msgspec.structs.replace(plan, notes=(f"No cost was worked out: {obstacle}.", *plan.notes))
     return msgspec.structs.replace(plan, cost=_cost(ground, plan, spare, on_step))
 
 
-def _obstacle(ground: Ground, plan: Plan) -> str:
+def _obstacle(ground: ScenarioInput, plan: Plan) -> str:
     if not ground.inventory.has_all_pods or "nodes" in ground.inventory.forbidden:
         return "that takes permission to list the nodes and all namespaces' pods"
     if not any(each.pods and not each.fixed for each in ground.machines):
@@ -54,7 +54,7 @@ def _obstacle(ground: Ground, plan: Plan) -> str:
     return "a replay needs at least 4 hours of history" if ground.histories.steps * STEP < LEAST_HISTORY else ""
 
 
-def _cost(ground: Ground, plan: Plan, spare: int, on_step: OnStep) -> Cost:
+def _cost(ground: ScenarioInput, plan: Plan, spare: int, on_step: OnStep) -> Cost:
     scenario = make_scenario(ground, as_today=True)
     assert scenario.real
     pods, steps, first = scenario.real.pods, len(scenario.usage), scenario.first_scored
@@ -99,7 +99,7 @@ def _cost(ground: Ground, plan: Plan, spare: int, on_step: OnStep) -> Cost:
     )
 
 
-def _kept(entry: Entry) -> Amount:
+def _kept(entry: PlannedWorkload) -> Amount:
     """The requests of a pod that may not follow its use. The replay takes it to use them all."""
     live, sizing = entry
     patched = sizing.standalone
@@ -151,7 +151,7 @@ def _largest_first(counts: Mapping[str, float]) -> dict[str, float]:
     return dict(sorted(counts.items(), key=lambda each: (-each[1], each[0])))
 
 
-def _caveats(ground: Ground) -> Iterator[str]:
+def _caveats(ground: ScenarioInput) -> Iterator[str]:
     if guessed := Counter(each.price.basis for each in ground.machines if each.price.guessed):
         bases = "; ".join(f"{count} from {basis}" for basis, count in guessed.most_common())
         yield f"Node prices are guessed ({bases}). Give real ones with --catalog."

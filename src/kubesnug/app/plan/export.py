@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kubesnug.app.plan.history import Histories
-from kubesnug.app.plan.machines import machines
 from kubesnug.app.plan.model import Filter
-from kubesnug.app.plan.reading import Reading
-from kubesnug.app.plan.scenario import Ground, make_scenario
+from kubesnug.app.plan.reading import PlanInput
+from kubesnug.app.plan.room import machines
+from kubesnug.app.plan.scenario import ScenarioInput, make_scenario
 from kubesnug.app.replay.files.scenario import write_scenario
 from kubesnug.app.replay.scenario import Scenario
 from kubesnug.core.errors import InputError, KubesnugError
@@ -19,13 +19,13 @@ from kubesnug.core.objects import InstanceType
 from kubesnug.core.prices import PriceList
 
 
-def export(folder: Path, reading: Reading, chosen: Filter, prices: PriceList, region: str) -> tuple[Scenario, int]:
+def export(folder: Path, reading: PlanInput, chosen: Filter, prices: PriceList, region: str) -> tuple[Scenario, int]:
     """Also returns how many nodes have a guessed price."""
     histories = Histories(reading.evidence)
     declared = tuple(reading.inventory.as_declared.get(pod.uid, pod) for pod in reading.inventory.pods)
     inventory = replace(reading.inventory, pods=declared)
     fleet = machines(inventory, histories, prices)
-    scenario = make_scenario(Ground(inventory, histories, fleet, chosen, prices, region), as_today=False)
+    scenario = make_scenario(ScenarioInput(inventory, histories, fleet, chosen, prices, region), as_today=False)
     if not scenario.workloads:
         raise KubesnugError("no workload that passes the filters has a history")
     if not scenario.catalog:

@@ -21,7 +21,7 @@ from kubesnug.core.sizes import size_of
 from kubesnug.core.units import HOUR, RESOURCES, Amount
 from kubesnug.features.sizing.kube.resource_policy import read_resource_policy
 from kubesnug.features.sizing.kube.workloads import releases
-from kubesnug.features.sizing.kube.workloads.bounds import Bounds
+from kubesnug.features.sizing.kube.workloads.bounds import NamespaceBounds
 from kubesnug.features.sizing.kube.workloads.kept import kept_limits, kept_requests
 from kubesnug.features.sizing.kube.workloads.listing import Listing, list_objects
 from kubesnug.features.sizing.kube.workloads.processes import processes
@@ -66,7 +66,7 @@ def to_inventory(listing: Listing, scope: tuple[str, ...]) -> Inventory:
 
 class _Reader:
     def __init__(self, listing: Listing) -> None:
-        self._listing, self._bounds = listing, Bounds(listing)
+        self._listing, self._bounds = listing, NamespaceBounds(listing)
         self._problems: list[str] = []
         self._controllers = {
             Workload(each.metadata.namespace, kind, each.metadata.name): each

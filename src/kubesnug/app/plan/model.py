@@ -68,7 +68,7 @@ class Filter(Struct, frozen=True):
         )
 
 
-class Entry(NamedTuple):
+class PlannedWorkload(NamedTuple):
     live: LiveWorkload
     sizing: WorkloadSizing
 
@@ -123,7 +123,7 @@ class Cost(Struct, frozen=True, kw_only=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    entries: tuple[Entry, ...]  # the biggest saving first
+    entries: tuple[PlannedWorkload, ...]  # the biggest saving first
     evidence: Evidence
     settings: AllSettings
     cost: Cost | None  # None for sizes only, or where a note says why not

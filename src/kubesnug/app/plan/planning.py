@@ -3,16 +3,16 @@
 from msgspec.structs import replace
 
 from kubesnug.app.plan import gaps
-from kubesnug.app.plan.model import Entry, Filter, Inventory, Plan, worth
+from kubesnug.app.plan.model import Filter, Inventory, Plan, PlannedWorkload, worth
 from kubesnug.app.plan.pooled import pooled_sizes
-from kubesnug.app.plan.reading import Reading
+from kubesnug.app.plan.reading import PlanInput
 from kubesnug.app.plan.room import unrequested, with_node_sizes
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.errors import KubesnugError
 from kubesnug.features.sizing.decisions.containers.workloads import size_workloads
 
 
-def plan_sizes(reading: Reading, chosen: Filter, settings: AllSettings) -> Plan:
+def plan_sizes(reading: PlanInput, chosen: Filter, settings: AllSettings) -> Plan:
     """All that was read is sized, so that a kind or a selector does not change any size."""
     inventory, evidence, _ = reading
     live = {each.spec.workload: each for each in inventory.workloads if chosen.passes(each.spec.workload, each.labels)}
@@ -21,7 +21,7 @@ def plan_sizes(reading: Reading, chosen: Filter, settings: AllSettings) -> Plan:
     sizing = size_workloads(with_node_sizes(inventory), evidence, settings, unrequested=unrequested(inventory))
     pooled = pooled_sizes(reading, settings)
     entries = [
-        Entry(live[each.workload], replace(each, pooled=pooled.get(each.workload, each.pooled)))
+        PlannedWorkload(live[each.workload], replace(each, pooled=pooled.get(each.workload, each.pooled)))
         for each in sizing.workloads
         if each.workload in live
     ]
@@ -34,7 +34,7 @@ def plan_sizes(reading: Reading, chosen: Filter, settings: AllSettings) -> Plan:
     )
 
 
-def _saving(entry: Entry) -> tuple[float, float]:
+def _saving(entry: PlannedWorkload) -> tuple[float, float]:
     """What has no pods now frees nothing, and is ranked by what one pod would."""
     proposal = entry.sizing.standalone
     return worth(proposal.freed), worth(proposal.pod_before) - worth(proposal.pod_after)

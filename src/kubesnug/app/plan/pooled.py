@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kubesnug.app.plan.history import Histories
 from kubesnug.app.plan.model import LiveWorkload
-from kubesnug.app.plan.reading import Reading
+from kubesnug.app.plan.reading import PlanInput
 from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.recording import record
 from kubesnug.core.cluster import Cluster
@@ -24,9 +24,9 @@ from kubesnug.features.sizing.decisions.live.containers import Sizable
 from kubesnug.features.sizing.decisions.live.lending import Lending, fit_within_loans, is_under_quota
 from kubesnug.features.sizing.decisions.live.stateful import is_stateful, last_memory, next_memory
 from kubesnug.features.sizing.decisions.live.targets import by_name
-from kubesnug.features.sizing.decisions.live.terms import TargetRequests, Terms
+from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests
 from kubesnug.features.sizing.decisions.requests import sizes
-from kubesnug.features.sizing.model.recommendations import Pooled
+from kubesnug.features.sizing.model.recommendations import PooledSizes
 from kubesnug.features.sizing.model.workloads import HpaTarget
 from kubesnug.features.sizing.settings import SizingSettings
 
@@ -34,7 +34,7 @@ from kubesnug.features.sizing.settings import SizingSettings
 ROUNDING_SHARE, ROUNDING_FLOORS = 1.05, 5
 
 
-def pooled_sizes(reading: Reading, settings: AllSettings) -> dict[Workload, Pooled]:
+def pooled_sizes(reading: PlanInput, settings: AllSettings) -> dict[Workload, PooledSizes]:
     """For each workload that `run` could size, once its namespace is enrolled."""
     now = reading.recent.time or reading.evidence.end
     workloads = [each for each in reading.inventory.workloads if each.example.managed]
@@ -62,11 +62,11 @@ def pooled_sizes(reading: Reading, settings: AllSettings) -> dict[Workload, Pool
             step = max(reached, aim.memory) if reached < owners else next_memory(owners, aim.memory, with_cache)
             last = last_memory(owners, aim.memory, with_cache)
             sized = replace(fitted(Amount(aim.cpu, step), aim), kept=fitted(Amount(aim.cpu, last), aim).kept)
-        pooled[workload] = sized if known[history.rows[workload]] else Pooled(kept=sized.kept)
+        pooled[workload] = sized if known[history.rows[workload]] else PooledSizes(kept=sized.kept)
     return pooled
 
 
-def _snapshot(reading: Reading, settings: AllSettings, now: float) -> Cluster:
+def _snapshot(reading: PlanInput, settings: AllSettings, now: float) -> Cluster:
     inventory, evidence, recent = reading
     cluster, histories = Cluster(), Histories(evidence)
     for node in inventory.nodes:
@@ -84,7 +84,7 @@ def _snapshot(reading: Reading, settings: AllSettings, now: float) -> Cluster:
     return cluster
 
 
-def _use_by_container(reading: Reading) -> defaultdict[Workload, dict[str, Amount]]:
+def _use_by_container(reading: PlanInput) -> defaultdict[Workload, dict[str, Amount]]:
     """The most that each uses now, in any replica."""
     use: defaultdict[Workload, dict[str, Amount]] = defaultdict(dict)
     for pod in reading.inventory.pods:
@@ -108,9 +108,9 @@ def _fitted(
     wanted: Amount,
     *,
     may_cut: bool,
-) -> Pooled:
+) -> PooledSizes:
     spec, containers = live.spec, [container for container, _ in admitted(live.spec)]
-    terms = Terms(
+    terms = SizingBounds(
         workload=spec.workload,
         resource_policy=replace(
             live.resource_policy, resize=live.resource_policy.resize and not spec.pod_level_resources
@@ -128,7 +128,7 @@ def _fitted(
     before = as_pod(spec, containers).requests
     after = as_pod(spec, (replace(each, requests=sizes[each.name].requests) for each in containers)).requests
     follows = ROUNDING_SHARE * np.array(wanted) + ROUNDING_FLOORS * np.array(settings.min_requests)
-    return Pooled(
+    return PooledSizes(
         sizes=sizes,
         freed=Amount(*(spec.replicas * np.subtract(before, after)).tolist()),
         kept=Amount(*np.where(after > follows, after, 0).tolist()),

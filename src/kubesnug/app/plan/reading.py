@@ -10,9 +10,9 @@ from kubesnug.app.plan.inventory import read_inventory
 from kubesnug.app.plan.model import Inventory
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.metrics.access import Access as PrometheusAccess
-from kubesnug.cluster.metrics.endpoint import Endpoint
-from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.access import PrometheusAccess
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
+from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.reader import RECENT, Prometheus
 from kubesnug.cluster.metrics.service_proxy import find_endpoint
@@ -34,7 +34,7 @@ class Recent(NamedTuple):
     with_cache: Mapping[Workload, float] = {}  # StatefulSets' memory with their page cache
 
 
-class Reading(NamedTuple):
+class PlanInput(NamedTuple):
     inventory: Inventory
     evidence: Evidence
     recent: Recent = Recent()
@@ -42,17 +42,17 @@ class Reading(NamedTuple):
 
 async def read_cluster(
     access: Access, prometheus: PrometheusAccess, window: float, namespaces: tuple[str, ...], *, whole_cluster: bool
-) -> Reading:
+) -> PlanInput:
     async with Kube(access) as kube:
         inventory, now = await read_inventory(kube, namespaces, whole_cluster=whole_cluster), time.time()
         if not (inventory.workloads or inventory.problems):
             raise KubesnugError(f"there is no workload in {', '.join(inventory.scope) or 'the cluster'}")
         endpoint = await find_endpoint(prometheus, kube, now)
         evidence = await read_evidence(endpoint, inventory, window, now)
-        return Reading(inventory, evidence, await _read_recent(endpoint, inventory, now))
+        return PlanInput(inventory, evidence, await _read_recent(endpoint, inventory, now))
 
 
-async def _read_recent(endpoint: Endpoint, inventory: Inventory, now: float) -> Recent:
+async def _read_recent(endpoint: PrometheusEndpoint, inventory: Inventory, now: float) -> Recent:
     nodes = inventory.nodes
     async with Prometheus(endpoint) as prometheus:
         try:
@@ -65,7 +65,7 @@ async def _read_recent(endpoint: Endpoint, inventory: Inventory, now: float) -> 
             await prometheus.node_history(nodes, now, RECENT, MINUTE),
         )
         stateful = {
-            Place(pod.namespace, pod.name, each.name): pod.workload
+            ContainerKey(pod.namespace, pod.name, each.name): pod.workload
             for pod in inventory.pods
             if is_stateful(pod.workload)
             for each in pod.containers
@@ -73,7 +73,7 @@ async def _read_recent(endpoint: Endpoint, inventory: Inventory, now: float) -> 
         return Recent(now, readings, (day, minutes), await prometheus.memory_with_cache(stateful, now))
 
 
-async def read_evidence(endpoint: Endpoint, inventory: Inventory, window: float, now: float) -> Evidence:
+async def read_evidence(endpoint: PrometheusEndpoint, inventory: Inventory, window: float, now: float) -> Evidence:
     """As far back as the longest window that any workload asks for."""
     specs = [each.spec for each in inventory.workloads]
     live = Live(inventory.pods, {spec.workload for spec in specs}, inventory.parents)

@@ -25,7 +25,7 @@ LEFT_OUT = "it is outside the filters"
 NEVER_ENROLLED = "it is the system's, or another scheduler's"
 
 
-class Ground(NamedTuple):
+class ScenarioInput(NamedTuple):
     """What a scenario is made from."""
 
     inventory: Inventory
@@ -36,7 +36,7 @@ class Ground(NamedTuple):
     region: str
 
 
-def make_scenario(ground: Ground, *, as_today: bool) -> Scenario:
+def make_scenario(ground: ScenarioInput, *, as_today: bool) -> Scenario:
     """The last half is scored, up to a week.
 
     With `as_today`, every service that runs today runs throughout, and pods outside the filters stay as they are.
@@ -66,7 +66,7 @@ def make_scenario(ground: Ground, *, as_today: bool) -> Scenario:
     )
 
 
-def _workloads(ground: Ground, as_today: bool) -> Iterator[tuple[list[Pod], PodHistory]]:
+def _workloads(ground: ScenarioInput, as_today: bool) -> Iterator[tuple[list[Pod], PodHistory]]:
     bound: defaultdict[Workload, list[Pod]] = defaultdict(list)
     for pod in (pod for each in ground.machines if not each.fixed for pod in each.pods):
         bound[pod.workload].append(pod)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from kubesnug.app.replay.colocation.backlog import Batch
+from kubesnug.app.replay.colocation.backlog import OfflineLog
 from kubesnug.app.replay.colocation.colocated import Colocated
 from kubesnug.app.replay.figures import measure
 from kubesnug.app.replay.files.schedule import write_schedule
@@ -25,7 +25,7 @@ def compare(
     policies: Sequence[str],
     on_step: Callable[[str], None],
     decisions: Path | None = None,
-    batch: Batch | None = None,
+    batch: OfflineLog | None = None,
 ) -> Comparison:
     """Each policy's decisions are written as soon as it ends, so an interrupted run keeps them."""
     scenario, settings = with_spot(scenario, settings)

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from kubesnug.app.replay.floor import floor_prices
-from kubesnug.app.replay.outcome import Figures, Outcome, Series
+from kubesnug.app.replay.outcome import Figures, Outcome, ReplaySeries
 from kubesnug.app.replay.scenario import Scenario, Schedule
 from kubesnug.app.replay.timeline import NONE, InvalidScheduleError, Timeline, lay_out
 from kubesnug.core.arrays import Floats, Ints
@@ -41,7 +41,7 @@ def measure(scenario: Scenario, schedule: Schedule) -> Outcome:
     running = line.stay_at != NONE
     pods = running.sum(axis=1)
     moves, resizes = _changes(line)
-    series = Series(
+    series = ReplaySeries(
         nodes=fleet[:, 3].astype(np.int64),
         pods=pods,
         moves=moves,
@@ -65,7 +65,7 @@ def measure(scenario: Scenario, schedule: Schedule) -> Outcome:
     return Outcome(figures, series, overload_pct, dict(node_hours))
 
 
-def _figures(series: Series, totals: Floats, cost: float, resizes: int, worst_pct: float) -> Figures:
+def _figures(series: ReplaySeries, totals: Floats, cost: float, resizes: int, worst_pct: float) -> Figures:
     pod_steps = int(series.pods.sum())
     floor = float(series.floor_price.sum()) / STEPS_PER_HOUR
     by_resource: dict[str, float] = {}

@@ -74,7 +74,7 @@ class FleetFigures(Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Series:
+class ReplaySeries:
     """One entry for each scored step."""
 
     nodes: Ints
@@ -93,7 +93,7 @@ class Series:
 @dataclass(frozen=True)
 class Outcome:
     figures: Figures
-    series: Series
+    series: ReplaySeries
     workload_overload_pct: Floats  # [workload]
     node_hours: Mapping[str, float]  # as charged, by shape
     fleet: FleetFigures | None = None

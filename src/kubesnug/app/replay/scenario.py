@@ -36,7 +36,7 @@ class Scenario:
         return self.start + step * STEP
 
 
-class Lease(NamedTuple):
+class NodeLifetime(NamedTuple):
     """A node's life, in steps; `end` is exclusive."""
 
     node: str
@@ -60,6 +60,6 @@ class Stay(NamedTuple):
 class Schedule:
     """All that a policy decided in a replay."""
 
-    leases: list[Lease]
+    leases: list[NodeLifetime]
     stays: list[Stay]
     interruptions: int = 0  # of spot nodes

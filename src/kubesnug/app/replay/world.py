@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from kubesnug.app.replay.scenario import Lease, Schedule, Stay
+from kubesnug.app.replay.scenario import NodeLifetime, Schedule, Stay
 from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.objects import InstanceType
@@ -18,7 +18,7 @@ class World:
         self.host = np.full(workloads, NOWHERE)  # each workload's node, by number
         self.requests = np.zeros((workloads, 2))
         self.interruptions = 0
-        self._leases: list[Lease] = []
+        self._leases: list[NodeLifetime] = []
         self._running_nodes: set[int] = set()
         self._stays: list[Stay] = []
         self._since = np.zeros(workloads, np.int64)
@@ -27,7 +27,7 @@ class World:
 
     def add_node(self, shape: InstanceType) -> int:
         number = len(self._leases)
-        self._leases.append(Lease(f"node-{number + 1}", shape, self.step, self.step))
+        self._leases.append(NodeLifetime(f"node-{number + 1}", shape, self.step, self.step))
         self._running_nodes.add(number)
         return number
 

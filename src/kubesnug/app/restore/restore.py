@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from kubesnug.app.plan.inventory import read_inventory
 from kubesnug.app.restore.restarts import Restarts, why_it_stays
-from kubesnug.app.restore.room import Room, ask_for_nodes, find_room, withdraw_spare
+from kubesnug.app.restore.room import RestoreRoom, ask_for_nodes, find_room, withdraw_spare
 from kubesnug.cluster.kube import kinds
 from kubesnug.cluster.kube.client import JSON_PATCH, STRATEGIC_MERGE, ApiError, Kube, decode
 from kubesnug.cluster.kube.convert import amounts, to_pod
@@ -44,7 +44,7 @@ LOOK_AGAIN = 1.0
 ASK_AGAIN = 30.0
 
 
-class Options(NamedTuple):
+class RestoreOptions(NamedTuple):
     home: str
     pace: float  # seconds between two changes
     patience: float  # how long kubelets, new pods and new nodes may take after the last
@@ -67,7 +67,7 @@ class Restored(Struct):
 
 
 class Restorer:
-    def __init__(self, kube: Kube, options: Options, report: Callable[[str], None]) -> None:
+    def __init__(self, kube: Kube, options: RestoreOptions, report: Callable[[str], None]) -> None:
         self._kube, self._options, self._report = kube, options, report
         self._result = Restored()
         self._sent: dict[str, str] = {}
@@ -169,7 +169,7 @@ class Restorer:
             result.left[_name(restart.pod)] = "its successor is not Ready"
         result.restart_helps, result.nodes_needed = bool(leaving or restarts.under_way), []
         if not leaving:
-            await self._ask(Room())
+            await self._ask(RestoreRoom())
             return result.restart_helps
         # Successors that have no node yet get the room first.
         coming = [each.pod for workload, each in restarts.under_way.items() if not restarts.has_successor(workload)]
@@ -203,7 +203,7 @@ class Restorer:
             pods.append(self._shortfall(replica)._replace(in_place=in_place, replaceable=not stays))
         return [left[at] for at in to_replace(pods, {each.node: self._free(each.node) for each in pods})]
 
-    async def _ask(self, room: Room) -> None:
+    async def _ask(self, room: RestoreRoom) -> None:
         if self._options.dry_run:
             return
         try:

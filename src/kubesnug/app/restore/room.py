@@ -23,13 +23,13 @@ from kubesnug.features.nodes.kube import requests
 from kubesnug.features.placement.decisions.constraints.node_rules import node_refusals
 
 
-class Room(NamedTuple):
+class RestoreRoom(NamedTuple):
     ready: Collection[str] = ()  # the uids of the pods for which a node has room now
     nodes: Sequence[InstanceType] = ()  # that the others need
     habits: requests.ClusterConventions = requests.ClusterConventions()
 
 
-def find_room(inventory: Inventory, uids: Sequence[str]) -> Room:
+def find_room(inventory: Inventory, uids: Sequence[str]) -> RestoreRoom:
     """By requests, taints, node affinity and volumes, as kube-scheduler will place these pods without kubesnug."""
     cluster, pods = Cluster(futures=0), {pod.uid: pod for pod in inventory.pods}
     for node in inventory.nodes:
@@ -54,7 +54,7 @@ def find_room(inventory: Inventory, uids: Sequence[str]) -> Room:
             ready += [pod.uid] * (host not in bought)
         if host is None or cluster.nodes[host].name != pod.node:
             cluster.put_pod(pods[pod.uid], 0)
-    return Room(ready, list(bought.values()), habits)
+    return RestoreRoom(ready, list(bought.values()), habits)
 
 
 def _host(cluster: Cluster, pod: Pod) -> int | None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import filterfalse
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube import accounts, moves
 from kubesnug.cluster.kube.client import Kube, is_gone
 from kubesnug.cluster.kube.enrolment import GATE, gates

@@ -11,7 +11,7 @@ from kubesnug.app.settings import switched_off
 from kubesnug.app.undo.sweep import Sweeper
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.events import Events
-from kubesnug.cluster.faults import keep_going
+from kubesnug.cluster.guard import keep_going
 from kubesnug.cluster.kube import kinds
 from kubesnug.cluster.kube.client import Kube, is_gone
 from kubesnug.cluster.kube.identity import Right, may
@@ -90,7 +90,7 @@ async def hand_back_hpas(kube: Kube) -> dict[str, str]:
 
 async def restore_sizes(kube: Kube, home: str, only: Collection[str] = ()) -> None:
     """A pod that keeps its size needs no controller, so that is no failure."""
-    options = sizes.Options(home, RESIZE_PACE, KUBELET_PATIENCE, only=only)
+    options = sizes.RestoreOptions(home, RESIZE_PACE, KUBELET_PATIENCE, only=only)
     restored = await sizes.Restorer(kube, options, log.info).restore()
     for name, cause in restored.left.items():
         log.warning("%s is not restored in place: %s", name, printable(cause))

@@ -12,7 +12,7 @@ from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.lease import read_lease
 from kubesnug.cluster.kube.pause import dismiss, find_home, set_paused
-from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.webhook.configuration import unregister
 from kubesnug.cluster.webhook.registration import ADMISSION_TAIL
 from kubesnug.core.settings import Settings
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 async def uninstall(
     access: Access,
     settings: Settings,
-    prometheus: Endpoint | None,
+    prometheus: PrometheusEndpoint | None,
     home: str | None,
     longest_drain: float,
     *,

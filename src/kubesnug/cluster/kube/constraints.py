@@ -94,7 +94,7 @@ def _host_ports(spec: schema.PodSpec) -> Iterator[HostPort]:
                 yield HostPort(port.host_port, port.protocol, port.host_ip or "0.0.0.0")
 
 
-def _volume_of(claim: schema.Claim | None, listers: Listers) -> schema.Volume | None:
+def _volume_of(claim: schema.PersistentVolumeClaim | None, listers: Listers) -> schema.Volume | None:
     return listers.volumes.get(claim.spec.volume_name) if claim and claim.status.phase == "Bound" else None
 
 

@@ -13,7 +13,7 @@ from kubesnug.cluster.kube.node_record import ANNOTATION, as_amount, current_rec
 from kubesnug.cluster.kube.schema import KubeNode, KubePod, Quantities
 from kubesnug.core.notation import parse_quantity
 from kubesnug.core.objects import Container, Node, Pod
-from kubesnug.core.sizes import Record, size_of
+from kubesnug.core.sizes import SizeRecord, size_of
 from kubesnug.core.units import RESOURCES, Amount
 
 Sizes = dict[str, float]
@@ -48,7 +48,7 @@ def to_pod(pod: KubePod, listers: Listers) -> Pod:
         pinned=_pinned(pod, listers),
         daemon=is_daemon(pod),
         offline=is_offline(pod, listers),
-        guest=is_guest(pod, listers),
+        colocated=is_colocated(pod, listers),
         run_time=run_time,
         ends_at=_bound_at(pod) + run_time if spec.node_name else math.inf,
     )
@@ -88,7 +88,7 @@ def written_containers(pod: KubePod) -> tuple[Container, ...]:
     return _containers(KubePod(spec=pod.spec))
 
 
-def _with_declared(pod: Pod, source: KubePod, record: Record) -> Pod:
+def _with_declared(pod: Pod, source: KubePod, record: SizeRecord) -> Pod:
     """A sealed record can be copied to a pod of other sizes. What it does not explain counts as it stands."""
     written = written_containers(source)
     originals = record.originals({each.name: size_of(each) for each in written})
@@ -153,7 +153,7 @@ def is_offline(pod: KubePod, listers: Listers) -> bool:
     return listers.colocation.is_offline(meta.namespace, listers.labels_of(meta.namespace), meta.labels)
 
 
-def is_guest(pod: KubePod, listers: Listers) -> bool:
+def is_colocated(pod: KubePod, listers: Listers) -> bool:
     namespace = pod.metadata.namespace
     ours = listers.colocation.enabled and is_enrolled(namespace, listers.labels_of(namespace))
     ours = ours and is_offline(pod, listers) and has_default_scheduler(pod)

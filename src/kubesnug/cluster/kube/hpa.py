@@ -7,7 +7,7 @@ import msgspec
 HOLD = "kubesnug.io/replica-policy"
 
 
-class Hold(msgspec.Struct, frozen=True):
+class PolicyHold(msgspec.Struct, frozen=True):
     version: Literal[1]
     policy: str
     original: dict[str, Any]  # of each field of the spec that was changed; null where there was none

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from kubesnug.cluster.kube.client import JSON
-from kubesnug.cluster.kube.schema import Claim, KubeNode, KubePod, Meta, Object, Volume
+from kubesnug.cluster.kube.schema import KubeNode, KubePod, Meta, Object, PersistentVolumeClaim, Volume
 
 Item = TypeVar("Item", bound=Object)
 
@@ -25,7 +25,7 @@ NODES = Kind("/api/v1/nodes", KubeNode)
 # A pod that finishes leaves this selection, which a watch reports as a deletion.
 PODS = Kind("/api/v1/pods", KubePod, "status.phase!=Succeeded,status.phase!=Failed")
 UNBOUND_PODS = Kind("/api/v1/pods", KubePod, "spec.nodeName=")
-CLAIMS = Kind("/api/v1/persistentvolumeclaims", Claim)
+CLAIMS = Kind("/api/v1/persistentvolumeclaims", PersistentVolumeClaim)
 VOLUMES = Kind("/api/v1/persistentvolumes", Volume)
 REPLICA_SETS = Kind("/apis/apps/v1/replicasets", Object)
 JOBS = Kind("/apis/batch/v1/jobs", Object)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from kubesnug.cluster.kube.schema import Claim, KubePod, Meta, Object, Owner, Volume
+from kubesnug.cluster.kube.schema import KubePod, Meta, Object, Owner, PersistentVolumeClaim, Volume
 from kubesnug.cluster.kube.size_records import Seal
 from kubesnug.core.objects import Workload
 from kubesnug.core.offline_settings import ColocationSettings
@@ -22,7 +22,7 @@ class Listers:
     namespaces: dict[str, Object] = field(default_factory=dict)
     replica_sets: dict[str, Object] = field(default_factory=dict)
     jobs: dict[str, Object] = field(default_factory=dict)
-    claims: dict[str, Claim] = field(default_factory=dict)
+    claims: dict[str, PersistentVolumeClaim] = field(default_factory=dict)
     volumes: dict[str, Volume] = field(default_factory=dict)
     colocation: ColocationSettings = field(default_factory=lambda: ColocationSettings(enabled=False))
     seal: Seal | None = None  # without it, no pod's record of its original sizes is believed

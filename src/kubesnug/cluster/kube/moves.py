@@ -28,7 +28,7 @@ RESERVATION_GATE = "kubesnug.io/reservation"
 HASH_LABEL = "pod-template-hash"
 
 
-class Record(Struct, frozen=True, kw_only=True, rename="camel"):
+class MoveRecord(Struct, frozen=True, kw_only=True, rename="camel"):
     version: Literal[1]
     pod: str  # as namespace/name
     source: str
@@ -46,8 +46,8 @@ def part_in_move(pod: KubePod) -> str:
     return part if part == DETACHED or (part == PLACEHOLDER and RESERVATION_GATE in gates(pod)) else ""
 
 
-def record_for(pod: Meta, move: Move) -> Record:
-    return Record(
+def record_for(pod: Meta, move: Move) -> MoveRecord:
+    return MoveRecord(
         version=1,
         pod=pod.path,
         source=move.source,
@@ -59,10 +59,10 @@ def record_for(pod: Meta, move: Move) -> Record:
     )
 
 
-def record_of(pod: KubePod) -> Record | None:
+def record_of(pod: KubePod) -> MoveRecord | None:
     """None where it is missing, damaged or of another version."""
     try:
-        return msgspec.json.decode(pod.metadata.annotations.get(MOVE, ""), type=Record)
+        return msgspec.json.decode(pod.metadata.annotations.get(MOVE, ""), type=MoveRecord)
     except (msgspec.DecodeError, RecursionError):
         return None
 
@@ -92,7 +92,7 @@ def idle_container(image: str, requests: Mapping[str, str]) -> dict[str, object]
     }
 
 
-def reserve(placeholder: Meta, pod: Pod, priority_class: str, image: str, record: Record) -> Write:
+def reserve(placeholder: Meta, pod: Pod, priority_class: str, image: str, record: MoveRecord) -> Write:
     """It has none of the tenant's labels, and would not be scheduled even without its gate."""
     others = {name: f"{amount:.0f}" for name, amount in pod.extended_requests.items()}
     requests = {"cpu": f"{1000 * pod.requests.cpu:.0f}m", "memory": f"{pod.requests.memory:.0f}", **others}
@@ -113,11 +113,11 @@ def nominate(placeholder: Meta, node: str) -> Write:
     return Write("PATCH", f"{pod_path(placeholder)}/status", {"status": {"nominatedNodeName": node}}, STRATEGIC_MERGE)
 
 
-def renew(pod: Meta, record: Record) -> Write:
+def renew(pod: Meta, record: MoveRecord) -> Write:
     return _patch(pod, annotations=_noted(record))
 
 
-def detach(pod: Meta, record: Record) -> Write:
+def detach(pod: Meta, record: MoveRecord) -> Write:
     """The ReplicaSet stops counting the pod but still owns it, so the pod goes if its Deployment is deleted."""
     return _patch(
         pod,
@@ -127,7 +127,7 @@ def detach(pod: Meta, record: Record) -> Write:
     )
 
 
-def attach(pod: Meta, record: Record) -> Write:
+def attach(pod: Meta, record: MoveRecord) -> Write:
     """The ReplicaSet adopts the pod again and removes one too many, an unready one first."""
     return _patch(pod, labels={HASH_LABEL: record.template_hash, MOVE: None}, annotations={MOVE: None})
 
@@ -189,7 +189,7 @@ async def deployment_changed(kube: Kube, pod: KubePod) -> bool:
     return all(each.edition != record.deployment for each in deployments)
 
 
-def _noted(record: Record) -> Mapping[str, str]:
+def _noted(record: MoveRecord) -> Mapping[str, str]:
     return {MOVE: msgspec.json.encode(replace(record, renewed=round(time.time()))).decode()}
 
 

@@ -12,7 +12,7 @@ from kubesnug.core.units import RESOURCES, Amount
 ANNOTATION = "kubesnug.io/oversold"
 
 
-class Record(Part, frozen=True):
+class OversoldRecord(Part, frozen=True):
     """CPU and memory. `capacity` and `real` are in the kubelet's own words, so that they can be put back exactly."""
 
     version: Literal[1]
@@ -24,7 +24,7 @@ class Record(Part, frozen=True):
     def inflated(self) -> bool:
         return as_amount(self.advertised) != as_amount(self.real)
 
-    def advertising(self, wanted: Amount) -> "Record":
+    def advertising(self, wanted: Amount) -> "OversoldRecord":
         words = f"{math.ceil(round(wanted.cpu * 1000, 6))}m", f"{math.ceil(wanted.memory / 1024)}Ki"
         advertised = {
             name: text if asked > real else self.real[name]
@@ -40,17 +40,17 @@ def as_amount(quantities: Quantities) -> Amount:
     return Amount(*(parse_quantity(quantities[name]) for name in RESOURCES))
 
 
-def stored_record(node: KubeNode) -> Record | None:
+def stored_record(node: KubeNode) -> OversoldRecord | None:
     """None also where it is damaged or of another version."""
     try:
-        record = msgspec.json.decode(node.metadata.annotations[ANNOTATION], type=Record)
+        record = msgspec.json.decode(node.metadata.annotations[ANNOTATION], type=OversoldRecord)
         sizes = (*as_amount(record.capacity), *as_amount(record.real), *as_amount(record.advertised))
     except (KeyError, ValueError, RecursionError):
         return None
     return record if min(sizes) >= 0 else None
 
 
-def current_record(node: KubeNode) -> Record:
+def current_record(node: KubeNode) -> OversoldRecord:
     """The record that fits the node's status, whether we or its kubelet wrote that last."""
     capacity = {name: node.status.capacity.get(name, "0") for name in RESOURCES}
     real = {name: node.status.allocatable.get(name, "0") for name in RESOURCES}
@@ -65,7 +65,7 @@ def current_record(node: KubeNode) -> Record:
         if 0 < parse_quantity(capacity[name]) < parse_quantity(real[name]):
             real[name] = capacity[name]
         advertised[name] = max(real[name], advertised[name], key=parse_quantity)
-    return Record(1, capacity, real, advertised)
+    return OversoldRecord(1, capacity, real, advertised)
 
 
 def _same(ours: Quantities, theirs: Quantities, name: str) -> bool:

@@ -318,7 +318,7 @@ class ClaimStatus(Part, frozen=True):
     phase: str = ""
 
 
-class Claim(Object, frozen=True):
+class PersistentVolumeClaim(Object, frozen=True):
     spec: ClaimSpec = ClaimSpec()
     status: ClaimStatus = ClaimStatus()
 

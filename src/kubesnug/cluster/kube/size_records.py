@@ -10,7 +10,7 @@ import msgspec
 from kubesnug.cluster.kube.client import ApiError, Kube
 from kubesnug.cluster.kube.schema import Meta, Object
 from kubesnug.core.errors import ServiceError
-from kubesnug.core.sizes import Record
+from kubesnug.core.sizes import SizeRecord
 
 RECORD = "kubesnug.io/sizes"
 SEAL = "kubesnug.io/sizes-seal"
@@ -18,10 +18,10 @@ SECRET = "kubesnug-seal"
 KEY_BYTES = 32
 
 
-def claimed_record(pod: Meta) -> Record | None:
+def claimed_record(pod: Meta) -> SizeRecord | None:
     """Whatever the annotation says, whoever wrote it."""
     try:
-        return msgspec.json.decode(pod.annotations[RECORD], type=Record)
+        return msgspec.json.decode(pod.annotations[RECORD], type=SizeRecord)
     except (KeyError, msgspec.DecodeError, RecursionError):
         return None
 
@@ -32,11 +32,11 @@ class Seal(NamedTuple):
     def __repr__(self) -> str:
         return "Seal"
 
-    def annotations(self, pod: Meta, record: Record) -> dict[str, str]:
+    def annotations(self, pod: Meta, record: SizeRecord) -> dict[str, str]:
         text = msgspec.json.encode(record).decode()
         return {RECORD: text, SEAL: self._of(pod, text)}
 
-    def record(self, pod: Meta) -> Record | None:
+    def record(self, pod: Meta) -> SizeRecord | None:
         if RECORD not in pod.annotations:
             return None
         genuine = hmac.compare_digest(

@@ -10,7 +10,7 @@ from pathlib import Path
 from yarl import URL
 
 from kubesnug.cluster.metrics import sign_in
-from kubesnug.cluster.metrics.endpoint import Endpoint, SignIn, is_loopback
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint, SignIn, is_loopback
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
 
@@ -22,7 +22,7 @@ _PAGE = re.compile(r"(/api/v1(/query|/query_range)?|/graph)?/*$")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Access:
+class PrometheusAccess:
     """Each field is the option --prometheus-FIELD."""
 
     url: str | None = field(default=None, repr=False)
@@ -44,9 +44,9 @@ class Access:
         given = self.token, self.token_file, self.user, self.password, self.cloud, self.cert, self.key
         return any(given) or "authorization" in map(str.lower, self.headers())
 
-    def endpoint(self) -> Endpoint:
+    def endpoint(self) -> PrometheusEndpoint:
         url = _parse_url(self.url or "")
-        return Endpoint(
+        return PrometheusEndpoint(
             url=url.with_user(None),
             headers=self.headers(),
             sign_in=self._sign_in(url),

@@ -12,7 +12,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from kubesnug.cluster.metrics.answers import Answer, decode_answer, decode_version, error_text
-from kubesnug.cluster.metrics.endpoint import Endpoint, public
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint, public
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.text import LONGEST_MESSAGE, one_line
 
@@ -46,7 +46,7 @@ class NotServedError(ServiceError):
 class Client:
     """Make it inside the event loop, and close it."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: PrometheusEndpoint) -> None:
         self.endpoint = endpoint
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._session = aiohttp.ClientSession(
@@ -179,7 +179,7 @@ def _cause(error: aiohttp.ClientError) -> str:
     return "the connection broke before the answer was complete; check the URL's scheme and the client certificate"
 
 
-def _secrets(endpoint: Endpoint, headers: Mapping[str, str]) -> list[str]:
+def _secrets(endpoint: PrometheusEndpoint, headers: Mapping[str, str]) -> list[str]:
     """Everything that was sent in confidence, since a server may repeat it in an error."""
     secrets = [form for value in endpoint.url.query.values() for form in (value, quote(value, safe=""))]
     for value in headers.values():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 
-class Service(NamedTuple):
+class CandidateService(NamedTuple):
     namespace: str
     name: str
     ports: Sequence[tuple[str, int]]  # name and number
@@ -46,7 +46,7 @@ _HELPERS = re.compile(r"exporter|alertmanager|pushgateway|adapter|grafana(?!.*mi
 _WEB_PORTS = ("web", "http-web", "http", "http-metrics", "https")
 
 
-def likely_services(services: Iterable[Service]) -> list[Candidate]:
+def likely_services(services: Iterable[CandidateService]) -> list[Candidate]:
     """Best first."""
     ranked = []
     for service in services:
@@ -60,14 +60,14 @@ def likely_services(services: Iterable[Service]) -> list[Candidate]:
     return [candidate for _, candidate in sorted(ranked)]
 
 
-def _names(service: Service) -> list[str]:
+def _names(service: CandidateService) -> list[str]:
     """Helm cuts long names short, so the labels count too."""
     application = service.labels.get("app.kubernetes.io/name") or service.labels.get("app", "")
     component = service.labels.get("app.kubernetes.io/component") or service.labels.get("component", "")
     return [service.name, f"{application}-{component}".strip("-")]
 
 
-def _port(service: Service, product: _Product) -> tuple[str, int] | None:
+def _port(service: CandidateService, product: _Product) -> tuple[str, int] | None:
     by_number = (port for number in product.ports for port in service.ports if port[1] == number)
     by_name = (port for name in _WEB_PORTS for port in service.ports if port[0] == name)
     return next(by_number, None) or next(by_name, None)

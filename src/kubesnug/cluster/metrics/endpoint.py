@@ -12,7 +12,7 @@ SignIn = Callable[[str, URL, bytes], Awaitable[Mapping[str, str]]]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Endpoint:
+class PrometheusEndpoint:
     url: URL  # up to, and without, /api/v1; its query goes with every request
     headers: Mapping[str, str] = field(default_factory=dict)
     sign_in: SignIn | None = None

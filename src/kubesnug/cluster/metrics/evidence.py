@@ -11,7 +11,7 @@ from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.findings import Basics, Details
 from kubesnug.cluster.metrics.grid import Grid, Trace, highest, peak
 from kubesnug.cluster.metrics.jvm import Heap
-from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.oom_kills import EVENTS
 from kubesnug.cluster.metrics.owners import POD_OWNER
 from kubesnug.cluster.metrics.promql import CPU_SECONDS, WORKING_SET
@@ -28,7 +28,7 @@ MESH_PROXIES = ("istio-proxy",)  # serves the application's metrics beside its o
 def assemble(batches: Batches, grid: Grid, basics: Basics, details: Details) -> Evidence:
     grouped = Grouped.of(basics.runs, basics.owners, details.kills)
     gatherer = _Gatherer(grid, basics, details, grouped)
-    groups: defaultdict[tuple[Workload, str], list[Place]] = defaultdict(list)
+    groups: defaultdict[tuple[Workload, str], list[ContainerKey]] = defaultdict(list)
     for workload, pods in grouped.pods.items():
         for place in chain(*pods.values()):
             groups[workload, place.container].append(place)
@@ -70,7 +70,7 @@ class _Gatherer:
         self.reach = np.max([runs.resolution.rate_slots() for runs in basics.runs], axis=0)
         self.heaps = _housed(details.heaps, self.memory)
 
-    def container(self, places: list[Place]) -> ContainerEvidence:
+    def container(self, places: list[ContainerKey]) -> ContainerEvidence:
         grid, details = self.grid, self.details
         cpu, memory = ([highest(found.get(place, [])) for place in places] for found in (self.cpu, self.memory))
         use = _use(cpu, memory, grid)
@@ -86,7 +86,7 @@ class _Gatherer:
             jvm=_jvm([self.heaps[place] for place in places if place in self.heaps]),
         )
 
-    def _steady_cpu(self, places: list[Place]) -> Iterator[Trace]:
+    def _steady_cpu(self, places: list[ContainerKey]) -> Iterator[Trace]:
         """Without the slots whose windows reach into a start."""
         for place in places:
             for trace in self.cpu.get(place, ()):
@@ -97,7 +97,7 @@ class _Gatherer:
                 yield trace._replace(values=values)
 
 
-def _housed(heaps: dict[Place, Heap], memory: ByPlace) -> dict[Place, Heap]:
+def _housed(heaps: dict[ContainerKey, Heap], memory: ByPlace) -> dict[ContainerKey, Heap]:
     """A JVM whose series name no container, or only the proxy before it, is taken to be its pod's largest."""
     in_pod = defaultdict(list)
     for place in memory:

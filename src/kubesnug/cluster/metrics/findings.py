@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.grid import Grid, Trace
 from kubesnug.cluster.metrics.jvm import Heap, read_heaps
-from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.oom_kills import EVENTS, find_killed, read_oom_kills
 from kubesnug.cluster.metrics.owners import Live, Owners, read_owners
 from kubesnug.cluster.metrics.runs import Runs, read_runs
@@ -27,12 +27,12 @@ class Basics(NamedTuple):
 
 
 class Details(NamedTuple):
-    starts: dict[Place, list[Start]]
-    bursts: dict[Place, StartUp]
-    throttled: dict[Place, Trace]
-    kills: dict[Place, list[OomKill]]
+    starts: dict[ContainerKey, list[Start]]
+    bursts: dict[ContainerKey, StartUp]
+    throttled: dict[ContainerKey, Trace]
+    kills: dict[ContainerKey, list[OomKill]]
     counts_kills: bool  # cAdvisor's counter exists
-    heaps: dict[Place, Heap]
+    heaps: dict[ContainerKey, Heap]
 
 
 async def read_basics(batches: Batches, grid: Grid, live: Live, namespaces: Collection[str] = ()) -> Basics:
@@ -63,21 +63,21 @@ async def read_details(batches: Batches, grid: Grid, basics: Basics, namespaces:
 
 async def _read_kills(
     batches: Batches, grid: Grid, basics: Basics, namespaces: Collection[str]
-) -> tuple[dict[Place, list[OomKill]], bool]:
+) -> tuple[dict[ContainerKey, list[OomKill]], bool]:
     totals = _united(await all_of(runs.totals(batches, EVENTS) for runs in basics.runs))
     state = await find_killed(batches, grid, namespaces) + basics.owners.recorded_pods
     kills = await read_oom_kills(batches, grid, basics.runs, [place for place in totals if totals[place]], state)
     return {place: kills[place] for place in kills if not namespaces or place.namespace in namespaces}, bool(totals)
 
 
-def _latest(starts: Mapping[Place, list[Start]], owners: Owners, grid: Grid) -> dict[Place, Start]:
+def _latest(starts: Mapping[ContainerKey, list[Start]], owners: Owners, grid: Grid) -> dict[ContainerKey, Start]:
     """For each container of a workload, the latest start that has had its full time."""
-    candidates: defaultdict[object, list[tuple[Start, Place]]] = defaultdict(list)
+    candidates: defaultdict[object, list[tuple[Start, ContainerKey]]] = defaultdict(list)
     for place, found in starts.items():
         if workload := owners.of(place.namespace, place.pod):
             candidates[workload, place.container] += [(each, place) for each in found if each.time + CURVE <= grid.end]
     return {place: start for start, place in (max(found) for found in candidates.values() if found)}
 
 
-def _united(mappings: Iterable[Mapping[Place, Value]]) -> dict[Place, Value]:
+def _united(mappings: Iterable[Mapping[ContainerKey, Value]]) -> dict[ContainerKey, Value]:
     return {place: value for mapping in mappings for place, value in mapping.items()}

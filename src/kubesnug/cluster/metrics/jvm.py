@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.grid import Grid, Trace, highest, peak
-from kubesnug.cluster.metrics.layout import PLAIN, Layout, Place, in_namespaces
+from kubesnug.cluster.metrics.layout import PLAIN, ContainerKey, Layout, in_namespaces
 from kubesnug.cluster.metrics.promql import ENDINGS, Selection
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.evidence import Jvm
@@ -36,7 +36,7 @@ class Heap(NamedTuple):
     jvm: Jvm
 
 
-async def read_heaps(batches: Batches, grid: Grid, namespaces: Collection[str]) -> dict[Place, Heap]:
+async def read_heaps(batches: Batches, grid: Grid, namespaces: Collection[str]) -> dict[ContainerKey, Heap]:
     """The container in a place is the one that was scraped, which may be a proxy, or empty."""
     label_sets = await batches.label_sets(
         lambda part: [
@@ -59,8 +59,10 @@ async def read_heaps(batches: Batches, grid: Grid, namespaces: Collection[str]) 
     return {place: heap for heaps in found for place, heap in heaps.items()}
 
 
-async def _read(batches: Batches, grid: Grid, naming: _Naming, layout: Layout, places: set[Place]) -> dict[Place, Heap]:
-    async def pools(metric: str, area: str, *matchers: str) -> dict[Place, Trace]:
+async def _read(
+    batches: Batches, grid: Grid, naming: _Naming, layout: Layout, places: set[ContainerKey]
+) -> dict[ContainerKey, Heap]:
+    async def pools(metric: str, area: str, *matchers: str) -> dict[ContainerKey, Trace]:
         def query(part: Selection, seconds: int) -> str:
             selector = part.of(metric, f'{naming.area}="{area}"', *matchers)
             # A pool without a maximum of its own reports -1.

@@ -20,7 +20,7 @@ PLAIN = {
 }
 
 
-class Place(NamedTuple):
+class ContainerKey(NamedTuple):
     namespace: str
     pod: str
     container: str
@@ -36,10 +36,10 @@ class Layout(NamedTuple):
         names = (candidates[role] for role in cls._fields)
         return cls(*(next((name for name in each if name in labels), each[0]) for each in names))
 
-    def place(self, labels: Labels) -> Place:
-        return Place(*(labels.get(name, "") for name in self))
+    def place(self, labels: Labels) -> ContainerKey:
+        return ContainerKey(*(labels.get(name, "") for name in self))
 
-    def narrowed(self, selection: Selection, places: Collection[Place]) -> Selection:
+    def narrowed(self, selection: Selection, places: Collection[ContainerKey]) -> Selection:
         """A selection with at least these pods, and few others."""
         namespaces = tuple(sorted({literal(place.namespace) for place in places}))
         matchers = *one_of(self.namespace, namespaces), *one_of(self.pod, (family(place.pod) for place in places))
@@ -50,7 +50,7 @@ class Layout(NamedTuple):
 STATE = {role: (f"exported_{role}", role) for role in Layout._fields}
 
 
-def state_place(labels: Labels) -> Place:
+def state_place(labels: Labels) -> ContainerKey:
     return Layout.of(labels, STATE).place(labels)
 
 

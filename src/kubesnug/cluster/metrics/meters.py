@@ -16,7 +16,7 @@ from kubesnug.core.units import Amount
 SAME_SCRAPE = 45
 
 
-class Meter(NamedTuple):
+class UsageSeries(NamedTuple):
     selection: Selection
     by: tuple[str, ...]  # the labels that name what is measured
     parts: tuple[str, ...] = ()  # the labels that name what it is the sum of
@@ -60,16 +60,16 @@ class Meter(NamedTuple):
         return f"({times} >= on ({by}) group_left () (max by ({by}) ({times}) - {SAME_SCRAPE}))"
 
 
-def pod_meter(source: Source) -> Meter:
-    return Meter(source.selection, source.layout[:2], (source.layout.container,))
+def pod_meter(source: Source) -> UsageSeries:
+    return UsageSeries(source.selection, source.layout[:2], (source.layout.container,))
 
 
-def node_meters(cluster: Selection, by: tuple[str, ...], sources: Sequence[Source]) -> list[Meter]:
+def node_meters(cluster: Selection, by: tuple[str, ...], sources: Sequence[Source]) -> list[UsageSeries]:
     """Best first. The last add up a node's pods, and so miss what runs outside them."""
     return [
-        Meter(cluster.where('id="/"'), by),
-        Meter(cluster, by, counter="node_cpu_usage_seconds_total", gauge="node_memory_working_set_bytes"),
-        Meter(
+        UsageSeries(cluster.where('id="/"'), by),
+        UsageSeries(cluster, by, counter="node_cpu_usage_seconds_total", gauge="node_memory_working_set_bytes"),
+        UsageSeries(
             cluster,
             by,
             counter="node_cpu_seconds_total",
@@ -78,11 +78,11 @@ def node_meters(cluster: Selection, by: tuple[str, ...], sources: Sequence[Sourc
             free="node_memory_MemAvailable_bytes",
         ),
         # Not divisible: each half would give a part of a node's sum.
-        *(Meter(Selection(source.selection.matchers), by, source.layout) for source in sources),
+        *(UsageSeries(Selection(source.selection.matchers), by, source.layout) for source in sources),
     ]
 
 
-async def read_meter(batches: Batches, meter: Meter, now: float) -> list[tuple[Labels, Reading]]:
+async def read_meter(batches: Batches, meter: UsageSeries, now: float) -> list[tuple[Labels, Reading]]:
     queries = meter.sampled_at, meter.cpu_now, meter.memory_now
     times, cpu, memory = (
         {frozenset(each.labels.items()): float(each.values[0]) for each in answer if each.values[0] >= 0}

@@ -10,7 +10,7 @@ import numpy as np
 from kubesnug.cluster.metrics.answers import Labels
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.grid import Grid
-from kubesnug.cluster.metrics.meters import Meter, node_meters, read_meter
+from kubesnug.cluster.metrics.meters import UsageSeries, node_meters, read_meter
 from kubesnug.cluster.metrics.resolution import measure
 from kubesnug.cluster.metrics.survey import CLUSTER_LABELS, Source, require_one_cluster
 from kubesnug.cluster.tasks import all_of
@@ -96,6 +96,6 @@ async def read_node_history(
     return Backfill(list(measured), grid.start, usage[list(measured.values())], tuple(sorted(batches.warnings)))
 
 
-def _is_short(batches: Batches, meter: Meter) -> bool:
+def _is_short(batches: Batches, meter: UsageSeries) -> bool:
     """A sum over a partial answer would make a node look lighter than it is."""
     return bool(meter.parts and batches.warnings)

@@ -12,7 +12,7 @@ import numpy as np
 from kubesnug.cluster.metrics.answers import Labels
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.grid import Grid, Trace, highest, peak
-from kubesnug.cluster.metrics.layout import STATE, Layout, Place, in_namespaces, state_place
+from kubesnug.cluster.metrics.layout import STATE, ContainerKey, Layout, in_namespaces, state_place
 from kubesnug.cluster.metrics.promql import ENDINGS, Selection
 from kubesnug.cluster.metrics.runs import ByPlace, Runs
 from kubesnug.cluster.tasks import all_of
@@ -40,8 +40,8 @@ async def find_killed(batches: Batches, grid: Grid, namespaces: Collection[str])
 
 
 async def read_oom_kills(
-    batches: Batches, grid: Grid, all_runs: Sequence[Runs], counted: Collection[Place], state: Sequence[Labels]
-) -> dict[Place, list[OomKill]]:
+    batches: Batches, grid: Grid, all_runs: Sequence[Runs], counted: Collection[ContainerKey], state: Sequence[Labels]
+) -> dict[ContainerKey, list[OomKill]]:
     """`counted` are the places where cAdvisor has counted a kill. `state` is label sets of kube-state-metrics."""
     places = {*counted, *(state_place(labels) for labels in state if "reason" in labels)}
     if not places:
@@ -87,7 +87,7 @@ async def read_oom_kills(
     return kills
 
 
-def _whole(sources: list[Mapping[Place, list[Trace]]], place: Place, grid: Grid) -> Floats:
+def _whole(sources: list[Mapping[ContainerKey, list[Trace]]], place: ContainerKey, grid: Grid) -> Floats:
     return highest([trace for source in sources for trace in source.get(place, ())]).over(0, grid.slots)
 
 
@@ -127,7 +127,7 @@ def _with_events(deaths: Floats, counters: list[Trace]) -> Floats:
     return np.where(near_death, deaths, events)
 
 
-def _kill(place: Place, grid: Grid, slot: int, count: float, limit_of: list[Floats]) -> OomKill:
+def _kill(place: ContainerKey, grid: Grid, slot: int, count: float, limit_of: list[Floats]) -> OomKill:
     # A dead container's cgroup is gone, so the slot before may be the last to know its limit. Zero means none.
     candidates = (peak(limits[at : at + 1]) for limits in limit_of for at in (slot, max(slot - 1, 0)))
     limit = next((each for each in candidates if each > 0), math.nan)

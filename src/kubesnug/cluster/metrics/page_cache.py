@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from kubesnug.cluster.metrics.batches import Batches
-from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.promql import WORKING_SET, Selection
 from kubesnug.cluster.metrics.survey import Source
 from kubesnug.core.objects import Workload
@@ -14,7 +14,7 @@ CACHE = "container_memory_cache"
 
 
 async def memory_with_cache(
-    batches: Batches, sources: Iterable[Source], containers: Mapping[Place, Workload], now: float
+    batches: Batches, sources: Iterable[Source], containers: Mapping[ContainerKey, Workload], now: float
 ) -> dict[Workload, float]:
     """Of each workload's largest pod; zero where there is no such series."""
 
@@ -22,7 +22,7 @@ async def memory_with_cache(
         # The sum counts active files twice, so it serves only where the whole is not kept.
         return f"{part.of(USAGE)} or ({part.of(WORKING_SET)} + {part.of(CACHE)})"
 
-    found: defaultdict[Place, float] = defaultdict(float)
+    found: defaultdict[ContainerKey, float] = defaultdict(float)
     for source in sources if containers else ():
         for series in await batches.instant(query, source.layout.narrowed(source.selection, containers), now):
             place = source.layout.place(series.labels)

@@ -63,7 +63,7 @@ class Selection(NamedTuple):
         return []
 
 
-class Part(NamedTuple):
+class SelectionPart(NamedTuple):
     selection: Selection
     share: float  # of the series of the whole
 

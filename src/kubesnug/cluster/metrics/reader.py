@@ -8,12 +8,12 @@ from typing import Self
 
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.client import Client
-from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.metrics.evidence import assemble
 from kubesnug.cluster.metrics.findings import read_basics, read_details
 from kubesnug.cluster.metrics.grid import Grid
-from kubesnug.cluster.metrics.layout import Place
-from kubesnug.cluster.metrics.meters import Meter, pod_meter, read_meter
+from kubesnug.cluster.metrics.layout import ContainerKey
+from kubesnug.cluster.metrics.meters import UsageSeries, pod_meter, read_meter
 from kubesnug.cluster.metrics.nodes import read_node_history, read_nodes
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.page_cache import memory_with_cache
@@ -34,7 +34,7 @@ RECENT = 15 * MINUTE
 class Prometheus:
     """Use it in an `async with` block."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: PrometheusEndpoint) -> None:
         self.endpoint = endpoint
         self._recent = Survey([], set())
         self._surveyed_at = -math.inf
@@ -67,17 +67,17 @@ class Prometheus:
         batches = Batches(self._client)
         pods: defaultdict[tuple[str, str], dict[str, Amount]] = defaultdict(dict)
         for source in (await self._survey_recent(batches, now)).sources:
-            for labels, reading in await read_meter(batches, Meter(source.selection, source.layout), now):
+            for labels, reading in await read_meter(batches, UsageSeries(source.selection, source.layout), now):
                 place = source.layout.place(labels)
                 pods[place[:2]][place.container] = reading.usage
         return {pod: parts for pod, parts in pods.items() if len(parts) > 1}
 
-    async def throttled(self, share: float, now: float) -> set[Place]:
+    async def throttled(self, share: float, now: float) -> set[ContainerKey]:
         batches = Batches(self._client)
         sources = (await self._survey_recent(batches, now)).sources
         return {place for source in sources for place in await throttled_now(batches, source, share, now)}
 
-    async def memory_with_cache(self, containers: Mapping[Place, Workload], now: float) -> dict[Workload, float]:
+    async def memory_with_cache(self, containers: Mapping[ContainerKey, Workload], now: float) -> dict[Workload, float]:
         batches = Batches(self._client)
         return await memory_with_cache(batches, (await self._survey_recent(batches, now)).sources, containers, now)
 

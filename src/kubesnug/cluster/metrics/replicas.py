@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kubesnug.cluster.metrics.grid import Grid, Trace, highest
-from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.owners import Owners
 from kubesnug.cluster.metrics.runs import ByPlace, Runs
 from kubesnug.core.arrays import Floats
@@ -16,10 +16,10 @@ from kubesnug.core.objects import Workload
 from kubesnug.core.units import CPU, MEMORY
 from kubesnug.core.usage import surplus_runs
 
-Pods = dict[str, list[Place]]  # a workload's containers, by pod
+Pods = dict[str, list[ContainerKey]]  # a workload's containers, by pod
 
 
-class Spread(NamedTuple):
+class ReplicaSpread(NamedTuple):
     """For each slot, over the replicas that have a sample in it; NaN where none has."""
 
     mean: Floats
@@ -27,7 +27,7 @@ class Spread(NamedTuple):
     replicas: Floats
 
 
-def across(replicas: Iterable[Trace], grid: Grid) -> Spread:
+def across(replicas: Iterable[Trace], grid: Grid) -> ReplicaSpread:
     total, count = np.zeros(grid.slots), np.zeros(grid.slots, np.float32)
     top = np.full(grid.slots, np.nan, np.float32)
     for trace in replicas:
@@ -36,7 +36,7 @@ def across(replicas: Iterable[Trace], grid: Grid) -> Spread:
         count[trace.span] += sampled
         np.fmax(top[trace.span], trace.values, out=top[trace.span])
     count[count == 0] = np.nan
-    return Spread((total / count).astype(np.float32), top, count)
+    return ReplicaSpread((total / count).astype(np.float32), top, count)
 
 
 class Grouped(NamedTuple):
@@ -47,7 +47,7 @@ class Grouped(NamedTuple):
     unowned: set[tuple[str, str]]
 
     @classmethod
-    def of(cls, all_runs: Sequence[Runs], owners: Owners, unsampled: Iterable[Place] = ()) -> "Grouped":
+    def of(cls, all_runs: Sequence[Runs], owners: Owners, unsampled: Iterable[ContainerKey] = ()) -> "Grouped":
         cpu, memory = _merged(runs.cpu for runs in all_runs), _merged(runs.memory for runs in all_runs)
         pods: defaultdict[Workload, Pods] = defaultdict(lambda: defaultdict(list))
         last_seen: dict[Workload, int] = {}
@@ -96,14 +96,14 @@ def workload_usage(all_runs: Sequence[Runs], owners: Owners, grid: Grid) -> tupl
 
 
 def _merged(sources: Iterable[ByPlace]) -> ByPlace:
-    places: defaultdict[Place, list[Trace]] = defaultdict(list)
+    places: defaultdict[ContainerKey, list[Trace]] = defaultdict(list)
     for source in sources:
         for place, traces in source.items():
             places[place] += traces
     return dict(places)
 
 
-def _whole_pod(places: list[Place], *resources: ByPlace) -> list[Trace]:
+def _whole_pod(places: list[ContainerKey], *resources: ByPlace) -> list[Trace]:
     """The sum of a pod's containers; NaN where one that ran has no sample of that resource."""
     traces = [[highest(resource.get(place, [])) for place in places] for resource in resources]
     sampled = [trace for resource in traces for trace in resource if len(trace.values)]

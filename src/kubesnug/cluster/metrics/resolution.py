@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from kubesnug.cluster.metrics.batches import Batches, Query, joined
 from kubesnug.cluster.metrics.grid import Grid, Trace
-from kubesnug.cluster.metrics.promql import Part, Selection
+from kubesnug.cluster.metrics.promql import Selection, SelectionPart
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.arrays import Ints
 from kubesnug.core.units import HOUR, MINUTE, STEP
@@ -71,7 +71,12 @@ class _Sighting(NamedTuple):
 
 
 async def measure(
-    batches: Batches, counter: Query, selection: Selection, grid: Grid, expected: int, sample: Part | None = None
+    batches: Batches,
+    counter: Query,
+    selection: Selection,
+    grid: Grid,
+    expected: int,
+    sample: SelectionPart | None = None,
 ) -> Resolution:
     """Look at a counter at a few moments, first in the sample. `expected` series are assumed if it never shows."""
     step = math.ceil(grid.slots * grid.step / PROBES / STEP) * STEP
@@ -79,7 +84,7 @@ async def measure(
     probes = Grid(grid.end - count * step, count, step)
     tries = [(sample, LEVELS[0])] if sample else []
     seen: dict[int, _Sighting] = {}
-    for (among, share), level in tries + [(Part(selection, 1), level) for level in LEVELS]:
+    for (among, share), level in tries + [(SelectionPart(selection, 1), level) for level in LEVELS]:
         # The first moment lies at or before the start, where young data has nothing yet; alone it is not worth asking.
         if missing := [probe for probe in range(1, count) if probe not in seen]:
             first = 0 if missing[0] == 1 else missing[0]

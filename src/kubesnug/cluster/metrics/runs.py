@@ -14,15 +14,23 @@ import numpy as np
 
 from kubesnug.cluster.metrics.batches import POINTS_PER_QUERY, Batches
 from kubesnug.cluster.metrics.grid import Grid, Trace, highest, peak
-from kubesnug.cluster.metrics.layout import Place
-from kubesnug.cluster.metrics.promql import CPU_SECONDS, WORKING_SET, Part, Selection, family, highest_of, one_of
+from kubesnug.cluster.metrics.layout import ContainerKey
+from kubesnug.cluster.metrics.promql import (
+    CPU_SECONDS,
+    WORKING_SET,
+    Selection,
+    SelectionPart,
+    family,
+    highest_of,
+    one_of,
+)
 from kubesnug.cluster.metrics.resolution import Resolution, Windows, measure
 from kubesnug.cluster.metrics.survey import Source, several_clusters
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.arrays import Ints
 from kubesnug.core.units import DAY, MINUTE, STEPS_PER_HOUR
 
-ByPlace = dict[Place, list[Trace]]
+ByPlace = dict[ContainerKey, list[Trace]]
 
 _POD_UID = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
 # Labels that may also be a node's, and so tell of two clusters only when one pod has two values.
@@ -48,7 +56,7 @@ class Runs(NamedTuple):
                 places[place].append(trace)
         return dict(places)
 
-    async def totals(self, batches: Batches, counter: str) -> dict[Place, float]:
+    async def totals(self, batches: Batches, counter: str) -> dict[ContainerKey, float]:
         """How far a counter that is mostly still has got in each place, to tell where a closer look is needed."""
         traces = await batches.coarse_traces(highest_of(counter), self.source.selection, self.resolution.grid, DAY)
         return {place: peak(highest(found).values) for place, found in self.by_place(traces).items()}
@@ -59,7 +67,7 @@ class Runs(NamedTuple):
         unlisted = (traces for place, traces in self.memory.items() if place not in self.source.places)
         return any(trace.stop + STEPS_PER_HOUR < self.resolution.grid.slots for each in unlisted for trace in each)
 
-    def narrowed(self, places: Collection[Place]) -> Selection:
+    def narrowed(self, places: Collection[ContainerKey]) -> Selection:
         return self.source.layout.narrowed(self.source.selection, places)
 
 
@@ -79,7 +87,7 @@ async def read_runs(batches: Batches, source: Source, grid: Grid) -> Runs:
     )
     runs = Runs(source, resolution, {}, {})
 
-    async def read(query: Callable[[Selection, Windows], str], into: ByPlace, part: Part) -> None:
+    async def read(query: Callable[[Selection, Windows], str], into: ByPlace, part: SelectionPart) -> None:
         series = math.ceil(part.share * resolution.series)
         into.update(runs.by_place(await resolution.read(batches, query, part.selection, series)))
 
@@ -91,14 +99,14 @@ async def read_runs(batches: Batches, source: Source, grid: Grid) -> Runs:
     return runs
 
 
-def _sample(source: Source) -> Part | None:
+def _sample(source: Source) -> SelectionPart | None:
     """Prometheus decodes all samples between the moments that it is asked about, so a few pods should do."""
     families = sorted({family(place.pod) for place in source.places})
     chosen = families[:: max(1, len(families) // SAMPLED_FAMILIES)]
     matchers = one_of(source.layout.pod, chosen)
     if len(chosen) == len(families) or not matchers:
         return None
-    return Part(source.selection.where(*matchers), len(chosen) / len(families))
+    return SelectionPart(source.selection.where(*matchers), len(chosen) / len(families))
 
 
 async def _count_running_time_only(batches: Batches, runs: Runs) -> None:

@@ -9,9 +9,9 @@ from yarl import URL
 
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.schema import Meta
-from kubesnug.cluster.metrics.access import Access
-from kubesnug.cluster.metrics.discovery import Candidate, Service, likely_services
-from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.access import PrometheusAccess
+from kubesnug.cluster.metrics.discovery import Candidate, CandidateService, likely_services
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.metrics.reader import Prometheus
 from kubesnug.core.errors import InputError, ServiceError
 
@@ -36,7 +36,7 @@ class _Services(Struct):
     items: tuple[_Service, ...] = ()
 
 
-async def find_endpoint(access: Access, kube: Kube, now: float) -> Endpoint:
+async def find_endpoint(access: PrometheusAccess, kube: Kube, now: float) -> PrometheusEndpoint:
     """The URL that the user gave, or else the first likely Service that has containers' series."""
     if access.url:
         return access.endpoint()
@@ -47,7 +47,7 @@ async def find_endpoint(access: Access, kube: Kube, now: float) -> Endpoint:
     except ServiceError as error:
         raise ServiceError(f"cannot look for Prometheus, so give its URL with --prometheus: {error}") from None
     services = (
-        Service(meta.namespace, meta.name, [(port.name, port.port) for port in each.spec.ports], meta.labels)
+        CandidateService(meta.namespace, meta.name, [(port.name, port.port) for port in each.spec.ports], meta.labels)
         for each in listed.items
         if (meta := each.metadata)
     )
@@ -65,7 +65,7 @@ async def find_endpoint(access: Access, kube: Kube, now: float) -> Endpoint:
     raise ServiceError(f"found no usable Prometheus in the cluster, so give its URL with --prometheus{tried}")
 
 
-def through_proxy(kube: Kube, service: Candidate, access: Access) -> Endpoint:
+def through_proxy(kube: Kube, service: Candidate, access: PrometheusAccess) -> PrometheusEndpoint:
     """It needs `get` on `services/proxy`, and `kube` open for as long as it is used."""
 
     async def sign_in(*_: object) -> Mapping[str, str]:
@@ -74,7 +74,7 @@ def through_proxy(kube: Kube, service: Candidate, access: Access) -> Endpoint:
         return CIMultiDict(kube.credentials.headers)
 
     credentials = kube.credentials
-    return Endpoint(
+    return PrometheusEndpoint(
         url=URL(credentials.server.rstrip("/") + service.proxy_path).with_user(None),
         headers=access.headers(),
         sign_in=sign_in,

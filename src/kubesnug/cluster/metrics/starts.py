@@ -8,7 +8,7 @@ import numpy as np
 
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.grid import Grid, Trace, peak
-from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.promql import CPU_SECONDS, Selection, equal, highest_of
 from kubesnug.cluster.metrics.runs import Runs
 from kubesnug.cluster.tasks import all_of
@@ -32,7 +32,7 @@ class Start(NamedTuple):
         return run == self.run or not (run and self.run)
 
 
-async def read_starts(batches: Batches, runs: Runs) -> dict[Place, list[Start]]:
+async def read_starts(batches: Batches, runs: Runs) -> dict[ContainerKey, list[Start]]:
     grid = runs.resolution.grid
     # A restart begins a new series, unless nothing in the labels tells runs apart.
     possible = {
@@ -56,7 +56,9 @@ async def read_starts(batches: Batches, runs: Runs) -> dict[Place, list[Start]]:
     return starts
 
 
-async def read_bursts(batches: Batches, runs: Runs, chosen: Mapping[Place, Start]) -> dict[Place, StartUp]:
+async def read_bursts(
+    batches: Batches, runs: Runs, chosen: Mapping[ContainerKey, Start]
+) -> dict[ContainerKey, StartUp]:
     """The CPU of one start of each place. Offsets line the starts up, so that one short query covers many."""
     grid = Grid(runs.resolution.grid.end - CURVE, CURVE // CURVE_STEP, CURVE_STEP)
     answers = await all_of(_ask(batches, query, grid) for query in _queries(batches.cluster, runs, chosen, grid))
@@ -83,7 +85,7 @@ def _distinct(starts: list[Start]) -> list[Start]:
     return kept
 
 
-def _queries(cluster: Selection, runs: Runs, chosen: Mapping[Place, Start], grid: Grid) -> Iterator[str]:
+def _queries(cluster: Selection, runs: Runs, chosen: Mapping[ContainerKey, Start], grid: Grid) -> Iterator[str]:
     terms: list[str] = []
     length = 0
     for place, start in sorted(chosen.items(), key=lambda each: each[1]):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from kubesnug.cluster.metrics.answers import Labels
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.grid import Grid
-from kubesnug.cluster.metrics.layout import DISPLACED, PLAIN, Layout, Place, in_namespaces, laid_out
-from kubesnug.cluster.metrics.promql import CPU_SECONDS, ENDINGS, WORKING_SET, Part, Selection, literal, one_of
+from kubesnug.cluster.metrics.layout import DISPLACED, PLAIN, ContainerKey, Layout, in_namespaces, laid_out
+from kubesnug.cluster.metrics.promql import CPU_SECONDS, ENDINGS, WORKING_SET, Selection, SelectionPart, literal, one_of
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.notation import format_duration, quote
 
@@ -28,17 +28,17 @@ class Source(NamedTuple):
 
     layout: Layout
     selection: Selection
-    places: frozenset[Place]  # as the server's index lists them
+    places: frozenset[ContainerKey]  # as the server's index lists them
     per_core: bool  # CPU has a series for each core
     namespaces: Collection[str]  # that were asked for, which the selection leaves out if they are many
 
-    def wants(self, place: Place) -> bool:
+    def wants(self, place: ContainerKey) -> bool:
         return all(place) and (not self.namespaces or place.namespace in self.namespaces)
 
     def cpu(self, expression: str) -> str:
         return f"sum without (cpu) ({expression})" if self.per_core else expression
 
-    def parts(self, count: int) -> list[Part]:
+    def parts(self, count: int) -> list[SelectionPart]:
         """Divide the pods, by the last character of their names, into at most this many parts of similar size."""
         parts: list[Counter[str]] = [Counter() for _ in range(count)]
         for ending, size in Counter(sorted(place.pod[-1] for place in self.places)).most_common():
@@ -48,7 +48,7 @@ class Source(NamedTuple):
         # The last also takes the pods that the index does not list.
         matchers.append(tuple(matcher.replace("=~", "!~", 1) for each in matchers for matcher in each))
         return [
-            Part(self.selection.where(*each), part.total() / len(self.places))
+            SelectionPart(self.selection.where(*each), part.total() / len(self.places))
             for each, part in zip(matchers, (*named, rest), strict=True)
         ]
 

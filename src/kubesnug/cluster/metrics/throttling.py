@@ -4,7 +4,7 @@ import numpy as np
 
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.grid import Trace, highest
-from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.promql import Selection
 from kubesnug.cluster.metrics.resolution import Windows
 from kubesnug.cluster.metrics.runs import Runs
@@ -16,7 +16,7 @@ PERIODS = "container_cpu_cfs_periods_total"
 NEGLIGIBLE = 30  # periods in a container's whole life: 3 seconds, or 1% of one step
 
 
-async def read_throttling(batches: Batches, runs: Runs) -> dict[Place, Trace]:
+async def read_throttling(batches: Batches, runs: Runs) -> dict[ContainerKey, Trace]:
     """Containers without a CPU limit have no such series, and no key."""
 
     def share(part: Selection, windows: Windows) -> str:
@@ -32,7 +32,7 @@ async def read_throttling(batches: Batches, runs: Runs) -> dict[Place, Trace]:
     return {place: _filled(highest(runs.cpu[place]), found.get(place, [])) for place in known}
 
 
-async def throttled_now(batches: Batches, source: Source, share: float, now: float) -> list[Place]:
+async def throttled_now(batches: Batches, source: Source, share: float, now: float) -> list[ContainerKey]:
     """The containers that were held back in at least this share of the last five minutes' periods."""
     found = await batches.instant(lambda part: f"{_share(part, STEP)} >= {share}", source.selection, now)
     return [source.layout.place(series.labels) for series in found]

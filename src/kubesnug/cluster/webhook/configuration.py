@@ -14,7 +14,7 @@ PATH = f"{CONFIGURATIONS}/{NAME}"
 TIMEOUT_SECONDS = 2
 
 
-class Target(NamedTuple):
+class WebhookTarget(NamedTuple):
     """How the API server reaches the webhook."""
 
     host: str  # the name that it expects in the certificate
@@ -53,7 +53,7 @@ def placement_webhook(spared: Iterable[str], *, jobs: bool) -> Webhook:
     return Webhook(NAME, fields)
 
 
-async def register(kube: Kube, webhook: Webhook, target: Target, certificate: bytes, receipt: str) -> str:
+async def register(kube: Kube, webhook: Webhook, target: WebhookTarget, certificate: bytes, receipt: str) -> str:
     """Make the registration, or put it right. Pass what it returns as the next call's `receipt`.
 
     The API server caches webhooks by name, and a change that meets a refill of that cache leaves the old address and

@@ -6,30 +6,30 @@ from typing import NamedTuple
 from yarl import URL
 
 from kubesnug.cluster.metrics.endpoint import is_loopback
-from kubesnug.cluster.webhook.configuration import Target
+from kubesnug.cluster.webhook.configuration import WebhookTarget
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
 
 _SERVICE = re.compile(r"([a-z0-9-]+)/([a-z0-9-]+)(?::([0-9]{1,5}))?")
 
 
-class Endpoint(NamedTuple):
+class WebhookEndpoint(NamedTuple):
     host: str
     port: int
-    target: Target | None  # without one, nothing is registered
+    target: WebhookTarget | None  # without one, nothing is registered
 
 
-def webhook_endpoint(listen: str | None, url: str | None, service: str | None) -> Endpoint | None:
+def webhook_endpoint(listen: str | None, url: str | None, service: str | None) -> WebhookEndpoint | None:
     """Read the options of these names."""
     if url and service:
         raise InputError("--webhook-url", "give it or --webhook-service, not both")
     target = _url_target(url) if url else _service_target(service) if service else None
     if listen:
-        return Endpoint(*_address(listen), target)
+        return WebhookEndpoint(*_address(listen), target)
     if target is None:
         return None
     if url and is_loopback(URL(url)):
-        return Endpoint(target.host, URL(url).port or 443, target)
+        return WebhookEndpoint(target.host, URL(url).port or 443, target)
     raise InputError("--listen", "is needed to serve the webhook beyond this machine, such as --listen 0.0.0.0:8443")
 
 
@@ -40,7 +40,7 @@ def _address(text: str) -> tuple[str, int]:
     return host.strip("[]") or "0.0.0.0", int(port)
 
 
-def _url_target(text: str) -> Target:
+def _url_target(text: str) -> WebhookTarget:
     problem = InputError("--webhook-url", "must be https://HOST[:PORT][/PATH], with no user, query or fragment")
     try:
         url = URL(text)
@@ -48,13 +48,13 @@ def _url_target(text: str) -> Target:
         raise problem from None
     if url.scheme != "https" or not url.raw_host or url.user or url.password or url.query_string or url.fragment:
         raise problem
-    return Target(url.raw_host, {"url": str(url)})
+    return WebhookTarget(url.raw_host, {"url": str(url)})
 
 
-def _service_target(text: str) -> Target:
+def _service_target(text: str) -> WebhookTarget:
     if not (match := _SERVICE.fullmatch(text)):
         raise InputError("--webhook-service", f"{quote(text)} is not NAMESPACE/NAME or NAMESPACE/NAME:PORT")
     namespace, name, port = match.groups()
-    return Target(
+    return WebhookTarget(
         f"{name}.{namespace}.svc", {"service": {"namespace": namespace, "name": name, "port": int(port or 443)}}
     )

@@ -5,12 +5,12 @@ import logging
 import ssl
 from collections.abc import Awaitable, Callable
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.writes import Swept
 from kubesnug.cluster.webhook.certificate import self_signed
-from kubesnug.cluster.webhook.configuration import Target, Webhook, placement_webhook, register, unregister
-from kubesnug.cluster.webhook.endpoint import Endpoint
+from kubesnug.cluster.webhook.configuration import Webhook, WebhookTarget, placement_webhook, register, unregister
+from kubesnug.cluster.webhook.endpoint import WebhookEndpoint
 from kubesnug.cluster.webhook.shared_certificate import SharedCertificate
 from kubesnug.core.errors import KubesnugError, ServiceError
 
@@ -25,11 +25,16 @@ LONGEST_EXIT = 20.0
 
 class WebhookRegistration:
     def __init__(
-        self, kube: Kube, endpoint: Endpoint | None, shared: SharedCertificate | None = None, *, jobs: bool = True
+        self,
+        kube: Kube,
+        endpoint: WebhookEndpoint | None,
+        shared: SharedCertificate | None = None,
+        *,
+        jobs: bool = True,
     ) -> None:
         self.endpoint = endpoint
         self._kube, self._shared, self._jobs = kube, shared, jobs
-        self.target: Target | None = endpoint.target if endpoint else None
+        self.target: WebhookTarget | None = endpoint.target if endpoint else None
         self.certificate = self_signed(self.target.host if self.target else "localhost")
         self._tls = self.certificate.server_context()
         self._checking = asyncio.Lock()

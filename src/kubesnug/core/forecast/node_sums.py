@@ -10,7 +10,7 @@ from kubesnug.core.units import MINUTE
 
 # How long a new node's first sample, or a new pod's share of its node's sample, may take to arrive.
 FIRST_SAMPLE_DELAY = 3 * MINUTE
-GUESTS_LINGER = 2 * MINUTE
+OFFLINE_PODS_LINGER = 2 * MINUTE
 # Load that no pod explains has no history, so it is taken to vary by this share of itself.
 UNEXPLAINED_DEVIATION = (0.2, 0.04)
 
@@ -29,26 +29,28 @@ def add_up(cluster: Cluster, usage: Floats) -> None:
     settled = pods.placed_at < nodes.measured_at[pods.node] - FIRST_SAMPLE_DELAY
     sampled = np.where(np.isnan(usage), pods.futures[:, :, 0] * settled[:, None], usage)
     nodes.risk[:] = np.nan
-    of_guests = _follow_guests(cluster, usage) if pods.guest.any() or nodes.guest_usage.any() else 0.0
+    of_offline_pods = _follow_offline_pods(cluster, usage) if pods.colocated.any() or nodes.offline_usage.any() else 0.0
     _sum_by_node(
-        np.where(pods.guest, NOWHERE, pods.node),
+        np.where(pods.colocated, NOWHERE, pods.node),
         (pods.futures, pods.surprise, pods.requests, pods.stake, pods.jumps),
         (nodes.futures, nodes.surprise, nodes.requested, nodes.stake, nodes.jumps),
         sampled,
-        nodes.usage - nodes.reserved - of_guests,
+        nodes.usage - nodes.reserved - of_offline_pods,
     )
 
 
-def _follow_guests(cluster: Cluster, usage: Floats) -> Floats:
-    """A node's reading holds a guest before its own does, and for a while after it has gone or been squeezed."""
-    pods, nodes, rows = cluster.pods, cluster.nodes, cluster.placed_guests()
-    present, guessed = np.zeros((2, *nodes.guest_usage.shape))
+def _follow_offline_pods(cluster: Cluster, usage: Floats) -> Floats:
+    """A node's reading holds an offline pod before its own does, and for a while after it has gone or been squeezed."""
+    pods, nodes, rows = cluster.pods, cluster.nodes, cluster.placed_offline_pods()
+    present, guessed = np.zeros((2, *nodes.offline_usage.shape))
     np.add.at(present, pods.node[rows], np.nan_to_num(usage[rows]))
     np.add.at(guessed, pods.node[rows], np.minimum(pods.declared[rows], pods.limits[rows]) * np.isnan(usage[rows]))
-    renewed = (present >= nodes.guest_usage).all(axis=1) | (nodes.measured_at - nodes.guest_usage_at > GUESTS_LINGER)
-    nodes.guest_usage[:] = np.where(renewed[:, None], present, np.maximum(present, nodes.guest_usage))
-    nodes.guest_usage_at[renewed] = nodes.measured_at[renewed].clip(0)
-    return np.asarray(np.maximum(nodes.guest_usage, present + guessed))
+    renewed = (present >= nodes.offline_usage).all(axis=1) | (
+        nodes.measured_at - nodes.offline_usage_at > OFFLINE_PODS_LINGER
+    )
+    nodes.offline_usage[:] = np.where(renewed[:, None], present, np.maximum(present, nodes.offline_usage))
+    nodes.offline_usage_at[renewed] = nodes.measured_at[renewed].clip(0)
+    return np.asarray(np.maximum(nodes.offline_usage, present + guessed))
 
 
 @kernel

@@ -19,7 +19,7 @@ from kubesnug.core.usage import Workloads
 
 
 @dataclass(frozen=True)
-class Terms:
+class AccountTerms:
     """How an account sets its price. Debt and credit are in days of the budget."""
 
     aim: float  # the share of the budget to spend: less, the lumpier the spending
@@ -30,11 +30,13 @@ class Terms:
     most_debt: float
 
 
-CPU_OVERLOAD = Terms(aim=0.85, first_price=0.08, doubling_debt=0.75, halving_credit=1.5, most_credit=6, most_debt=9)
-CPU_UNSERVED = Terms(aim=0.85, first_price=0.6, doubling_debt=1, halving_credit=1.5, most_credit=6, most_debt=9)
-MEMORY_OVERLOAD = Terms(aim=0.6, first_price=0.5, doubling_debt=4, halving_credit=5, most_credit=8, most_debt=20)
-MOVES = Terms(aim=0.93, first_price=3, doubling_debt=0.4, halving_credit=0.4, most_credit=1.5, most_debt=2)
-RESIZES = Terms(aim=0.88, first_price=1, doubling_debt=0.25, halving_credit=1, most_credit=0, most_debt=0.75)
+CPU_OVERLOAD = AccountTerms(
+    aim=0.85, first_price=0.08, doubling_debt=0.75, halving_credit=1.5, most_credit=6, most_debt=9
+)
+CPU_UNSERVED = AccountTerms(aim=0.85, first_price=0.6, doubling_debt=1, halving_credit=1.5, most_credit=6, most_debt=9)
+MEMORY_OVERLOAD = AccountTerms(aim=0.6, first_price=0.5, doubling_debt=4, halving_credit=5, most_credit=8, most_debt=20)
+MOVES = AccountTerms(aim=0.93, first_price=3, doubling_debt=0.4, halving_credit=0.4, most_credit=1.5, most_debt=2)
+RESIZES = AccountTerms(aim=0.88, first_price=1, doubling_debt=0.25, halving_credit=1, most_credit=0, most_debt=0.75)
 
 # A machine cannot show use beyond its capacity, so this share of it counts as overload.
 SATURATED = 0.98
@@ -52,8 +54,8 @@ def overload_levels(nodes: Nodes) -> Floats:
     return np.minimum(nodes.allocatable, SATURATED * (nodes.allocatable + nodes.reserved))
 
 
-class Account:
-    def __init__(self, budget: float, terms: Terms) -> None:
+class BudgetAccount:
+    def __init__(self, budget: float, terms: AccountTerms) -> None:
         self.budget = budget  # a day
         self.debt = 0.0
         self._terms = terms
@@ -73,18 +75,18 @@ class Account:
 class Steering:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.cpu = Account(settings.cpu_risk / 100, CPU_OVERLOAD)
-        self.unserved = Account(UNSERVED_PER_RISK * settings.cpu_risk / 100, CPU_UNSERVED)
-        self.memory = Account(settings.memory_risk / 100, MEMORY_OVERLOAD)
-        self.moves = Account(settings.moves_a_day, MOVES)
-        self.resizes = Account(settings.resizes_a_day, RESIZES)
+        self.cpu = BudgetAccount(settings.cpu_risk / 100, CPU_OVERLOAD)
+        self.unserved = BudgetAccount(UNSERVED_PER_RISK * settings.cpu_risk / 100, CPU_UNSERVED)
+        self.memory = BudgetAccount(settings.memory_risk / 100, MEMORY_OVERLOAD)
+        self.moves = BudgetAccount(settings.moves_a_day, MOVES)
+        self.resizes = BudgetAccount(settings.resizes_a_day, RESIZES)
         self._observed_at: float | None = None
         self._days_seen = 0.0
         self._mean_demand = 0.0
         self._size_per_pod = SIZE_OF_A_SLOT
 
     @property
-    def accounts(self) -> dict[str, Account]:
+    def accounts(self) -> dict[str, BudgetAccount]:
         """By the names that they are stored under."""
         return {name: getattr(self, name) for name in ("cpu", "unserved", "memory", "moves", "resizes")}
 
@@ -127,7 +129,7 @@ class Steering:
         pod_count = nodes.pod_count * fresh
         if not (days and pod_count.any()):
             return
-        usage = np.where(fresh[:, None], (nodes.usage - nodes.guest_usage).clip(0), 0.0)
+        usage = np.where(fresh[:, None], (nodes.usage - nodes.offline_usage).clip(0), 0.0)
         excess = (usage - overload_levels(nodes)).clip(0)
         for account, share in zip((self.cpu, self.memory), pod_count @ (excess > 0) / pod_count.sum(), strict=True):
             account.charge(share * days, days)
@@ -138,7 +140,7 @@ class Steering:
 
     def risk_model(self, cluster: Cluster, chances: Floats) -> RiskModel:
         # The capacity that the pods need comes from demand and not from the nodes: spare nodes must not move the lines.
-        demand = size_of(cluster.pods.futures[~cluster.pods.guest, :, 0].sum(axis=0, dtype=np.float64))
+        demand = size_of(cluster.pods.futures[~cluster.pods.colocated, :, 0].sum(axis=0, dtype=np.float64))
         self._size_per_pod = size_per_pod = max(2 * demand / max(cluster.online_count, 1), SIZE_OF_A_SLOT)
         return RiskModel(
             chances=chances,

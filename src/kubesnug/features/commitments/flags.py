@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import parse_percent, quote
 from kubesnug.core.prices import Price, PriceList, Rate
-from kubesnug.features.commitments.model import Owned, Rates
+from kubesnug.features.commitments.model import CommitmentRates, Owned
 from kubesnug.formats.tables.times import read_instant
 
 DEFAULT_SPOT_SHARE = 0.3
@@ -20,7 +20,7 @@ OWNED_FORM = "write it like 10,until=2026-07-01,price=0.06, with from=DATE if it
 
 def read_rates(
     typed: Mapping[Rate, str | None], spot_share: str | None, prices: PriceList, instance_type: str, region: str
-) -> Rates:
+) -> CommitmentRates:
     """A typed price comes before the catalog's. Spot is used only when its price or its share is typed."""
     if prices.offers and not instance_type:
         raise InputError("--catalog", "needs --instance-type, to say which machine the demand is counted in")
@@ -40,12 +40,14 @@ def read_rates(
     hourly = {rate: price.hourly for rate, price in found.items() if price}
     guessed: dict[str, str] = {rate: price.basis for rate, price in found.items() if price and price.guessed}
     currency = prices.currency if prices.offers else ""
-    return Rates(
+    return CommitmentRates(
         on_demand.hourly, hourly.get("monthly"), hourly.get("yearly"), hourly.get("spot"), share, currency, guessed
     )
 
 
-def read_owned(texts: Sequence[str], rates: Rates, zone: tzinfo | None) -> tuple[list[Owned], Rates]:
+def read_owned(
+    texts: Sequence[str], rates: CommitmentRates, zone: tzinfo | None
+) -> tuple[list[Owned], CommitmentRates]:
     """One with no price takes that of a new commitment, and the rates then say that it is a guess."""
     parsed = [_fields(text) for text in texts]
     term, price = ("yearly", rates.yearly) if rates.yearly else ("monthly", rates.monthly)

@@ -12,7 +12,7 @@ MONTHS_PER_TERM = 12
 
 
 @dataclass(frozen=True)
-class Demand:
+class NodeDemand:
     """Spans in time order that do not overlap, each with a steady need. Time between spans is unknown, not zero."""
 
     starts: Floats
@@ -33,7 +33,7 @@ class Owned(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rates:
+class CommitmentRates:
     """Per node-hour. None is not on offer."""
 
     on_demand: float
@@ -50,7 +50,7 @@ class Rates:
 
 
 @dataclass(frozen=True)
-class Timeline:
+class DemandCalendar:
     """Demand cut so that no span crosses a month's edge or a change in what is owned."""
 
     months: tuple[str, ...]  # as 2026-01; only those with data
@@ -63,7 +63,7 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class Purchase:
+class CommitmentPurchase:
     """New commitments for each month, and what they lead to."""
 
     months: tuple[str, ...]
@@ -82,25 +82,25 @@ class Purchase:
 
 
 @dataclass(frozen=True)
-class Backtest:
+class CommitmentBacktest:
     """Later months, bought for in four ways. The first two see earlier months alone."""
 
-    advice: Purchase
-    simple: Purchase
-    uncommitted: Purchase
-    hindsight: Purchase
+    advice: CommitmentPurchase
+    simple: CommitmentPurchase
+    uncommitted: CommitmentPurchase
+    hindsight: CommitmentPurchase
 
 
 @dataclass(frozen=True)
 class Advice:
-    demand: Demand
-    rates: Rates
+    demand: NodeDemand
+    rates: CommitmentRates
     owned: tuple[Owned, ...]
-    timeline: Timeline
-    optimum: Purchase  # one yearly count throughout
-    simple: Purchase
-    uncommitted: Purchase
-    resized: Purchase | None  # the optimum with a yearly count for each year; None under two years
-    backtest: Backtest | None
+    timeline: DemandCalendar
+    optimum: CommitmentPurchase  # one yearly count throughout
+    simple: CommitmentPurchase
+    uncommitted: CommitmentPurchase
+    resized: CommitmentPurchase | None  # the optimum with a yearly count for each year; None under two years
+    backtest: CommitmentBacktest | None
     month_hours: Floats  # with data, for each month
     partial_months: tuple[str, ...]

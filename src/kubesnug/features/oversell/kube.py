@@ -1,7 +1,7 @@
 """The objects and writes of node oversell."""
 
 from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube, decode
-from kubesnug.cluster.kube.node_record import ANNOTATION, Record, as_amount, current_record
+from kubesnug.cluster.kube.node_record import ANNOTATION, OversoldRecord, as_amount, current_record
 from kubesnug.cluster.kube.schema import KubeNode, Meta, Object
 from kubesnug.cluster.kube.writes import Write
 from kubesnug.cluster.webhook.configuration import CONFIGURATIONS, Webhook
@@ -34,7 +34,7 @@ def node_webhook() -> Webhook:
     return Webhook(WEBHOOK_NAME, fields)
 
 
-def advertise(node: Meta, record: Record, *, last: bool) -> Write:
+def advertise(node: Meta, record: OversoldRecord, *, last: bool) -> Write:
     """Sets allocatable and its record together, unless the node has changed since. The last one drops the record."""
     meta = {"resourceVersion": node.resource_version, "annotations": {ANNOTATION: None if last else record.encode()}}
     body = {"metadata": meta, "status": {"allocatable": record.advertised}}

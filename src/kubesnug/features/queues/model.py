@@ -53,7 +53,7 @@ class JobLog(Struct, frozen=True):
     skipped: int = 0  # lines with no duration or no size
 
 
-class Run(NamedTuple):
+class JobRun(NamedTuple):
     job: str
     start: float
     end: float
@@ -82,7 +82,7 @@ class Clocks(NamedTuple):
     claiming_since: Mapping[str, float] = {}  # by queue, while it waits for room that others have borrowed
 
 
-class Standing(Struct, frozen=True, kw_only=True):
+class QueueStanding(Struct, frozen=True, kw_only=True):
     """A queue's figures, which include those of the queues below it."""
 
     queue: Queue

@@ -63,7 +63,7 @@ class Load(NamedTuple):
         return self.start + len(self.values) * self.step
 
 
-class Window(Struct, frozen=True):
+class CronWindow(Struct, frozen=True):
     """From each time that `start` names until the next that `end` names. Both are cron expressions."""
 
     name: str
@@ -72,17 +72,17 @@ class Window(Struct, frozen=True):
     replicas: int
 
 
-class Span(NamedTuple):
+class DateRange(NamedTuple):
     name: str
     start: float
     end: float
     replicas: int
 
 
-class Schedule(Struct, frozen=True, kw_only=True):
+class ReplicaSchedule(Struct, frozen=True, kw_only=True):
     zone: tzinfo = UTC
-    windows: tuple[Window, ...] = ()
-    dates: tuple[Span, ...] = ()
+    windows: tuple[CronWindow, ...] = ()
+    dates: tuple[DateRange, ...] = ()
     excluded: frozenset[date] = frozenset()  # no window starts on these
 
 
@@ -112,26 +112,26 @@ class Scaling(Struct, frozen=True, kw_only=True):
     may_relax: bool = True  # whether the HPA's target may rise while the forecast is used
     extra_cost: float = 0.0  # the share of replica-hours that prediction may add where the target cannot rise
     behaviour: Behaviour = Behaviour()
-    schedule: Schedule = Schedule()
+    schedule: ReplicaSchedule = ReplicaSchedule()
     tiers: Tiers = Tiers()
 
 
-class Figures(Struct, frozen=True):
+class ReplicaFigures(Struct, frozen=True):
     replica_hours: float
     overloaded_minutes: float
     scaling_events: int
 
 
-class Run(NamedTuple):
+class ScalingRun(NamedTuple):
     asked: Ints  # for each step of the load
-    figures: Figures
+    figures: ReplicaFigures
 
 
-class Backtest(Struct, frozen=True, kw_only=True):
+class ReplicaBacktest(Struct, frozen=True, kw_only=True):
     load: Load
     scaling: Scaling
     first_scored: int  # a step
-    runs: Mapping[str, Run]  # "kubesnug", "hpa" and "fixed"
+    runs: Mapping[str, ScalingRun]  # "kubesnug", "hpa" and "fixed"
     forecast_used: float  # the share of the scored time
     forecast: Why  # as it stands at the end
 
@@ -147,9 +147,9 @@ class ReplicaAdvice(Struct, frozen=True, kw_only=True):
     utilization: float | None  # the same, in percent of the advised request
     predict: bool
     past_replica_hours: float  # as it ran
-    replayed: Figures
+    replayed: ReplicaFigures
     saving: Amount  # advised requests freed, on average; negative when more replicas are needed
-    windows: tuple[Window, ...]  # for those who prefer a schedule to a forecast
+    windows: tuple[CronWindow, ...]  # for those who prefer a schedule to a forecast
     manifest: Mapping[str, Any]  # a ReplicaPolicy, or a patch with the fixed count
     hpa: Mapping[str, Any] | None  # a plain HPA, for a cluster without kubesnug
 

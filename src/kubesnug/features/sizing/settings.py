@@ -1,12 +1,12 @@
-"""What a user can set about containers' sizes."""
+"""What a user can set about containers' sizes, in a plan and in running pods."""
 
 from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Struct
 
-from kubesnug.core.fields import Bytes, Cores, Duration, Percent, about
-from kubesnug.core.units import DAY, GIB, HOUR, MIB
+from kubesnug.core.fields import Bytes, Cores, Duration, Percent, Percents, about
+from kubesnug.core.units import DAY, GIB, HOUR, MIB, MINUTE
 
 
 class Rule(StrEnum):
@@ -37,3 +37,14 @@ class SizingSettings(Struct, frozen=True, kw_only=True, rename="camel"):
     def __post_init__(self) -> None:
         if self.window < HOUR:
             raise ValueError("window must be at least 1h")
+
+
+class LiveSizingSettings(Struct, frozen=True, kw_only=True, rename="camel"):
+    enabled: Annotated[bool, about("Whether `run` sizes pods. Oversell has a switch of its own.")] = True
+    rollout: Annotated[Percent, about("The share of enrolled workloads whose pods are sized.")] = 100.0
+    compression: Annotated[Percents, about("The share of its requests that a pod on probation keeps.")] = Percents(
+        50.0, 75.0
+    )
+    try_oversized: Annotated[bool, about("Try a new pod that is larger than every node in the most room.")] = True
+    raise_limits: Annotated[bool, about("Raise a memory limit at which a container was OOM-killed.")] = True
+    restart_every: Annotated[Duration, about("The least time between two restarts for a new size.")] = MINUTE

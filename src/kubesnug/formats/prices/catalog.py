@@ -1,6 +1,7 @@
 """A user's catalog of machine types and their hourly prices."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,16 @@ import polars as pl
 
 from kubesnug.core.errors import InputError
 from kubesnug.core.objects import TYPICAL_RESERVE
-from kubesnug.core.prices import Offer, PriceList
+from kubesnug.core.prices import ListedType, PriceList
 from kubesnug.core.units import GIB, MIB, Amount
-from kubesnug.formats.prices.reserve import allocatable_of
-from kubesnug.formats.tables.reader import Column, Kind, columns_in, read_table
+from kubesnug.formats.tables.reader import Column, ColumnType, columns_in, read_table
 from kubesnug.formats.tables.sheet import Sheet
+
+# Each tier is its width and the share of it that is kept.
+CORE_TIERS = ((1, 0.06), (1, 0.01), (2, 0.005), (math.inf, 0.0025))
+BYTE_TIERS = ((4 * GIB, 0.25), (4 * GIB, 0.2), (8 * GIB, 0.1), (112 * GIB, 0.06), (math.inf, 0.02))
+LEAST_BYTES_KEPT = 255 * MIB
+EVICTION_THRESHOLD = 100 * MIB
 
 MOST_OFFERS = 500_000
 DEFAULT_SLOTS = 110
@@ -21,13 +27,13 @@ LEAST_GIB, MOST_GIB = 0.4, 2**20
 # A rate this many times the on-demand one is for a whole month or year, not for an hour.
 MOST_OVER_ON_DEMAND = 50
 
-TEXT, NUMBER = Column(Kind.TEXT, may_be_empty=True), Column(Kind.NUMBER, may_be_empty=True)
-REQUIRED = {"instance_type": Column(Kind.TEXT), "on_demand": NUMBER}
-ALLOCATABLE = {"cpu": Column(Kind.CORES), "memory": Column(Kind.BYTES)}
-CAPACITY = {"vcpu": Column(Kind.CORES), "memory_gib": Column(Kind.NUMBER)}
+TEXT, NUMBER = Column(ColumnType.TEXT, may_be_empty=True), Column(ColumnType.NUMBER, may_be_empty=True)
+REQUIRED = {"instance_type": Column(ColumnType.TEXT), "on_demand": NUMBER}
+ALLOCATABLE = {"cpu": Column(ColumnType.CORES), "memory": Column(ColumnType.BYTES)}
+CAPACITY = {"vcpu": Column(ColumnType.CORES), "memory_gib": Column(ColumnType.NUMBER)}
 # `month` is not read: public price lists mean by it a month of on-demand use, which is no subscription.
 OPTIONAL = {
-    "pods": Column(Kind.COUNT, may_be_empty=True),
+    "pods": Column(ColumnType.COUNT, may_be_empty=True),
     **dict.fromkeys(("gpus", "spot", "monthly", "yearly", "commit_1y"), NUMBER),
     **dict.fromkeys(("region", "zone", "currency"), TEXT),
 }
@@ -88,14 +94,14 @@ def _check_rates(sheet: Sheet) -> None:
     sheet.refuse("currency", currency != currency.drop_nulls().first(), "{} is a second currency; keep to one")
 
 
-def _offer(row: dict[str, Any]) -> Offer:
+def _offer(row: dict[str, Any]) -> ListedType:
     if "cpu" in row:
         allocatable = Amount(row["cpu"], row["memory"])
         capacity = Amount(*((1 + TYPICAL_RESERVE) * amount for amount in allocatable))
     else:
         capacity = Amount(row["vcpu"], row["memory_gib"] * GIB)
         allocatable = allocatable_of(capacity)
-    return Offer(
+    return ListedType(
         name=row["instance_type"],
         capacity=capacity,
         allocatable=allocatable,
@@ -108,3 +114,16 @@ def _offer(row: dict[str, Any]) -> Offer:
         monthly=row["monthly"] or None,
         yearly=row["yearly"] or row["commit_1y"] or None,
     )
+
+
+def allocatable_of(capacity: Amount) -> Amount:
+    memory = capacity.memory - max(LEAST_BYTES_KEPT, _kept(capacity.memory, BYTE_TIERS)) - EVICTION_THRESHOLD
+    return Amount(round(capacity.cpu - _kept(capacity.cpu, CORE_TIERS), 3), float(math.floor(memory)))
+
+
+def _kept(amount: float, tiers: Sequence[tuple[float, float]]) -> float:
+    kept = 0.0
+    for width, share in tiers:
+        kept += share * min(amount, width)
+        amount -= min(amount, width)
+    return kept

@@ -23,7 +23,7 @@ SUMMARY = r"(?i)^((grand |sub)?totals?|sum|average):?$"
 NO_VALUE = ["nan", "null", "none", "na", "n/a", "#n/a", "-"]
 
 
-class Kind(Enum):
+class ColumnType(Enum):
     """Each value says what a cell must be. Times come out in UTC, and all numbers as finite floats, zero or more."""
 
     TEXT = "text"
@@ -34,12 +34,12 @@ class Kind(Enum):
     BYTES = "a number of bytes, such as 1073741824, 512Mi or 2Gi"
 
 
-UNIT_PARSERS = {Kind.CORES: parse_cores, Kind.BYTES: parse_bytes}
+UNIT_PARSERS = {ColumnType.CORES: parse_cores, ColumnType.BYTES: parse_bytes}
 
 
 @dataclass(frozen=True)
 class Column:
-    kind: Kind
+    kind: ColumnType
     may_be_empty: bool = False  # an empty cell then comes out as null
 
 
@@ -60,7 +60,7 @@ def read_table(path: Path, columns: Mapping[str, Column]) -> Sheet:
     if sheet.frame.is_empty():
         raise InputError(path, "has no rows")
     _refuse_summaries(sheet, columns)
-    numeric = [name for name, column in columns.items() if column.kind not in (Kind.TEXT, Kind.TIME)]
+    numeric = [name for name, column in columns.items() if column.kind not in (ColumnType.TEXT, ColumnType.TIME)]
     sheet = with_decimal_points(sheet, [name for name in numeric if sheet.frame[name].dtype == pl.String])
     typed = [_typed(sheet, name, column) for name, column in columns.items()]
     return replace(sheet, frame=sheet.frame.with_columns(typed))
@@ -120,10 +120,10 @@ def _tidied(sheet: Sheet, columns: Mapping[str, Column]) -> Sheet:
             if sheet.separator and sheet.frame[name].str.starts_with(' "').any():
                 cell = cell.str.replace(r'^"(.*)"$', "$1")
             blank = cell == ""
-            if column.may_be_empty and column.kind is not Kind.TEXT:
+            if column.may_be_empty and column.kind is not ColumnType.TEXT:
                 blank |= cell.str.to_lowercase().is_in(NO_VALUE)
             cell = pl.when(~blank).then(cell)
-        elif not (dtype.is_numeric() or (column.kind is Kind.TIME and dtype in (pl.Datetime, pl.Date))):
+        elif not (dtype.is_numeric() or (column.kind is ColumnType.TIME and dtype in (pl.Datetime, pl.Date))):
             raise InputError(sheet.path, f"holds {dtype}, but must be {column.kind.value}", f"column {name}")
         elif dtype.is_float() and column.may_be_empty:
             cell = cell.fill_nan(None)
@@ -136,7 +136,7 @@ def _refuse_summaries(sheet: Sheet, columns: Mapping[str, Column]) -> None:
     """A row that has such a word, and no other name or time that a row needs."""
     if not sheet.separator:
         return
-    labels = [name for name, column in columns.items() if column.kind in (Kind.TEXT, Kind.TIME)]
+    labels = [name for name, column in columns.items() if column.kind in (ColumnType.TEXT, ColumnType.TIME)]
     for name in labels:
         others = [sheet.frame[each].is_null() for each in labels if each != name and not columns[each].may_be_empty]
         if all(empty.any() for empty in others):
@@ -148,16 +148,16 @@ def _typed(sheet: Sheet, name: str, column: Column) -> pl.Series:
     cells, kind = sheet.frame[name], column.kind
     if not column.may_be_empty:
         sheet.refuse(name, cells.is_null(), f"is empty, and must be {kind.value}")
-    if kind is Kind.TEXT:
+    if kind is ColumnType.TEXT:
         return cells.cast(pl.String)
-    if kind is Kind.TIME:
+    if kind is ColumnType.TIME:
         return read_times(sheet, name)
     values = cells.cast(pl.Float64, strict=False)
     if kind in UNIT_PARSERS and len(texts := cells.filter(values.is_null()).drop_nulls().unique()):
         parsed = pl.Series([UNIT_PARSERS[kind](text) for text in texts], dtype=pl.Float64)
         values = values.fill_null(cells.replace_strict(texts, parsed, default=None))
     wrong = cells.is_not_null() & ~values.is_finite().fill_null(False)
-    sheet.refuse(name, wrong | (values % 1 != 0) if kind is Kind.COUNT else wrong, f"{{}} is not {kind.value}")
+    sheet.refuse(name, wrong | (values % 1 != 0) if kind is ColumnType.COUNT else wrong, f"{{}} is not {kind.value}")
     sheet.refuse(name, values < 0, "{} is negative")
     sheet.refuse(name, values > LARGEST_NUMBER, "{} is too large")
     return values

@@ -9,7 +9,7 @@ from msgspec import NODEFAULT, Meta, inspect
 
 from kubesnug.core.notation import quote
 from kubesnug.formats.yaml.document import Value
-from kubesnug.formats.yaml.schema import NOTATIONS, Group, Kind, Number, describe_range, members
+from kubesnug.formats.yaml.schema import NOTATIONS, FieldType, Group, Number, describe_range, members
 
 T = TypeVar("T")
 Hook = Callable[[str, Value], Any]  # reads a struct's field, by its name, in place of its annotation
@@ -19,7 +19,7 @@ _BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "on": True,
 
 def convert(value: Value, annotation: Any, defaults: Any = NODEFAULT, hook: Hook | None = None) -> Any:
     """Read a value of this type. What a group leaves out comes from `defaults`, or else from its own defaults."""
-    return _convert(value, Kind.of(inspect.type_info(annotation)), defaults, hook)
+    return _convert(value, FieldType.of(inspect.type_info(annotation)), defaults, hook)
 
 
 def choose(name: str, choices: Mapping[str, T], noun: str, value: Value) -> T:
@@ -36,7 +36,7 @@ def _plain(name: str) -> str:
     return name.strip().lower().replace("-", "").replace("_", "")
 
 
-def _convert(value: Value, kind: Kind, default: Any = NODEFAULT, hook: Hook | None = None) -> Any:
+def _convert(value: Value, kind: FieldType, default: Any = NODEFAULT, hook: Hook | None = None) -> Any:
     if value.data is None and default is not NODEFAULT:
         return default
     match info := kind.type:
@@ -52,9 +52,9 @@ def _convert(value: Value, kind: Kind, default: Any = NODEFAULT, hook: Hook | No
             return choose(value.text(), {str(each.value): each for each in info.cls}, "value", value)
         case inspect.VarTupleType():
             items = [value] if isinstance(value.data, str) else value.items()
-            return tuple(_convert(item, Kind.of(info.item_type)) for item in items)
+            return tuple(_convert(item, FieldType.of(info.item_type)) for item in items)
         case inspect.DictType():
-            return {key: _convert(each, Kind.of(info.value_type)) for key, each in value.entries().items()}
+            return {key: _convert(each, FieldType.of(info.value_type)) for key, each in value.entries().items()}
         case inspect.StructType() | inspect.NamedTupleType():
             return _group(value, info, default, hook)
         case inspect.UnionType():
@@ -96,7 +96,7 @@ def _one_of(value: Value, info: inspect.UnionType, default: Any) -> Any:
     """An optional value, or one of several tagged structs: its tag alone, or its tag among its keys."""
     choices = [each for each in info.types if not isinstance(each, inspect.NoneType)]
     if len(choices) == 1:
-        return _convert(value, Kind.of(choices[0]), NODEFAULT if default is None else default)
+        return _convert(value, FieldType.of(choices[0]), NODEFAULT if default is None else default)
     structs = {str(each.tag): each for each in choices if isinstance(each, inspect.StructType)}
     tag_key = str(next(iter(structs.values())).tag_field)
     entries = {tag_key: value} if isinstance(value.data, str) else dict(value.entries())

@@ -13,13 +13,13 @@ Group = inspect.StructType | inspect.NamedTupleType
 Number = inspect.FloatType | inspect.IntType
 
 
-class Kind(NamedTuple):
+class FieldType(NamedTuple):
     type: inspect.Type
     notation: str = ""
     description: str = ""
 
     @classmethod
-    def of(cls, info: inspect.Type) -> "Kind":
+    def of(cls, info: inspect.Type) -> "FieldType":
         if not isinstance(info, inspect.Metadata):
             return cls(info)
         return cls(
@@ -27,20 +27,20 @@ class Kind(NamedTuple):
         )
 
 
-class Member(NamedTuple):
+class SettingField(NamedTuple):
     name: str
     key: str
-    kind: Kind
+    kind: FieldType
     default: Any  # NODEFAULT when it must be given
 
 
-def members(group: Group, defaults: Any = NODEFAULT) -> list[Member]:
+def members(group: Group, defaults: Any = NODEFAULT) -> list[SettingField]:
     """A group's fields. Their defaults come from `defaults`, an instance of the group, when there is one."""
     found = []
     for field in group.fields:
         default = field.default if field.default_factory is NODEFAULT else field.default_factory()
-        kind = Kind(inspect.FloatType(ge=0), field.name) if group.cls is Amount else Kind.of(field.type)
-        found.append(Member(field.name, field.encode_name, kind, getattr(defaults, field.name, default)))
+        kind = FieldType(inspect.FloatType(ge=0), field.name) if group.cls is Amount else FieldType.of(field.type)
+        found.append(SettingField(field.name, field.encode_name, kind, getattr(defaults, field.name, default)))
     return found
 
 

@@ -13,17 +13,15 @@ from kubesnug.app.controller.leadership.standby import stand_by
 from kubesnug.app.controller.leadership.terms import run_until
 from kubesnug.app.controller.missed_pods import report_misses
 from kubesnug.app.controller.pause import Switch
-from kubesnug.cluster.faults import keep_going
-from kubesnug.cluster.guard import LONGEST_DELAY
-from kubesnug.cluster.tasks import together
-from kubesnug.cluster.waiting import until
+from kubesnug.cluster.guard import LONGEST_DELAY, keep_going
+from kubesnug.cluster.tasks import together, until
 from kubesnug.cluster.webhook.registration import WebhookRegistration
 from kubesnug.core.errors import KubesnugError
 from kubesnug.features.context import Context
 from kubesnug.features.oversell.controller.feature import protect_oversold_nodes
 from kubesnug.features.oversell.settings import OversellSettings
 from kubesnug.features.placement.controller.overdue import lift_waiting_gates
-from kubesnug.features.sizing.live_settings import LiveSizingSettings
+from kubesnug.features.sizing.settings import LiveSizingSettings
 
 log = logging.getLogger(__name__)
 

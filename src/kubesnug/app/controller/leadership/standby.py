@@ -10,8 +10,7 @@ from kubesnug.app.controller.features import keep_running
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.events import Events
 from kubesnug.cluster.kube.writes import Subject
-from kubesnug.cluster.tasks import together
-from kubesnug.cluster.waiting import until
+from kubesnug.cluster.tasks import together, until
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context

@@ -10,7 +10,7 @@ from contextvars import ContextVar, copy_context
 from typing import Any
 from weakref import WeakSet
 
-from kubesnug.cluster.waiting import until
+from kubesnug.cluster.tasks import until
 
 CANCEL_AGAIN_AFTER = 1.0
 

@@ -23,7 +23,7 @@ from kubesnug.app.dashboard.settings import DashboardSettings
 from kubesnug.app.dashboard.sign_in import SignIn
 from kubesnug.app.dashboard.survey import NODE_STATES, NodeSurvey
 from kubesnug.app.dashboard.tls import tls_for
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.core.units import RESOURCES
 from kubesnug.features.context import Context
 

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from kubesnug.app.dashboard.logbook import Logbook
 from kubesnug.app.dashboard.overview import Bills, Deed, Overview, Past, Saving
 from kubesnug.app.dashboard.settings import DashboardSettings
-from kubesnug.app.dashboard.survey import Survey, past_of
-from kubesnug.cluster.events import Record
-from kubesnug.cluster.faults import Guard
+from kubesnug.app.dashboard.survey import ClusterSurvey, past_of
+from kubesnug.cluster.events import RecordedEvent
+from kubesnug.cluster.guard import Guard
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.objects import Workload
 from kubesnug.core.prices import NO_CATALOG, PriceList
@@ -27,7 +27,7 @@ from kubesnug.features.billing.reports.notes import omissions
 from kubesnug.features.billing.settings import BillingSettings
 from kubesnug.features.context import Context
 from kubesnug.features.queues.controller.standings import read_standings
-from kubesnug.features.queues.model import Standing
+from kubesnug.features.queues.model import QueueStanding
 from kubesnug.features.queues.settings import QueueSettings
 
 Value = TypeVar("Value")
@@ -90,7 +90,7 @@ class LiveSource:
     async def _gather(self) -> Overview:
         context, services = self._context, (self._queues, self._prices, self._statement)
         await asyncio.gather(*(each.refresh() for each in services))
-        survey = Survey(context.observer.snapshot(), self._logbook, time.time())
+        survey = ClusterSurvey(context.observer.snapshot(), self._logbook, time.time())
         prices, stated = self._prices.value or (NO_CATALOG, {})
         overview = await asyncio.to_thread(
             survey.overview,
@@ -109,7 +109,7 @@ class LiveSource:
             troubles=troubles + ["The API server cannot be watched, so this may be old."] * (not context.cache.current),
         )
 
-    async def _read_queues(self) -> list[Standing]:
+    async def _read_queues(self) -> list[QueueStanding]:
         return await read_standings(self._context.kube) if self._context.settings.of(QueueSettings).enabled else []
 
     async def _read_prices(self) -> tuple[PriceList, Mapping[str, Mapping[str, str]]]:
@@ -130,7 +130,7 @@ class LiveSource:
             return "Standby"
         return "Paused" if changes.paused else "Running"
 
-    def _deed(self, record: Record) -> Deed:
+    def _deed(self, record: RecordedEvent) -> Deed:
         meta, kind, _ = record.subject
         workload = self._context.cache.listers.workload_of(meta) if kind == "Pod" else None
         return Deed(record.time, kind, meta.namespace, meta.name, record.why, workload)

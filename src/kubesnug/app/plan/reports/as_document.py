@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from kubesnug.app.plan.model import HOURS_PER_MONTH, Bill, Cost, Entry, Plan
+from kubesnug.app.plan.model import HOURS_PER_MONTH, Bill, Cost, Plan, PlannedWorkload
 from kubesnug.app.plan.reports import replicas, wording
 from kubesnug.core.reasons import Why
 from kubesnug.core.sizes import Size
@@ -61,7 +61,7 @@ def as_document(plan: Plan) -> Document:
     }
 
 
-def _container(entry: Entry, at: int) -> Document:
+def _container(entry: PlannedWorkload, at: int) -> Document:
     sizing, proposal = entry.sizing, entry.sizing.standalone
     container, (namespace, kind, name) = proposal.containers[at], sizing.workload
     why = wording.reason(proposal, container)
@@ -86,7 +86,7 @@ def _container(entry: Entry, at: int) -> Document:
     }
 
 
-def _workload(entry: Entry) -> Document:
+def _workload(entry: PlannedWorkload) -> Document:
     sizing, proposal, (namespace, kind, name) = entry.sizing, entry.sizing.standalone, entry.sizing.workload
     target = {"kind": sizing.patch_target.kind, "name": sizing.patch_target.name}
     return {

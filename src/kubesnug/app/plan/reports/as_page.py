@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from kubesnug.app.plan.model import HOURS_PER_MONTH, Cost, Entry, Plan, worth
+from kubesnug.app.plan.model import HOURS_PER_MONTH, Cost, Plan, PlannedWorkload, worth
 from kubesnug.app.plan.reports import replicas, wording
 from kubesnug.core.arrays import Floats
 from kubesnug.core.units import MIB, RESOURCES, STEP
@@ -48,7 +48,7 @@ def _waste(cost: Cost) -> charts.Chart:
     return charts.bars([wording.WASTE[each.kind] for each in cost.waste], parts)
 
 
-def _details(plan: Plan, entry: Entry, container: Recommendation, width: int) -> dict[str, Any]:
+def _details(plan: Plan, entry: PlannedWorkload, container: Recommendation, width: int) -> dict[str, Any]:
     """In millicores and mebibytes."""
     history = plan.evidence.containers.get((entry.sizing.workload, container.container))
     details: dict[str, Any] = {"remarks": [*wording.remarks(entry, container), wording.grounds(container.grounds)]}

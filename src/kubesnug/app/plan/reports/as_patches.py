@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from kubesnug.app.plan.model import Entry, Plan
+from kubesnug.app.plan.model import Plan, PlannedWorkload
 from kubesnug.cluster.kube.writes import quantity
 from kubesnug.core.errors import InputError
 from kubesnug.core.objects import Container, Workload
@@ -53,7 +53,7 @@ def write_patches(folder: Path, plan: Plan) -> int:
     return len(patches)
 
 
-def _patches(folder: Path, entry: Entry) -> Iterator[tuple[str, object]]:
+def _patches(folder: Path, entry: PlannedWorkload) -> Iterator[tuple[str, object]]:
     proposal, target = entry.sizing.standalone, entry.sizing.patch_target
     if entry.live.by_hand or not proposal.patch:
         return

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from kubesnug.app.plan.model import Cost, Entry, Plan
+from kubesnug.app.plan.model import Cost, Plan, PlannedWorkload
 from kubesnug.app.plan.reports import replicas, wording
 from kubesnug.core.reasons import Reason
 from kubesnug.core.text import printable
@@ -36,7 +36,7 @@ def as_text(plan: Plan, width: int, top: int | None = None) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _row(entry: Entry, container: Recommendation) -> Row:
+def _row(entry: PlannedWorkload, container: Recommendation) -> Row:
     sizing, (namespace, _, name) = entry.sizing, entry.sizing.workload
     old, new = container.current, container.recommended or container.current
     row = {"WORKLOAD": f"{namespace}/{name}" + f" ({container.container})" * (len(sizing.standalone.containers) > 1)}

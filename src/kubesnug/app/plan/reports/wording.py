@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from kubesnug.app.plan.model import HOURS_PER_MONTH, Bill, Blocker, Cost, Entry, Plan, WasteKind
+from kubesnug.app.plan.model import HOURS_PER_MONTH, Bill, Blocker, Cost, Plan, PlannedWorkload, WasteKind
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.text import counted
 from kubesnug.core.units import CPU, DAY, MEMORY, RESOURCES, Amount, format_amount
@@ -26,7 +26,7 @@ MOST_NAMED = 3
 _PLAIN = (Reason.FOLLOWS_USE, Reason.RIGHT_SIZED)
 
 
-def containers(plan: Plan) -> Iterator[tuple[Entry, Recommendation]]:
+def containers(plan: Plan) -> Iterator[tuple[PlannedWorkload, Recommendation]]:
     return ((entry, each) for entry in plan.entries for each in entry.sizing.standalone.containers)
 
 
@@ -63,7 +63,7 @@ def reason(proposal: Proposal, container: Recommendation) -> Why:
     return next(changes, container.why) if container.why.reason in _PLAIN else container.why
 
 
-def remarks(entry: Entry, container: Recommendation) -> list[str]:
+def remarks(entry: PlannedWorkload, container: Recommendation) -> list[str]:
     """The main reason first."""
     proposal = entry.sizing.standalone
     whys = dict.fromkeys(map(str, (reason(proposal, container), *container.notes, *proposal.notes)))

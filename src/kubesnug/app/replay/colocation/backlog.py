@@ -1,4 +1,4 @@
-"""Runs logged jobs as guests. Each is one pod that uses all the CPU it gets, and starts anew after an eviction."""
+"""Runs logged jobs as offline pods. Each uses all the CPU that it gets, and starts anew after an eviction."""
 
 from typing import NamedTuple
 
@@ -12,12 +12,12 @@ from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.units import CPU, STEP
 from kubesnug.features.offline.decisions.giving_way import give_way
 from kubesnug.features.placement.decisions.offline_pods import TOKEN_REQUEST, OfflinePods
-from kubesnug.features.placement.decisions.room import Room, hours_of
+from kubesnug.features.placement.decisions.room import SpareRoom, hours_of
 from kubesnug.features.placement.decisions.vacancies import seat, vacancies
 from kubesnug.features.queues.model import JobLog
 
 
-class Batch(NamedTuple):
+class OfflineLog(NamedTuple):
     log: JobLog
     at_once: bool = False  # all jobs wait from the start, where otherwise only the first does
 
@@ -25,7 +25,7 @@ class Batch(NamedTuple):
 class Backlog:
     """Nodes are rows of the snapshot's cluster."""
 
-    def __init__(self, batch: Batch, scenario: Scenario, settings: AllSettings) -> None:
+    def __init__(self, batch: OfflineLog, scenario: Scenario, settings: AllSettings) -> None:
         jobs = [each.job for each in batch.log.jobs]
         submitted = np.array([job.submitted - jobs[0].submitted for job in jobs]) * (not batch.at_once)
         self.due = submitted + scenario.time_of(scenario.first_scored)
@@ -46,9 +46,9 @@ class Backlog:
         self._hours = hours_of(np.array([job.run_time for job in jobs]), settings.of(ColocationSettings))
         self._work = self.wanted[:, CPU] * [each.duration for each in batch.log.jobs]  # hindsight, for `work` alone
 
-    def give_way(self, room: Room) -> None:
+    def give_way(self, room: SpareRoom) -> None:
         if len(self.running):
-            self.limit, evictions = give_way(room, self._guests())
+            self.limit, evictions = give_way(room, self._offline_pods())
             self.evict(list(evictions))
 
     def evict(self, places: list[int]) -> None:
@@ -61,12 +61,12 @@ class Backlog:
         self.done[jobs], self._line = 0, np.append(self._line, jobs)
         self._stop(places)
 
-    def start(self, room: Room, time: float) -> None:
+    def start(self, room: SpareRoom, time: float) -> None:
         """In turn, among those that fit. An evicted job's next pod is at the back of the line."""
         if not len(rows := self._line[self.due[self._line] <= time]):
             return
         among = room.cluster.nodes.open & room.wanted_by_online
-        free = vacancies(room, self._guests(), among, np.array([self.wanted[rows, CPU].min(), 0.0]))
+        free = vacancies(room, self._offline_pods(), among, np.array([self.wanted[rows, CPU].min(), 0.0]))
         if free.open.any():
             targets = seat(free, rows, self.wanted, self._hours)
             rows, targets = rows[targets != NOWHERE], targets[targets != NOWHERE]
@@ -86,7 +86,7 @@ class Backlog:
             self.running, self.node = np.delete(self.running, places), np.delete(self.node, places)
             self.limit = np.delete(self.limit, places)
 
-    def _guests(self) -> OfflinePods:
+    def _offline_pods(self) -> OfflinePods:
         wanted, every = self.wanted[self.running], np.ones(len(self.running), np.bool_)
         requests = wanted.copy()
         requests[:, CPU] = TOKEN_REQUEST

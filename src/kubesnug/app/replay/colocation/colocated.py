@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kubesnug.app.replay.colocation.backlog import Backlog, Batch
-from kubesnug.app.replay.colocation.meter import Meter
+from kubesnug.app.replay.colocation.backlog import Backlog, OfflineLog
+from kubesnug.app.replay.colocation.meter import OfflineMeter
 from kubesnug.app.replay.product import Product
 from kubesnug.app.replay.scenario import Scenario
 from kubesnug.app.replay.world import World
@@ -12,16 +12,16 @@ from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.features.offline.model import OfflineFigures
 from kubesnug.features.placement.decisions.placer import Placer
-from kubesnug.features.placement.decisions.room import Room
+from kubesnug.features.placement.decisions.room import SpareRoom
 
 
 class Colocated:
-    def __init__(self, product: Product, batch: Batch, scenario: Scenario, settings: AllSettings) -> None:
+    def __init__(self, product: Product, batch: OfflineLog, scenario: Scenario, settings: AllSettings) -> None:
         self.backlog = Backlog(batch, scenario, settings)
         self._product, self._settings = product, settings.of(ColocationSettings)
-        self._meter = Meter(len(scenario.workloads))
+        self._meter = OfflineMeter(len(scenario.workloads))
         self._begins, self._ends = scenario.time_of(scenario.first_scored), scenario.time_of(len(scenario.usage))
-        # Guests give way before any online pod is moved.
+        # Offline pods give way before any online pod is moved.
         product.on_forecast = lambda time: self.backlog.give_way(self._room(time))
 
     def observe(self, time: int, usage: Floats) -> None:
@@ -43,6 +43,6 @@ class Colocated:
     def figures(self) -> OfflineFigures:
         return self._meter.figures(self.backlog, self._ends)
 
-    def _room(self, time: int) -> Room:
+    def _room(self, time: int) -> SpareRoom:
         placer = Placer(self._product.snapshot, time)
-        return Room(placer.cluster, placer.model, self._settings)
+        return SpareRoom(placer.cluster, placer.model, self._settings)

@@ -12,7 +12,7 @@ from kubesnug.features.offline.model import Harm, OfflineFigures
 LEAST_WEIGHT = 0.026
 
 
-class Meter:
+class OfflineMeter:
     """Counts twice: with all offline demand against online pods, and with only what its CPU weight would win."""
 
     def __init__(self, workloads: int) -> None:

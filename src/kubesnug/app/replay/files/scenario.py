@@ -7,16 +7,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from kubesnug.app.replay.files.steps import step_times
 from kubesnug.app.replay.scenario import Scenario
-from kubesnug.core.arrays import Floats
+from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.units import CPU, DAY, MEMORY, MIB, STEP
 from kubesnug.formats.output import writing
 from kubesnug.formats.prices.catalog import read_catalog
-from kubesnug.formats.tables.reader import Column, Kind, find_table, read_table
+from kubesnug.formats.tables.reader import Column, ColumnType, find_table, read_table
 from kubesnug.formats.tables.sheet import Sheet
 from kubesnug.formats.tables.times import NOT_A_TIME, in_utc, parse_time
 
@@ -26,8 +25,8 @@ MOST_WORKLOAD_STEPS = 100_000_000  # 1.5 GiB in memory: 10,000 workloads for a m
 MOST_SHAPES = 5_000
 MOST_MANIFEST_BYTES = MIB
 
-TEXT, CORES, BYTES = Column(Kind.TEXT), Column(Kind.CORES), Column(Kind.BYTES)
-USAGE = {"workload": TEXT, "time": Column(Kind.TIME), "cpu": CORES, "memory": BYTES}
+TEXT, CORES, BYTES = Column(ColumnType.TEXT), Column(ColumnType.CORES), Column(ColumnType.BYTES)
+USAGE = {"workload": TEXT, "time": Column(ColumnType.TIME), "cpu": CORES, "memory": BYTES}
 WORKLOADS = {"workload": TEXT, "cpu_request": CORES, "memory_request": BYTES}
 CATALOG = ("instance_type", "cpu", "memory", "pods", "on_demand")
 
@@ -138,3 +137,7 @@ def _first_scored(path: Path, text: str, start: int, steps: int) -> int:
 
 def _iso(time: int) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat()
+
+
+def step_times(scenario: Scenario, steps: Ints | pl.Series) -> pl.Series:
+    return ((pl.Series(steps).cast(pl.Int64) * STEP + scenario.start) * 1000).cast(pl.Datetime("ms", "UTC"))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from kubesnug.app.replay.files.steps import step_times
+from kubesnug.app.replay.files.scenario import step_times
 from kubesnug.app.replay.scenario import Scenario, Schedule
 from kubesnug.formats.output import writing
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kubesnug.app.replay.outcome import Comparison, Outcome, Series, budgets
+from kubesnug.app.replay.outcome import Comparison, Outcome, ReplaySeries, budgets
 from kubesnug.app.replay.reports import offline, wording
 from kubesnug.app.replay.scenario import Scenario
 from kubesnug.core.arrays import Floats, Ints
@@ -48,7 +48,7 @@ def _side_by_side(comparison: Comparison, times: Times, colours: dict[str, str])
     outcomes, settings = comparison.outcomes, comparison.settings
     first = next(iter(outcomes.values())).series
 
-    def lines(values: Callable[[Series], Floats | Ints]) -> list[Line]:
+    def lines(values: Callable[[ReplaySeries], Floats | Ints]) -> list[Line]:
         return [Line(policy, values(outcome.series), colours[policy]) for policy, outcome in outcomes.items()]
 
     def overload(resource: int, risk: float) -> Chart:

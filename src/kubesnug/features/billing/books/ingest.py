@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from kubesnug.cluster.metrics.client import Client
-from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.units import DAY, HOUR, MINUTE, Amount
@@ -44,7 +44,7 @@ def last_settled(now: float) -> int:
 
 async def ingest_period(
     database: Database,
-    endpoint: Endpoint,
+    endpoint: PrometheusEndpoint,
     settings: BillingSettings,
     period: Span,
     again: bool = False,

@@ -14,7 +14,7 @@ from kubesnug.features.billing.books.ingest import last_settled
 from kubesnug.features.billing.decisions.statement import statement_of
 from kubesnug.features.billing.decisions.terms import terms_for
 from kubesnug.features.billing.ledger.accounts import find_account
-from kubesnug.features.billing.ledger.book import Book, Ledger
+from kubesnug.features.billing.ledger.book import ClusterLedger, Ledger
 from kubesnug.features.billing.ledger.database import Database, EmptyLedgerError
 from kubesnug.features.billing.ledger.location import locate
 from kubesnug.features.billing.model.metering import Coverage
@@ -74,7 +74,7 @@ def close_month(ledger: Ledger, span: Span, pricing: Pricing, now: float, *, acc
     return True
 
 
-def _read(book: Book, view: View) -> _Month:
+def _read(book: ClusterLedger, view: View) -> _Month:
     usage = book.daily(view.month)
     if view.per is Per.HOUR:
         within = pl.col("time").is_between(*view.period, closed="left")

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 RECENT = 6 * HOUR  # asked about every hour; older gaps once a day
 
 
-class Backfill:
+class LedgerBackfill:
     def __init__(self, client: Client, settings: BillingSettings) -> None:
         self._client, self._settings = client, settings
         self._reached = self._swept = -math.inf

@@ -7,14 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.metrics.client import Client
-from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.tasks import together
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.units import DAY, HOUR
-from kubesnug.features.billing.controller.backfill import Backfill
+from kubesnug.features.billing.controller.backfill import LedgerBackfill
 from kubesnug.features.billing.controller.journal import Journal
 from kubesnug.features.billing.controller.objects import read_claim_sizes, read_price_annotations
 from kubesnug.features.billing.controller.sampler import Sampler
@@ -24,7 +24,7 @@ from kubesnug.features.billing.ledger.database import Database
 from kubesnug.features.billing.ledger.location import locate
 from kubesnug.features.billing.metrics.identity import endpoint_marks
 from kubesnug.features.billing.metrics.reader import Known
-from kubesnug.features.billing.model.metering import SYSTEM_NAMESPACE, Machine, Marks, Measured
+from kubesnug.features.billing.model.metering import SYSTEM_NAMESPACE, ClusterIdentity, Measured, MeteredNode
 from kubesnug.features.billing.model.periods import Span
 from kubesnug.features.billing.settings import BillingSettings
 from kubesnug.features.context import Context
@@ -44,7 +44,7 @@ class _Metering:
         self._sampler = Sampler(context.cache.cluster, context.settings.metrics_max_age)
         self._journal = Journal(self._settings.serverless_minimum)
         self._parts: list[Measured] = []
-        self._machines: dict[str, tuple[Machine, float]] = {}  # also of nodes that have gone, and when last seen
+        self._machines: dict[str, tuple[MeteredNode, float]] = {}  # also of nodes that have gone, and when last seen
         self._ledger: Ledger | None = None
         self._opened = asyncio.Event()
         self._one_writer = threading.Lock()  # a cancelled write goes on in its thread
@@ -78,11 +78,11 @@ class _Metering:
             await asyncio.sleep(self._settings.write_interval)
             await self._look_around()
 
-    async def _keep_backfilling(self, endpoint: Endpoint) -> None:
+    async def _keep_backfilling(self, endpoint: PrometheusEndpoint) -> None:
         await self._opened.wait()
         assert self._ledger
         client = Client(endpoint)
-        backfill = Backfill(client, self._settings)
+        backfill = LedgerBackfill(client, self._settings)
         try:
             while True:
                 with self._surviving("metering from Prometheus"):
@@ -105,7 +105,7 @@ class _Metering:
             await asyncio.to_thread(self._store, parts, self._marks())
             self._opened.set()
 
-    def _store(self, parts: list[Measured], marks: Marks) -> None:
+    def _store(self, parts: list[Measured], marks: ClusterIdentity) -> None:
         with self._one_writer:
             self._journal.add(parts)
             if not self._ledger:
@@ -113,13 +113,13 @@ class _Metering:
                 log.info("metering into %s as %s", self._database.name, self._ledger.account.name)
             self._journal.write(self._ledger)
 
-    def _marks(self) -> Marks:
+    def _marks(self) -> ClusterIdentity:
         context = self._context
         system = context.cache.listers.namespaces.get(SYSTEM_NAMESPACE)
         born = int(system.metadata.created) if system else 0
         if context.prometheus:
             return endpoint_marks(context.prometheus, born, context.cluster_id)
-        return Marks(uid=context.cluster_id, born=born)
+        return ClusterIdentity(uid=context.cluster_id, born=born)
 
     def _known(self) -> Known:
         cache = self._context.cache

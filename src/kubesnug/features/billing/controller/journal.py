@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.units import HOUR, Amount
 from kubesnug.features.billing.books.recording import record_part

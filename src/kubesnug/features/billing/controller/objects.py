@@ -1,4 +1,4 @@
-"""What the meter needs and the mirror does not keep: claims' sizes and nodes' stated prices."""
+"""What the meter needs and the cache does not keep: claims' sizes and nodes' stated prices."""
 
 from contextlib import suppress
 

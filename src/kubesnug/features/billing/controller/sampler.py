@@ -5,13 +5,19 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import polars as pl
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.core.arrays import Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.objects import Node
 from kubesnug.core.units import CPU, MEMORY, MINUTE, Amount
-from kubesnug.features.billing.model.metering import CONSUMER, Machine, Measured, claims_as_consumers, unmeasured_node
+from kubesnug.features.billing.model.metering import (
+    CONSUMER,
+    Measured,
+    MeteredNode,
+    claims_as_consumers,
+    unmeasured_node,
+)
 from kubesnug.features.billing.model.periods import Span
 
 FIRST_READING = 5 * MINUTE  # how long a new pod may go without one
@@ -25,7 +31,7 @@ class Sampler:
         self.claims: Mapping[tuple[str, str], float] = {}  # bytes, by namespace and name
         self.annotations: Mapping[str, Mapping[str, str]] = {}  # by node
         self._cluster, self._max_age = cluster, max_age
-        self._machines: dict[str, tuple[Node, Mapping[str, str], Machine]] = {}
+        self._machines: dict[str, tuple[Node, Mapping[str, str], MeteredNode]] = {}
         self._guard = Guard("metering")
 
     def measure(self, span: Span) -> Measured | None:
@@ -47,7 +53,7 @@ class Sampler:
             flaws=tuple(self._unmeasured(bound, fresh, span.end)),
         )
 
-    def machines(self) -> dict[str, Machine]:
+    def machines(self) -> dict[str, MeteredNode]:
         known, self._machines = self._machines, {}
         for _, node in self._cluster.nodes:
             annotations = self.annotations.get(node.name, {})
@@ -55,7 +61,7 @@ class Sampler:
                 capacity = Amount(
                     node.allocatable.cpu + node.reserved.cpu, node.allocatable.memory + node.reserved.memory
                 )
-                if not (machine := self._guard.call(node.name, Machine.of, capacity, node.labels, annotations)):
+                if not (machine := self._guard.call(node.name, MeteredNode.of, capacity, node.labels, annotations)):
                     continue
                 entry = node, annotations, machine
             self._machines[node.name] = entry

@@ -10,10 +10,10 @@ from kubesnug.features.billing.decisions.rounding import in_cents, wide
 from kubesnug.features.billing.decisions.terms import with_tenants
 from kubesnug.features.billing.model.metering import QUANTITIES
 from kubesnug.features.billing.model.statement import METERS, MICRO_HOUR, MONEY, By, Per, View
-from kubesnug.features.billing.model.tariff import PRICE_DECIMALS, NodePrice, Terms
+from kubesnug.features.billing.model.tariff import PRICE_DECIMALS, BillingTerms, NodePrice
 
 
-def lines_of(usage: pl.DataFrame, terms: Terms, view: View) -> pl.DataFrame:
+def lines_of(usage: pl.DataFrame, terms: BillingTerms, view: View) -> pl.DataFrame:
     """`usage` is the whole month's, so that any part gets the cents that it has in the whole."""
     rows = with_tenants(usage, terms.tariff, view.label).with_columns(day=pl.col("time") // DAY * DAY)
     levels = _levels(view)
@@ -33,7 +33,7 @@ def lines_of(usage: pl.DataFrame, terms: Terms, view: View) -> pl.DataFrame:
     return lines.with_columns(as_money(pl.col(MONEY), terms), end=pl.col("start") + length)
 
 
-def node_cost(terms: Terms) -> pl.Expr:
+def node_cost(terms: BillingTerms) -> pl.Expr:
     def rate(of: Callable[[NodePrice], Decimal]) -> pl.Expr:
         rates = {machine: _scaled(of(price)) for machine, price in terms.node_prices.items()} | {"": 0}
         return pl.col("machine").replace_strict(list(rates), pl.Series(list(rates.values()), dtype=pl.Int128))
@@ -43,12 +43,12 @@ def node_cost(terms: Terms) -> pl.Expr:
     return (cpu + memory).alias("node_cost")
 
 
-def per_cent(terms: Terms, per_unit: int = MICRO_HOUR) -> int:
+def per_cent(terms: BillingTerms, per_unit: int = MICRO_HOUR) -> int:
     """The denominator that turns an exact amount into cents."""
     return int(per_unit * 10 ** (PRICE_DECIMALS - terms.tariff.decimals))
 
 
-def as_money(cents: pl.Expr, terms: Terms) -> pl.Expr:
+def as_money(cents: pl.Expr, terms: BillingTerms) -> pl.Expr:
     kind = pl.Decimal(38, terms.tariff.decimals)
     return cents.cast(kind) * pl.lit(Decimal(1).scaleb(-terms.tariff.decimals), kind)
 
@@ -60,7 +60,7 @@ def _levels(view: View) -> list[list[str]]:
     return levels + [["time"]] * (view.per is Per.HOUR)
 
 
-def _exact(terms: Terms) -> list[pl.Expr]:
+def _exact(terms: BillingTerms) -> list[pl.Expr]:
     rates = terms.tariff.rates
     serverless = terms.tariff.serverless or rates
     return [
@@ -72,7 +72,7 @@ def _exact(terms: Terms) -> list[pl.Expr]:
     ]
 
 
-def _denominators(terms: Terms) -> dict[str, int]:
+def _denominators(terms: BillingTerms) -> dict[str, int]:
     charges = {meter.charge: per_cent(terms, meter.per_unit) for meter in METERS}
     return charges | dict.fromkeys(("serverless_charge", "node_cost"), per_cent(terms))
 

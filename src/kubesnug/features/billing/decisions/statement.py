@@ -11,10 +11,10 @@ from kubesnug.core.prices import REGION_LABEL, ZONE_LABEL, is_spot
 from kubesnug.core.units import DAY, GIB, HOUR, Amount
 from kubesnug.features.billing.decisions.lines import as_money, lines_of, node_cost, per_cent
 from kubesnug.features.billing.decisions.rounding import in_cents, nearest
-from kubesnug.features.billing.model.metering import MICRO, Coverage, Machine
+from kubesnug.features.billing.model.metering import MICRO, Coverage, MeteredNode
 from kubesnug.features.billing.model.periods import Span
-from kubesnug.features.billing.model.statement import MICRO_HOUR, Change, MachineCost, Statement, View
-from kubesnug.features.billing.model.tariff import Terms
+from kubesnug.features.billing.model.statement import MICRO_HOUR, MachineCost, MonthlyChange, Statement, View
+from kubesnug.features.billing.model.tariff import BillingTerms
 
 
 def statement_of(
@@ -22,7 +22,7 @@ def statement_of(
     view: View,
     usage: pl.DataFrame,
     hours: Sequence[Coverage],
-    terms: Terms,
+    terms: BillingTerms,
     due: Span,
     closed_at: int | None = None,
 ) -> Statement:
@@ -49,14 +49,14 @@ def flags_of(hour: Coverage) -> list[str]:
     return [*(f"Prometheus gave a partial answer: {warning}" for warning in hour.partial), *hour.flaws]
 
 
-def _machines(usage: pl.DataFrame, terms: Terms) -> list[MachineCost]:
+def _machines(usage: pl.DataFrame, terms: BillingTerms) -> list[MachineCost]:
     times = usage.filter(pl.col("machine") != "").group_by("machine").agg(pl.col("cpu_share", "memory_share").sum())
     exact = times.select("machine", node_cost(terms))
     cents = in_cents(exact, [["machine"]], {"node_cost": per_cent(terms)}, shared="node_cost")
     rows = cents.join(times, on="machine").select("machine", "cpu_share", as_money(pl.col("node_cost"), terms))
     costs = []
     for key, microseconds, cost in rows.sort("node_cost", "machine", descending=[True, False]).iter_rows():
-        node = msgspec.json.decode(key, type=Machine).as_node()
+        node = msgspec.json.decode(key, type=MeteredNode).as_node()
         name = node.shape or f"{node.allocatable.cpu:g} cores, {node.allocatable.memory / GIB:.1f} GiB"
         if place := node.labels.get(ZONE_LABEL) or node.labels.get(REGION_LABEL):
             name += f" in {place}"
@@ -64,7 +64,7 @@ def _machines(usage: pl.DataFrame, terms: Terms) -> list[MachineCost]:
     return costs
 
 
-def _change(usage: pl.DataFrame, hours: Sequence[Coverage], terms: Terms) -> Change | None:
+def _change(usage: pl.DataFrame, hours: Sequence[Coverage], terms: BillingTerms) -> MonthlyChange | None:
     sound = Counter(Span.listers(each.hour, DAY).start for each in hours if each.complete and not flags_of(each))
     days = sorted(day for day, count in sound.items() if count == DAY // HOUR)
     if len(days) < 2:
@@ -73,10 +73,10 @@ def _change(usage: pl.DataFrame, hours: Sequence[Coverage], terms: Terms) -> Cha
     cpu, memory, nodes = (
         float(before - after) / (MICRO * DAY) for before, after in zip(first[:3], last[:3], strict=True)
     )
-    return Change(days[0], days[-1], Amount(cpu, memory * GIB), nodes, first[3] - last[3])
+    return MonthlyChange(days[0], days[-1], Amount(cpu, memory * GIB), nodes, first[3] - last[3])
 
 
-def _day(usage: pl.DataFrame, day: int, terms: Terms) -> tuple[int, int, int, Decimal]:
+def _day(usage: pl.DataFrame, day: int, terms: BillingTerms) -> tuple[int, int, int, Decimal]:
     rows = usage.filter(pl.col("time") // DAY * DAY == day)
     cost = as_money(nearest(node_cost(terms).sum(), per_cent(terms)), terms)
     return rows.select(pl.col("cpu_reserved", "memory_reserved", "cpu_share").sum(), cost).row(0)

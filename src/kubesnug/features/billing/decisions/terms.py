@@ -9,25 +9,27 @@ import polars as pl
 from kubesnug.core.errors import InputError
 from kubesnug.core.prices import CORE_HOUR, GIB_HOUR, PRICE_ANNOTATION, PriceList
 from kubesnug.core.units import GIB
-from kubesnug.features.billing.model.metering import IDLE, Machine, label_value
+from kubesnug.features.billing.model.metering import IDLE, MeteredNode, label_value
 from kubesnug.features.billing.model.statement import IDLE_NAME
 from kubesnug.features.billing.model.tariff import (
     GUESSED_TARIFF,
     HIGHEST_PRICE,
     PRICE_DECIMALS,
+    BillingTerms,
     NodePrice,
     Tariff,
-    Terms,
 )
 
 
-def terms_for(machines: Iterable[str], tariff: Tariff | None, prices: PriceList) -> Terms:
+def terms_for(machines: Iterable[str], tariff: Tariff | None, prices: PriceList) -> BillingTerms:
     chosen = tariff or GUESSED_TARIFF
     if prices.offers and prices.currency not in ("", chosen.currency):
         other = f"the tariff is in {chosen.currency}" if tariff else "no tariff in that currency is given with --tariff"
         raise InputError(prices.source, f"is in {prices.currency}, but {other}")
-    priced = {key: _price(msgspec.json.decode(key, type=Machine), prices, chosen.currency) for key in machines if key}
-    return Terms(tariff=chosen, tariff_guessed=tariff is None, node_prices=priced)
+    priced = {
+        key: _price(msgspec.json.decode(key, type=MeteredNode), prices, chosen.currency) for key in machines if key
+    }
+    return BillingTerms(tariff=chosen, tariff_guessed=tariff is None, node_prices=priced)
 
 
 def with_tenants(usage: pl.DataFrame, tariff: Tariff, label: str | None) -> pl.DataFrame:
@@ -49,7 +51,7 @@ def with_tenants(usage: pl.DataFrame, tariff: Tariff, label: str | None) -> pl.D
     return usage.join(owners, on=["namespace", "labels"]).with_columns(pl.col("namespace").replace(IDLE, IDLE_NAME))
 
 
-def _price(machine: Machine, prices: PriceList, currency: str) -> NodePrice:
+def _price(machine: MeteredNode, prices: PriceList, currency: str) -> NodePrice:
     stated = {} if machine.stated_price is None else {PRICE_ANNOTATION: machine.stated_price}
     hourly, guessed, basis = prices.price_of(machine.as_node(), stated)
     if hourly > HIGHEST_PRICE:  # the ledger keeps the annotation, so refusing it would block the month for good

@@ -9,10 +9,10 @@ from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
 from kubesnug.features.billing.ledger.database import Database
 from kubesnug.features.billing.ledger.schema import CLUSTERS
-from kubesnug.features.billing.model.metering import Account, Marks
+from kubesnug.features.billing.model.metering import ClusterIdentity, LedgerCluster
 
 
-def open_account(database: Database, marks: Marks, name: str = "") -> Account:
+def open_account(database: Database, marks: ClusterIdentity, name: str = "") -> LedgerCluster:
     """The account of the cluster with these marks, made if it is new. A name renames it, or says which it is."""
     with database.writing() as connection:
         accounts = _accounts(connection)
@@ -25,9 +25,11 @@ def open_account(database: Database, marks: Marks, name: str = "") -> Account:
         known = named or next(iter(matching), None)
         if known:
             learned = {key: value for key, value in msgspec.structs.asdict(marks).items() if value}
-            account = Account(known.id, name or known.name, msgspec.structs.replace(known.marks, **learned))
+            account = LedgerCluster(known.id, name or known.name, msgspec.structs.replace(known.marks, **learned))
         else:
-            account = Account(max((each.id for each in accounts), default=0) + 1, name or _free_name(accounts), marks)
+            account = LedgerCluster(
+                max((each.id for each in accounts), default=0) + 1, name or _free_name(accounts), marks
+            )
         if account != known:
             connection.execute(CLUSTERS.delete().where(CLUSTERS.c.id == account.id))
             row = {"id": account.id, "name": account.name, "marks": msgspec.json.encode(account.marks).decode()}
@@ -35,7 +37,7 @@ def open_account(database: Database, marks: Marks, name: str = "") -> Account:
         return account
 
 
-def find_account(database: Database, name: str = "", uid: str = "") -> Account:
+def find_account(database: Database, name: str = "", uid: str = "") -> LedgerCluster:
     """The account with this name or this uid, or the only one."""
     with database.reading() as connection:
         accounts = [each for each in _accounts(connection) if uid in ("", each.marks.uid)]
@@ -49,22 +51,22 @@ def find_account(database: Database, name: str = "", uid: str = "") -> Account:
     return found[0]
 
 
-def _accounts(connection: Connection) -> list[Account]:
+def _accounts(connection: Connection) -> list[LedgerCluster]:
     rows = connection.execute(select(CLUSTERS).order_by(CLUSTERS.c.id))
-    return [Account(row.id, row.name, msgspec.json.decode(row.marks, type=Marks)) for row in rows]
+    return [LedgerCluster(row.id, row.name, msgspec.json.decode(row.marks, type=ClusterIdentity)) for row in rows]
 
 
-def _free_name(accounts: list[Account]) -> str:
+def _free_name(accounts: list[LedgerCluster]) -> str:
     names = (f"cluster-{number}" for number in count(1))
     return next(name for name in names if all(name != each.name for each in accounts))
 
 
-def _several(database: Database, accounts: list[Account]) -> InputError:
+def _several(database: Database, accounts: list[LedgerCluster]) -> InputError:
     return InputError(database.name, f"holds several clusters; choose one with --cluster-name: {_listed(accounts)}")
 
 
-def _listed(accounts: list[Account]) -> str:
-    def hint(marks: Marks) -> str:
+def _listed(accounts: list[LedgerCluster]) -> str:
+    def hint(marks: ClusterIdentity) -> str:
         known = marks.address, marks.selector, marks.uid and f"kube-system has the uid {marks.uid}"
         return f" ({', '.join(filter(None, known))})" if any(known) else ""
 

@@ -15,7 +15,7 @@ from kubesnug.core.errors import InputError
 from kubesnug.core.units import DAY, HOUR
 from kubesnug.features.billing.ledger.database import Database
 from kubesnug.features.billing.ledger.schema import CLOSINGS, COVERAGE, DAILY, HOURLY, SUBJECTS
-from kubesnug.features.billing.model.metering import QUANTITIES, SUBJECT, USAGE, Account, Coverage, Metered
+from kubesnug.features.billing.model.metering import QUANTITIES, SUBJECT, USAGE, Coverage, LedgerCluster, Metered
 from kubesnug.features.billing.model.periods import Span, month_name
 from kubesnug.features.billing.model.tariff import Closing
 
@@ -23,7 +23,7 @@ ROWS_AT_ONCE = 500
 IDS_AT_ONCE = 10_000
 
 
-class Book:
+class ClusterLedger:
     def __init__(self, connection: Connection, cluster: int) -> None:
         self._connection, self._cluster = connection, cluster
 
@@ -113,14 +113,14 @@ class Ledger(NamedTuple):
     """One cluster's part of a database."""
 
     database: Database
-    account: Account
+    account: LedgerCluster
 
     @contextmanager
-    def reading(self) -> Iterator[Book]:
+    def reading(self) -> Iterator[ClusterLedger]:
         with self.database.reading() as connection:
-            yield Book(connection, self.account.id)
+            yield ClusterLedger(connection, self.account.id)
 
     @contextmanager
-    def writing(self) -> Iterator[Book]:
+    def writing(self) -> Iterator[ClusterLedger]:
         with self.database.writing() as connection:
-            yield Book(connection, self.account.id)
+            yield ClusterLedger(connection, self.account.id)

@@ -9,17 +9,19 @@ from kubesnug.cluster.metrics.owners import Owners
 from kubesnug.cluster.metrics.promql import CPU_SECONDS, WORKING_SET
 from kubesnug.core.objects import Workload
 from kubesnug.core.units import MINUTE
-from kubesnug.features.billing.metrics.reservations import Reservations, Roster
-from kubesnug.features.billing.metrics.use import Use
+from kubesnug.features.billing.metrics.reservations import MeteredRequests, Roster
+from kubesnug.features.billing.metrics.use import MeteredUse
 from kubesnug.features.billing.metrics.window import Totals
-from kubesnug.features.billing.model.metering import CONSUMERS, Machine, claims_as_consumers, unmeasured_node
+from kubesnug.features.billing.model.metering import CONSUMERS, MeteredNode, claims_as_consumers, unmeasured_node
 from kubesnug.features.billing.model.periods import Span
 
 # Exporters notice a start or an end at different times.
 TOLERANCE = 6 * MINUTE
 
 
-def consumers_of(use: Use, held: Reservations, claims: Totals, roster: Roster, owners: Owners) -> pl.DataFrame:
+def consumers_of(
+    use: MeteredUse, held: MeteredRequests, claims: Totals, roster: Roster, owners: Owners
+) -> pl.DataFrame:
     stays: defaultdict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
     for (namespace, name, node), seconds in held.bound.items():
         stays[namespace, name][node] = seconds
@@ -40,7 +42,9 @@ def consumers_of(use: Use, held: Reservations, claims: Totals, roster: Roster, o
     return pl.concat([pl.DataFrame(rows, CONSUMERS, orient="row"), claims_as_consumers(claims.items())])
 
 
-def flaws_in(span: Span, use: Use, held: Reservations, nodes: Mapping[str, tuple[Machine, int]]) -> Iterator[str]:
+def flaws_in(
+    span: Span, use: MeteredUse, held: MeteredRequests, nodes: Mapping[str, tuple[MeteredNode, int]]
+) -> Iterator[str]:
     if max((seconds for _, seconds in nodes.values()), default=-TOLERANCE) <= span.seconds - TOLERANCE:
         yield "kube_node_status_capacity has no samples, so node cost is missing; check kube-state-metrics"
     if not held.bound:

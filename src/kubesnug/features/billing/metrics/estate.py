@@ -8,14 +8,14 @@ from kubesnug.cluster.tasks import all_of
 from kubesnug.core.prices import PRICE_ANNOTATION
 from kubesnug.core.units import Amount
 from kubesnug.features.billing.metrics.reservations import own_label
-from kubesnug.features.billing.metrics.window import Totals, Window, highest
-from kubesnug.features.billing.model.metering import Machine, flat_label
+from kubesnug.features.billing.metrics.window import QueryWindow, Totals, highest
+from kubesnug.features.billing.model.metering import MeteredNode, flat_label
 
 CAPACITY = "kube_node_status_capacity"
 CLAIM = "persistentvolumeclaim"
 
 
-async def read_nodes(window: Window, known: Mapping[str, Machine]) -> dict[str, tuple[Machine, int]]:
+async def read_nodes(window: QueryWindow, known: Mapping[str, MeteredNode]) -> dict[str, tuple[MeteredNode, int]]:
     """`known` has the labels that kube-state-metrics leaves out unless it is told to report them."""
 
     def capacity(part: Selection, resource: str) -> str:
@@ -32,20 +32,22 @@ async def read_nodes(window: Window, known: Mapping[str, Machine]) -> dict[str, 
     labels, annotations = await all_of(_marks(window, "node", kind) for kind in ("label", "annotation"))
     nodes = {}
     for name, present in seconds.items():
-        live = known.get(name, Machine(0, 0))
+        live = known.get(name, MeteredNode(0, 0))
         stated = {} if live.stated_price is None else {PRICE_ANNOTATION: live.stated_price}
         size = Amount(cores.get(name, 0.0), memory.get(name, 0.0))
-        machine = Machine.of(size, _over(live.labels, labels.get(name, {})), _over(stated, annotations.get(name, {})))
+        machine = MeteredNode.of(
+            size, _over(live.labels, labels.get(name, {})), _over(stated, annotations.get(name, {}))
+        )
         nodes[name] = machine, min(round(present), window.span.seconds)
     return nodes
 
 
-async def read_namespaces(window: Window, known: Mapping[str, Mapping[str, str]]) -> dict[str, Labels]:
+async def read_namespaces(window: QueryWindow, known: Mapping[str, Mapping[str, str]]) -> dict[str, Labels]:
     recorded = await _marks(window, "namespace", "label")
     return {name: _over(known.get(name, {}), recorded.get(name, {})) for name in {*known, *recorded}}
 
 
-async def read_claims(window: Window) -> Totals:
+async def read_claims(window: QueryWindow) -> Totals:
     """Byte-seconds of bound claims, by namespace and name."""
     by = ("exported_namespace", "namespace", CLAIM)
 
@@ -58,7 +60,7 @@ async def read_claims(window: Window) -> Totals:
     return highest({(own or plain, name): value} for (own, plain, name), value in found.items())
 
 
-async def _marks(window: Window, thing: str, kind: str) -> dict[str, Labels]:
+async def _marks(window: QueryWindow, thing: str, kind: str) -> dict[str, Labels]:
     """Each thing's labels or annotations: those that it had longest."""
     metric, prefix = f"kube_{thing}_{kind}s", f"{kind}_"
     found = await window.series(lambda part: window.over("count", part.of(metric)), _divided(window, thing))
@@ -76,5 +78,5 @@ def _over(present: Mapping[str, str], recorded: Labels) -> Labels:
     return {key: value for key, value in present.items() if flat_label(key) not in taken} | recorded
 
 
-def _divided(window: Window, label: str) -> Selection:
+def _divided(window: QueryWindow, label: str) -> Selection:
     return window.batches.cluster._replace(divisions=((label, ENDINGS), (f"exported_{label}", ENDINGS)))

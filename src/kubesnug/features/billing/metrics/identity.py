@@ -4,18 +4,18 @@ import numpy as np
 
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.client import Client
-from kubesnug.cluster.metrics.endpoint import Endpoint, public
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint, public
 from kubesnug.cluster.metrics.grid import Grid
 from kubesnug.cluster.metrics.layout import STATE
 from kubesnug.cluster.metrics.promql import Selection, equal
 from kubesnug.cluster.metrics.survey import require_one_cluster
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.units import HOUR
-from kubesnug.features.billing.model.metering import SYSTEM_NAMESPACE, Marks
+from kubesnug.features.billing.model.metering import SYSTEM_NAMESPACE, ClusterIdentity
 from kubesnug.features.billing.model.periods import Span, iso
 
 
-async def read_marks(client: Client, period: Span) -> Marks:
+async def read_marks(client: Client, period: Span) -> ClusterIdentity:
     def created(part: Selection) -> str:
         selectors = (part.of("kube_namespace_created", *equal({name: SYSTEM_NAMESPACE})) for name in STATE["namespace"])
         return " or ".join(f"max_over_time({selector}[1h])" for selector in selectors)
@@ -32,7 +32,7 @@ async def read_marks(client: Client, period: Span) -> Marks:
     return endpoint_marks(client.endpoint, max(births, default=0))
 
 
-def endpoint_marks(endpoint: Endpoint, born: int, uid: str = "") -> Marks:
+def endpoint_marks(endpoint: PrometheusEndpoint, born: int, uid: str = "") -> ClusterIdentity:
     tenants = [f"tenant {value}" for name, value in endpoint.headers.items() if name.lower() == "x-scope-orgid"]
     selector = ",".join(sorted((*tenants, *equal(endpoint.cluster))))
-    return Marks(uid=uid, born=born, selector=selector, address=public(endpoint.url))
+    return ClusterIdentity(uid=uid, born=born, selector=selector, address=public(endpoint.url))

@@ -17,8 +17,8 @@ from kubesnug.features.billing.metrics.consumers import consumers_of, flaws_in
 from kubesnug.features.billing.metrics.estate import read_claims, read_namespaces, read_nodes
 from kubesnug.features.billing.metrics.reservations import Roster, read_reservations, read_roster
 from kubesnug.features.billing.metrics.use import read_covered, read_use
-from kubesnug.features.billing.metrics.window import Pace, Window
-from kubesnug.features.billing.model.metering import Machine, Measured
+from kubesnug.features.billing.metrics.window import Pace, QueryWindow
+from kubesnug.features.billing.model.metering import Measured, MeteredNode
 from kubesnug.features.billing.model.periods import Span, iso
 
 
@@ -27,7 +27,7 @@ class Known(NamedTuple):
 
     live: Live = Live()
     namespaces: Mapping[str, Mapping[str, str]] = {}
-    machines: Mapping[str, Machine] = {}
+    machines: Mapping[str, MeteredNode] = {}
 
 
 class Day(NamedTuple):
@@ -49,7 +49,7 @@ class Day(NamedTuple):
         return await read_covered(batches, self.sources, hour, self.pace)
 
     async def measure(self, batches: Batches, span: Span) -> Measured:
-        window = Window(batches, span, self.pace)
+        window = QueryWindow(batches, span, self.pace)
         async with together() as group:
             use = group.create_task(read_use(window, self.sources))
             held = group.create_task(read_reservations(window, self.roster))

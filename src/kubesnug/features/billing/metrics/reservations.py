@@ -9,7 +9,7 @@ from kubesnug.cluster.metrics.grid import Grid
 from kubesnug.cluster.metrics.promql import ENDINGS, Selection
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.units import MINUTE, RESOURCES
-from kubesnug.features.billing.metrics.window import ROUGH_TICK, Totals, Window, highest
+from kubesnug.features.billing.metrics.window import ROUGH_TICK, QueryWindow, Totals, highest
 
 POD_INFO = "kube_pod_info"
 OVERHEAD = {"cpu": "kube_pod_overhead_cpu_cores", "memory": "kube_pod_overhead_memory_bytes"}
@@ -27,7 +27,7 @@ class Roster(NamedTuple):
     on_host_network: set[tuple[str, ...]]
 
 
-class Reservations(NamedTuple):
+class MeteredRequests(NamedTuple):
     """By namespace, pod and node."""
 
     bound: Totals  # seconds from binding to termination
@@ -59,12 +59,12 @@ async def read_roster(batches: Batches, grid: Grid) -> Roster:
     return roster
 
 
-async def read_reservations(window: Window, roster: Roster) -> Reservations:
+async def read_reservations(window: QueryWindow, roster: Roster) -> MeteredRequests:
     found = await all_of(_read_layout(window, names) for names in roster.layouts)
-    return Reservations(*(highest(each[place] for each in found) for place in range(len(Reservations._fields))))
+    return MeteredRequests(*(highest(each[place] for each in found) for place in range(len(MeteredRequests._fields))))
 
 
-async def _read_layout(window: Window, names: Names) -> list[Totals]:
+async def _read_layout(window: QueryWindow, names: Names) -> list[Totals]:
     only_this = 'exported_pod=""' if names[1] == "pod" else 'exported_pod!=""'
     selection = Selection((*window.batches.cluster.matchers, only_this), ((names[1], ENDINGS), (names[0], ENDINGS)))
     seconds, running = await _read_times(window, names, selection)
@@ -74,7 +74,7 @@ async def _read_layout(window: Window, names: Names) -> list[Totals]:
     return [seconds, running, *({key: each.get(key[:2], 0.0) * seconds[key] for key in seconds} for each in requests)]
 
 
-async def _read_times(window: Window, names: Names, selection: Selection) -> list[Totals]:
+async def _read_times(window: QueryWindow, names: Names, selection: Selection) -> list[Totals]:
     """The seconds for which each pod was bound, and those for which it ran."""
     pod, places = ",".join(names[:2]), ",".join(names)
 
@@ -106,7 +106,7 @@ async def _read_times(window: Window, names: Names, selection: Selection) -> lis
     return await all_of(window.corrected(steady, seen.keys() - whole, query, selection, names) for query in exact)
 
 
-def _requests(window: Window, names: Names, resource: str, part: Selection) -> str:
+def _requests(window: QueryWindow, names: Names, resource: str, part: Selection) -> str:
     """The mean while bound: the containers and sidecars, or else the largest init container, plus overhead."""
     pod = ",".join(names[:2])
     container = f"{pod},container,exported_container"

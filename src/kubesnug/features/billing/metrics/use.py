@@ -11,11 +11,11 @@ from kubesnug.cluster.metrics.grid import Grid
 from kubesnug.cluster.metrics.promql import CPU_SECONDS, WORKING_SET, Selection
 from kubesnug.cluster.metrics.survey import Source
 from kubesnug.cluster.tasks import all_of
-from kubesnug.features.billing.metrics.window import ROUGH_TICK, Pace, Totals, Window, highest
+from kubesnug.features.billing.metrics.window import ROUGH_TICK, Pace, QueryWindow, Totals, highest
 from kubesnug.features.billing.model.periods import Span, united
 
 
-class Use(NamedTuple):
+class MeteredUse(NamedTuple):
     """By namespace and pod."""
 
     seconds: Totals  # for which it was measured
@@ -36,12 +36,12 @@ async def read_covered(batches: Batches, sources: Sequence[Source], hour: Span, 
     return united(Span.listers(grid.start + int(slot) * grid.step, grid.step) for slot in slots)
 
 
-async def read_use(window: Window, sources: Sequence[Source]) -> Use:
+async def read_use(window: QueryWindow, sources: Sequence[Source]) -> MeteredUse:
     found = await all_of(_read_source(window, source) for source in sources)
-    return Use(*map(highest, zip(*found, strict=True)))
+    return MeteredUse(*map(highest, zip(*found, strict=True)))
 
 
-async def _read_source(window: Window, source: Source) -> list[Totals]:
+async def _read_source(window: QueryWindow, source: Source) -> list[Totals]:
     pod, container = source.layout[:2], source.layout.container
     by_pod = f"by ({','.join(pod)})"
 
@@ -61,7 +61,7 @@ async def _read_source(window: Window, source: Source) -> list[Totals]:
     return [*await _read_memory(window, source), *await all_of(window.totals(*each, pod) for each in counters)]
 
 
-async def _read_memory(window: Window, source: Source) -> list[Totals]:
+async def _read_memory(window: QueryWindow, source: Source) -> list[Totals]:
     """The seconds for which each pod was measured, and its byte-seconds."""
     pod, length = source.layout[:2], window.span.seconds
     pods, containers = ",".join(pod), ",".join(source.layout)

@@ -34,7 +34,7 @@ class Pace(NamedTuple):
         return f"last_over_time({selector}[{self.fresh}s])"
 
 
-class Window(NamedTuple):
+class QueryWindow(NamedTuple):
     batches: Batches
     span: Span
     pace: Pace

@@ -40,7 +40,7 @@ MOST_FLAGS = 5
 Source = Literal["prometheus", "readings"]
 
 
-class Machine(Struct, frozen=True):
+class MeteredNode(Struct, frozen=True):
     """All that a node's price depends on. Prices are looked up later, so real rates can replace guesses."""
 
     cores: float
@@ -49,7 +49,7 @@ class Machine(Struct, frozen=True):
     stated_price: str | None = None
 
     @classmethod
-    def of(cls, capacity: Amount, labels: Mapping[str, str], annotations: Mapping[str, str]) -> "Machine":
+    def of(cls, capacity: Amount, labels: Mapping[str, str], annotations: Mapping[str, str]) -> "MeteredNode":
         flat = {flat_label(key): value for key, value in labels.items()}
         priced = {key: flat[flat_label(key)] for key in PRICED_LABELS if flat_label(key) in flat}
         return cls(round(capacity.cpu, 3), capacity.memory, priced, label_value(annotations, PRICE_ANNOTATION))
@@ -64,7 +64,7 @@ class Measured(Struct, frozen=True, kw_only=True):
 
     span: Span
     consumers: pl.DataFrame  # CONSUMERS
-    nodes: Mapping[str, tuple[Machine, int]] = {}  # with the seconds for which each was there
+    nodes: Mapping[str, tuple[MeteredNode, int]] = {}  # with the seconds for which each was there
     namespaces: Mapping[str, Mapping[str, str]] = {}  # their labels
     flaws: tuple[str, ...] = ()  # what is known to be missing
 
@@ -94,7 +94,7 @@ class Metered(NamedTuple):
     usage: pl.DataFrame  # USAGE, with one row for each subject
 
 
-class Marks(Struct, frozen=True, kw_only=True):
+class ClusterIdentity(Struct, frozen=True, kw_only=True):
     """What tells one cluster from another. Each source knows only some."""
 
     uid: str = ""  # of the namespace kube-system
@@ -102,10 +102,10 @@ class Marks(Struct, frozen=True, kw_only=True):
     selector: str = ""  # the tenant and the labels that choose its series
     address: str = ""  # of its Prometheus
 
-    def contradicts(self, other: "Marks") -> bool:
+    def contradicts(self, other: "ClusterIdentity") -> bool:
         return any(own and its and own != its for own, its in ((self.uid, other.uid), (self.born, other.born)))
 
-    def matches(self, other: "Marks") -> bool:
+    def matches(self, other: "ClusterIdentity") -> bool:
         if self.uid and other.uid:
             return self.uid == other.uid
         if self.born and other.born:  # clusters can be made in the same second
@@ -115,15 +115,15 @@ class Marks(Struct, frozen=True, kw_only=True):
         return bool(self.address) and (self.address, self.selector) == (other.address, other.selector)
 
 
-class Account(NamedTuple):
+class LedgerCluster(NamedTuple):
     """A cluster in a ledger."""
 
     id: int
     name: str
-    marks: Marks
+    marks: ClusterIdentity
 
 
-def as_key(value: Machine | Mapping[str, str]) -> str:
+def as_key(value: MeteredNode | Mapping[str, str]) -> str:
     return msgspec.json.encode(value, order="sorted").decode()
 
 

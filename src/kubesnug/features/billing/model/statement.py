@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from kubesnug.core.units import GIB, HOUR, Amount
 from kubesnug.features.billing.model.periods import Span
-from kubesnug.features.billing.model.tariff import NodePrice, Terms
+from kubesnug.features.billing.model.tariff import BillingTerms, NodePrice
 
 if TYPE_CHECKING:  # the command's help needs the enums, and must not wait for Polars
     import polars as pl
@@ -76,7 +76,7 @@ class MachineCost(NamedTuple):
     cost: Decimal
 
 
-class Change(NamedTuple):
+class MonthlyChange(NamedTuple):
     """From the month's first fully metered day to its last. Freed requests save nothing until nodes go."""
 
     first_day: int
@@ -89,12 +89,12 @@ class Change(NamedTuple):
 class Statement(Struct, frozen=True, kw_only=True):
     cluster: str
     view: View
-    terms: Terms
+    terms: BillingTerms
     closed_at: int | None
     # The view's keys, `start` and `end`, the ledger's quantities, and MONEY as decimals. Idle cost has lines too.
     lines: "pl.DataFrame"
     machines: list[MachineCost]  # of the whole month
-    change: Change | None
+    change: MonthlyChange | None
     gaps: list[Span]
     flags: dict[str, int]  # what may be missing in metered hours, with the number of those hours
     minimums: list[Amount]  # the serverless sizes

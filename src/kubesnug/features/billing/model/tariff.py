@@ -47,7 +47,7 @@ class NodePrice(Struct, frozen=True):
     basis: str
 
 
-class Terms(Struct, frozen=True, kw_only=True):
+class BillingTerms(Struct, frozen=True, kw_only=True):
     """All that a month's statement depends on besides use. Closing the month stores them."""
 
     tariff: Tariff
@@ -57,5 +57,5 @@ class Terms(Struct, frozen=True, kw_only=True):
 
 class Closing(Struct, frozen=True):
     time: int
-    terms: Terms
+    terms: BillingTerms
     due_from: int  # time before this is no gap

@@ -12,7 +12,7 @@ from kubesnug.features.billing.reports.columns import as_cell, csv_lines, in_uni
 NULL = pl.lit(None, pl.String)
 
 
-class _Service(NamedTuple):
+class _FocusService(NamedTuple):
     category: str
     subcategory: str
     name: str
@@ -21,11 +21,11 @@ class _Service(NamedTuple):
 
 
 _SERVICES = {
-    "cpu": _Service("Compute", "Containers", "Kubernetes Pods", "Core-Hours", "CPU used"),
-    "memory": _Service("Compute", "Containers", "Kubernetes Pods", "GiB-Hours", "Memory used"),
-    "volume": _Service("Storage", "Other (Storage)", "Kubernetes Volumes", "GiB-Hours", "Volume claimed"),
-    "sent": _Service("Networking", "Other (Networking)", "Kubernetes Network", "GiB", "Data sent"),
-    "received": _Service("Networking", "Other (Networking)", "Kubernetes Network", "GiB", "Data received"),
+    "cpu": _FocusService("Compute", "Containers", "Kubernetes Pods", "Core-Hours", "CPU used"),
+    "memory": _FocusService("Compute", "Containers", "Kubernetes Pods", "GiB-Hours", "Memory used"),
+    "volume": _FocusService("Storage", "Other (Storage)", "Kubernetes Volumes", "GiB-Hours", "Volume claimed"),
+    "sent": _FocusService("Networking", "Other (Networking)", "Kubernetes Network", "GiB", "Data sent"),
+    "received": _FocusService("Networking", "Other (Networking)", "Kubernetes Network", "GiB", "Data received"),
 }
 
 

@@ -7,7 +7,7 @@ import msgspec
 import polars as pl
 
 from kubesnug.features.billing.model.periods import Span, iso, month_name
-from kubesnug.features.billing.model.statement import MONEY, Change, MachineCost, Statement
+from kubesnug.features.billing.model.statement import MONEY, MachineCost, MonthlyChange, Statement
 from kubesnug.features.billing.reports.columns import SHOWN, in_base_units, iso_time
 from kubesnug.formats.pages.documents import json_text
 
@@ -55,6 +55,6 @@ def _machine(machine: MachineCost) -> dict[str, Any]:
     return {"name": machine.name, "spot": machine.spot, "hours": machine.hours, **about, "cost": machine.cost}
 
 
-def _change(change: Change) -> dict[str, Any]:
+def _change(change: MonthlyChange) -> dict[str, Any]:
     days = {"first_day": iso(change.first_day), "last_day": iso(change.last_day)}
     return change._asdict() | days | {"requests_freed": change.requests_freed._asdict()}

@@ -13,7 +13,7 @@ from kubesnug.core.notation import quote
 from kubesnug.core.text import printable
 from kubesnug.core.units import CPU, GIB, MEMORY, RESOURCES, format_amount
 from kubesnug.features.billing.model.periods import iso, month_name
-from kubesnug.features.billing.model.statement import IDLE_NAME, METERS, MONEY, By, Change, Per, Statement
+from kubesnug.features.billing.model.statement import IDLE_NAME, METERS, MONEY, By, MonthlyChange, Per, Statement
 from kubesnug.features.billing.reports.notes import caveats
 
 MOST_ROWS = 200
@@ -28,7 +28,7 @@ AMOUNTS = {
 COSTS = {"charge": "Charge", "node_cost": "Node\ncost", "serverless_charge": "Server-\nless"}
 
 
-class _Row(NamedTuple):
+class _BillRow(NamedTuple):
     name: str
     sums: Mapping[str, Any]
     when: str = ""
@@ -92,7 +92,7 @@ def _packed(columns: list[_Column], room: int) -> list[list[_Column]]:
     return groups
 
 
-def _amounts(statement: Statement, rows: list[_Row]) -> Iterator[_Column]:
+def _amounts(statement: Statement, rows: list[_BillRow]) -> Iterator[_Column]:
     """Volumes and traffic are shown where they cost something."""
     for meter in METERS:
         values = [row.sums[meter.quantity] / meter.per_unit for row in rows]
@@ -101,18 +101,22 @@ def _amounts(statement: Statement, rows: list[_Row]) -> Iterator[_Column]:
             yield _Column(AMOUNTS[meter.quantity], [f"{value:,.{decimals}f}" for value in values])
 
 
-def _rows(statement: Statement) -> Iterator[_Row]:
+def _rows(statement: Statement) -> Iterator[_BillRow]:
     view, lines = statement.view, statement.lines
     sums = [*(pl.col(meter.quantity).cast(pl.Float64).sum() for meter in METERS), pl.col(MONEY).sum()]
     idle = pl.col(view.keys[0]) == IDLE_NAME
     used = lines.filter(~idle).sort(-pl.col("charge").sum().over(view.keys), *view.keys, "start")
     for row in used.head(MOST_ROWS).iter_rows(named=True):
-        yield _Row(_name(row, view.by), row, iso(row["start"])[: 10 if view.per is Per.DAY else 16].replace("T", " "))
+        yield _BillRow(
+            _name(row, view.by), row, iso(row["start"])[: 10 if view.per is Per.DAY else 16].replace("T", " ")
+        )
     if len(used) > MOST_ROWS:
-        yield _Row(f"{len(used) - MOST_ROWS:,} more (-o csv)", used.slice(MOST_ROWS).select(sums).row(0, named=True))
+        yield _BillRow(
+            f"{len(used) - MOST_ROWS:,} more (-o csv)", used.slice(MOST_ROWS).select(sums).row(0, named=True)
+        )
     if len(used) < len(lines):
-        yield _Row(IDLE_NAME, lines.filter(idle).select(sums).row(0, named=True), style="dim")
-    yield _Row("Total", lines.select(sums).row(0, named=True), style="bold")
+        yield _BillRow(IDLE_NAME, lines.filter(idle).select(sums).row(0, named=True), style="dim")
+    yield _BillRow("Total", lines.select(sums).row(0, named=True), style="bold")
 
 
 def _name(row: Mapping[str, Any], by: By) -> str:
@@ -126,7 +130,7 @@ def _legend(statement: Statement) -> Iterator[str]:
     yield f"Serverless: CPU and memory billed by each pod's size, at least {' or '.join(sizes)}."
 
 
-def _change(change: Change) -> str:
+def _change(change: MonthlyChange) -> str:
     freed, saved = change.requests_freed, change.saved_per_day
     return (
         f"From {iso(change.first_day)[:10]} to {iso(change.last_day)[:10]}, requests changed by "

@@ -6,16 +6,17 @@ from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
 from kubesnug.features.commitments.decisions.backtest import backtest, default_start
 from kubesnug.features.commitments.decisions.costs import uncommitted
-from kubesnug.features.commitments.decisions.rules import bought, optimum, simple
+from kubesnug.features.commitments.decisions.rules import bought, optimum, resized_each_year, simple, terms
 from kubesnug.features.commitments.decisions.timeline import calendar_hours, lay_out, summed
-from kubesnug.features.commitments.decisions.years import resized_each_year, terms
-from kubesnug.features.commitments.model import Advice, Demand, Owned, Rates, Timeline
+from kubesnug.features.commitments.model import Advice, CommitmentRates, DemandCalendar, NodeDemand, Owned
 
 # A month counts as partial when it lacks more than this share of its hours.
 MOST_MISSING = 0.05
 
 
-def advise(demand: Demand, rates: Rates, owned: Sequence[Owned] = (), backtest_from: str | None = None) -> Advice:
+def advise(
+    demand: NodeDemand, rates: CommitmentRates, owned: Sequence[Owned] = (), backtest_from: str | None = None
+) -> Advice:
     timeline = lay_out(demand, owned)
     start = default_start(timeline) if backtest_from is None else _chosen_start(timeline, backtest_from)
     hours = summed(timeline)
@@ -35,7 +36,7 @@ def advise(demand: Demand, rates: Rates, owned: Sequence[Owned] = (), backtest_f
     )
 
 
-def _chosen_start(timeline: Timeline, month: str) -> int:
+def _chosen_start(timeline: DemandCalendar, month: str) -> int:
     if month not in timeline.months[1:]:
         span = f"the demand runs from {timeline.months[0]} to {timeline.months[-1]}"
         raise InputError("--backtest-from", f"{quote(month)} is not a month with demand after the first; {span}")

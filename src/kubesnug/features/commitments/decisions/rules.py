@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
 from kubesnug.core.arrays import Ints, Mask
 from kubesnug.features.commitments.decisions.costs import priced, saved_by_next
-from kubesnug.features.commitments.decisions.timeline import summed
-from kubesnug.features.commitments.model import Purchase, Rates, Timeline
+from kubesnug.features.commitments.decisions.timeline import between, month_numbers, summed
+from kubesnug.features.commitments.model import MONTHS_PER_TERM, CommitmentPurchase, CommitmentRates, DemandCalendar
 
-Rule = Callable[[Timeline, Rates], tuple[int, Ints]]
+Rule = Callable[[DemandCalendar, CommitmentRates], tuple[int, Ints]]
 
 # A node must beat its price by more than rounding, so that a tie goes to the shorter commitment.
 MARGIN = 1 + 1e-11
 
 
-def optimum(timeline: Timeline, rates: Rates) -> tuple[int, Ints]:
+def optimum(timeline: DemandCalendar, rates: CommitmentRates) -> tuple[int, Ints]:
     """Each further node saves no more than the one before, so the best count is the first whose next does not pay."""
     hours, months, peak = summed(timeline), len(timeline.months), math.ceil(timeline.nodes.max())
     monthly_cost = hours * (rates.monthly or math.inf)
@@ -34,7 +35,7 @@ def optimum(timeline: Timeline, rates: Rates) -> tuple[int, Ints]:
     return yearly, np.maximum(_first_that_fails(monthly_pays, months, peak) - yearly, 0)
 
 
-def simple(timeline: Timeline, rates: Rates) -> tuple[int, Ints]:
+def simple(timeline: DemandCalendar, rates: CommitmentRates) -> tuple[int, Ints]:
     """The least demand of all by the year, and each month's least above that by the month, whatever the prices."""
     firsts = np.flatnonzero(np.diff(timeline.month, prepend=-1))
     least = np.minimum.reduceat(np.maximum(timeline.nodes - timeline.owned, 0), firsts).round(9).astype(np.int64)
@@ -42,7 +43,7 @@ def simple(timeline: Timeline, rates: Rates) -> tuple[int, Ints]:
     return yearly, least - yearly if rates.monthly else np.zeros_like(least)
 
 
-def bought(rule: Rule, timeline: Timeline, rates: Rates) -> Purchase:
+def bought(rule: Rule, timeline: DemandCalendar, rates: CommitmentRates) -> CommitmentPurchase:
     yearly, monthly = rule(timeline, rates)
     return priced(timeline, rates, np.full_like(monthly, yearly), monthly)
 
@@ -55,3 +56,17 @@ def _first_that_fails(pays: Callable[[Ints], Mask], searches: int, most: int) ->
         paid = pays(middle)
         low, high = np.where(paid, middle + 1, low), np.where(paid, high, middle)
     return low
+
+
+def terms(timeline: DemandCalendar) -> list[tuple[int, int]]:
+    """Runs of 12 calendar months, as indices. The last takes in what is left, since nobody sells part of a year."""
+    elapsed = month_numbers(timeline) - month_numbers(timeline)[0]
+    starts = MONTHS_PER_TERM * np.arange(max(1, (elapsed[-1] + 1) // MONTHS_PER_TERM))
+    return list(pairwise([*np.unique(np.searchsorted(elapsed, starts)).tolist(), len(elapsed)]))
+
+
+def resized_each_year(timeline: DemandCalendar, rates: CommitmentRates) -> CommitmentPurchase:
+    yearly, monthly = np.zeros((2, len(timeline.months)), np.int64)
+    for first, last in terms(timeline):
+        yearly[first:last], monthly[first:last] = optimum(between(timeline, first, last), rates)
+    return priced(timeline, rates, yearly, monthly)

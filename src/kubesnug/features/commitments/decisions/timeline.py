@@ -7,10 +7,10 @@ import numpy as np
 
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.units import HOUR
-from kubesnug.features.commitments.model import Demand, Owned, Timeline
+from kubesnug.features.commitments.model import DemandCalendar, NodeDemand, Owned
 
 
-def lay_out(demand: Demand, owned: Sequence[Owned] = ()) -> Timeline:
+def lay_out(demand: NodeDemand, owned: Sequence[Owned] = ()) -> DemandCalendar:
     first, last = (datetime.fromtimestamp(time, demand.zone) for time in (demand.starts[0], demand.ends[-1]))
     numbers = range(12 * first.year + first.month - 1, 12 * last.year + last.month)
     edges = np.array([_start_of(number, demand.zone) for number in numbers])
@@ -26,27 +26,29 @@ def lay_out(demand: Demand, owned: Sequence[Owned] = ()) -> Timeline:
         held[during] += each.nodes
         price[during] += each.nodes * each.price
     names = tuple(f"{numbers[at] // 12}-{numbers[at] % 12 + 1:02}" for at in seen)
-    return Timeline(names, month, starts, (ends - starts) / HOUR, demand.nodes[span[known]], held, price)
+    return DemandCalendar(names, month, starts, (ends - starts) / HOUR, demand.nodes[span[known]], held, price)
 
 
-def between(timeline: Timeline, first: int, last: int) -> Timeline:
+def between(timeline: DemandCalendar, first: int, last: int) -> DemandCalendar:
     """The months from index `first` up to, but without, `last`."""
     spans = slice(*np.searchsorted(timeline.month, [first, last]))
     columns = (timeline.starts, timeline.hours, timeline.nodes, timeline.owned, timeline.owned_price)
-    return Timeline(timeline.months[first:last], timeline.month[spans] - first, *(each[spans] for each in columns))
+    return DemandCalendar(
+        timeline.months[first:last], timeline.month[spans] - first, *(each[spans] for each in columns)
+    )
 
 
-def summed(timeline: Timeline, hourly: Floats | float = 1.0) -> Floats:
+def summed(timeline: DemandCalendar, hourly: Floats | float = 1.0) -> Floats:
     """For each month, the sum over its hours."""
     return np.bincount(timeline.month, timeline.hours * hourly).astype(np.float64)
 
 
-def month_numbers(timeline: Timeline) -> Ints:
+def month_numbers(timeline: DemandCalendar) -> Ints:
     """Counted from January of the year 0, so that months without data keep their place."""
     return np.array([12 * int(name[:-3]) + int(name[-2:]) - 1 for name in timeline.months])
 
 
-def calendar_hours(timeline: Timeline, zone: tzinfo) -> Floats:
+def calendar_hours(timeline: DemandCalendar, zone: tzinfo) -> Floats:
     return np.array([(_start_of(each + 1, zone) - _start_of(each, zone)) / HOUR for each in month_numbers(timeline)])
 
 

@@ -9,11 +9,11 @@ import polars as pl
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
 from kubesnug.features.commitments.demand.limits import check_extent
-from kubesnug.features.commitments.model import Demand
-from kubesnug.formats.tables.reader import Column, Kind, read_table
+from kubesnug.features.commitments.model import NodeDemand
+from kubesnug.formats.tables.reader import Column, ColumnType, read_table
 from kubesnug.formats.tables.sheet import Sheet
 
-COLUMNS = {"instance_type": Column(Kind.TEXT), "start": Column(Kind.TIME), "end": Column(Kind.TIME)}
+COLUMNS = {"instance_type": Column(ColumnType.TEXT), "start": Column(ColumnType.TIME), "end": Column(ColumnType.TIME)}
 
 
 def read_leases(path: Path) -> Sheet:
@@ -30,7 +30,7 @@ def types_by_use(leases: Sheet) -> list[str]:
     return use.sort("time", "instance_type", descending=[True, False])["instance_type"].to_list()
 
 
-def demand_of(leases: Sheet, unit: str, prices: Mapping[str, float], zone: tzinfo | None = None) -> Demand:
+def demand_of(leases: Sheet, unit: str, prices: Mapping[str, float], zone: tzinfo | None = None) -> NodeDemand:
     """In nodes of the type `unit`. Another type counts by its price, so that the on-demand bill stays the same."""
     others = [name for name in types_by_use(leases) if name.casefold() != unit.casefold()]
     if others and not prices:
@@ -48,4 +48,4 @@ def demand_of(leases: Sheet, unit: str, prices: Mapping[str, float], zone: tzinf
     times = changes["time"].dt.epoch("us").to_numpy() / 1e6
     nodes = changes["change"].cum_sum().round(9).clip(0).to_numpy()
     notes = (f"Nodes of all types are counted as {quote(unit)}, by their on-demand prices.",) if others else ()
-    return Demand(times[:-1], times[1:], nodes[:-1], leases.path.resolve().parent.name, zone or UTC, notes)
+    return NodeDemand(times[:-1], times[1:], nodes[:-1], leases.path.resolve().parent.name, zone or UTC, notes)

@@ -1,7 +1,7 @@
 """A table of `time,nodes`."""
 
 from dataclasses import replace
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -11,10 +11,11 @@ import polars as pl
 from kubesnug.core.arrays import Floats
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import format_duration
-from kubesnug.core.units import DAY, HOUR
+from kubesnug.core.units import DAY, HOUR, STEP
 from kubesnug.features.commitments.demand.limits import MOST_NODES, check_extent
-from kubesnug.features.commitments.model import Demand
-from kubesnug.formats.tables.reader import Column, Kind, columns_in, read_table
+from kubesnug.features.commitments.model import NodeDemand
+from kubesnug.formats.output import writing
+from kubesnug.formats.tables.reader import Column, ColumnType, columns_in, read_table
 from kubesnug.formats.tables.sheet import Sheet
 from kubesnug.formats.tables.times import parse_time, read_times
 
@@ -22,7 +23,7 @@ from kubesnug.formats.tables.times import parse_time, read_times
 LATE = 1.5
 
 
-def read_samples(path: Path, zone: ZoneInfo | None = None) -> Demand:
+def read_samples(path: Path, zone: ZoneInfo | None = None) -> NodeDemand:
     """Each sample stands until the next. Times without an offset are in `zone`, or else in UTC."""
     sheet = _read(path, zone)
     check_extent(sheet, "time")
@@ -38,15 +39,15 @@ def read_samples(path: Path, zone: ZoneInfo | None = None) -> Demand:
     following = np.append(starts[1:], np.inf)
     ends = np.where(following - starts <= LATE * step, following, starts + step)
     notes = _notes(sheet.frame["nodes"].count() - len(frame), step)
-    return Demand(starts, ends, frame["nodes"].to_numpy(), path.name, zone or UTC, notes)
+    return NodeDemand(starts, ends, frame["nodes"].to_numpy(), path.name, zone or UTC, notes)
 
 
 def _read(path: Path, zone: ZoneInfo | None) -> Sheet:
     stored = columns_in(path, ["time", "nodes"]).get("time")
     # Times are taken as text first, since only the text tells whether they had an offset.
-    kind = Kind.TEXT if zone and stored == pl.String else Kind.TIME
-    sheet = read_table(path, {"time": Column(kind), "nodes": Column(Kind.NUMBER, may_be_empty=True)})
-    if kind is Kind.TEXT:
+    kind = ColumnType.TEXT if zone and stored == pl.String else ColumnType.TIME
+    sheet = read_table(path, {"time": Column(kind), "nodes": Column(ColumnType.NUMBER, may_be_empty=True)})
+    if kind is ColumnType.TEXT:
         texts = sheet.frame["time"]
         sheet = replace(sheet, frame=sheet.frame.with_columns(read_times(sheet, "time")))
         local = not any(
@@ -92,3 +93,13 @@ def _notes(repeats: int, step: float) -> tuple[str, ...]:
             f"Each row stands for {format_duration(step)}. Dips within that time are unseen, so this may overbuy."
         )
     return tuple(notes)
+
+
+def write_demand(path: Path, start: float, nodes: Floats) -> None:
+    """`nodes` holds a count for each step from `start` on."""
+    times = (datetime.fromtimestamp(start + step * STEP, UTC) for step in range(len(nodes)))
+    rows = (
+        f"{time:%Y-%m-%dT%H:%M:%SZ},{round(count, 3):g}\n" for time, count in zip(times, nodes.tolist(), strict=True)
+    )
+    with writing(path.parent):
+        path.write_text("time,nodes\n" + "".join(rows))

@@ -8,13 +8,13 @@ from kubesnug.core.notation import quote
 from kubesnug.core.prices import PriceList
 from kubesnug.features.commitments.demand.leases import COLUMNS, demand_of, read_leases, types_by_use
 from kubesnug.features.commitments.demand.samples import read_samples
-from kubesnug.features.commitments.model import Demand
+from kubesnug.features.commitments.model import NodeDemand
 from kubesnug.formats.tables.reader import columns_in, find_table
 
 
 def read_demand(
     path: Path, prices: PriceList, instance_type: str = "", region: str = "", zone: ZoneInfo | None = None
-) -> tuple[Demand, str]:
+) -> tuple[NodeDemand, str]:
     """With the instance type that it is counted in: the one asked for, or else a history's most used one."""
     if path.is_dir():
         path = _table_in(path)

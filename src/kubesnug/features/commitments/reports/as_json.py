@@ -1,7 +1,7 @@
 """Advice for scripts."""
 
 from kubesnug.core.arrays import Ints
-from kubesnug.features.commitments.model import Advice, Backtest, Purchase
+from kubesnug.features.commitments.model import Advice, CommitmentBacktest, CommitmentPurchase
 from kubesnug.features.commitments.reports import wording
 from kubesnug.formats.pages.documents import json_text
 
@@ -36,7 +36,7 @@ def as_json(advice: Advice) -> str:
     return json_text(document)
 
 
-def _backtest(backtest: Backtest) -> dict[str, object]:
+def _backtest(backtest: CommitmentBacktest) -> dict[str, object]:
     return {
         "from": backtest.advice.months[0],
         "advice": _changing(backtest.advice),
@@ -46,19 +46,19 @@ def _backtest(backtest: Backtest) -> dict[str, object]:
     }
 
 
-def _steady(purchase: Purchase) -> dict[str, object]:
+def _steady(purchase: CommitmentPurchase) -> dict[str, object]:
     return {"yearly": int(purchase.yearly[0]), "monthly": _by_month(purchase, purchase.monthly), **_costs(purchase)}
 
 
-def _changing(purchase: Purchase) -> dict[str, object]:
+def _changing(purchase: CommitmentPurchase) -> dict[str, object]:
     return _steady(purchase) | {"yearly": _by_month(purchase, purchase.yearly)}
 
 
-def _by_month(purchase: Purchase, counts: Ints) -> dict[str, int]:
+def _by_month(purchase: CommitmentPurchase, counts: Ints) -> dict[str, int]:
     return dict(zip(purchase.months, counts.tolist(), strict=True))
 
 
-def _costs(purchase: Purchase) -> dict[str, object]:
+def _costs(purchase: CommitmentPurchase) -> dict[str, object]:
     return {
         "cost": round(purchase.cost, DIGITS),
         "cost_by_layer": {layer: round(float(costs.sum()), DIGITS) for layer, costs in purchase.costs.items()},

@@ -9,7 +9,7 @@ import numpy as np
 from kubesnug.core.arrays import Floats
 from kubesnug.core.units import HOUR, STEP
 from kubesnug.features.commitments.decisions.costs import layers
-from kubesnug.features.commitments.model import Advice, Purchase, Rates, Timeline
+from kubesnug.features.commitments.model import Advice, CommitmentPurchase, CommitmentRates, DemandCalendar
 from kubesnug.features.commitments.reports import wording
 from kubesnug.formats.pages.charts import INK, PALETTE, Chart
 from kubesnug.formats.pages.pages import render
@@ -31,7 +31,7 @@ def as_page(advice: Advice) -> str:
     return render(__package__, "commit.html", advice=advice, wording=wording, charts=charts)
 
 
-def _busiest_first(timeline: Timeline) -> Timeline:
+def _busiest_first(timeline: DemandCalendar) -> DemandCalendar:
     """Within each month, which shows for what share of it each layer is in use."""
     order = np.lexsort((-timeline.nodes, -timeline.owned, timeline.month))
     seconds = HOUR * timeline.hours[order]
@@ -42,7 +42,7 @@ def _busiest_first(timeline: Timeline) -> Timeline:
     )
 
 
-def _chart(timeline: Timeline, rates: Rates, purchase: Purchase) -> Chart:
+def _chart(timeline: DemandCalendar, rates: CommitmentRates, purchase: CommitmentPurchase) -> Chart:
     start, length = timeline.starts[0], timeline.starts[-1] + HOUR * timeline.hours[-1] - timeline.starts[0]
     step = STEP if length <= STEP * MOST_POINTS / 4 else HOUR * math.ceil(length / HOUR / MOST_POINTS)
     edges = start + step * np.arange(math.ceil(round(length / step, 6)) + 1)
@@ -68,7 +68,7 @@ def _chart(timeline: Timeline, rates: Rates, purchase: Purchase) -> Chart:
     return {"data": [trace | axis for trace in traces], "layout": layout}
 
 
-def _means(timeline: Timeline, values: Floats, edges: Floats) -> list[float | None]:
+def _means(timeline: DemandCalendar, values: Floats, edges: Floats) -> list[float | None]:
     """Between each pair of edges, or None where nothing is known. The last is repeated, to close its step."""
     times = np.column_stack([timeline.starts, timeline.starts + HOUR * timeline.hours]).ravel()
 

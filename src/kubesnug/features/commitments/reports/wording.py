@@ -5,7 +5,7 @@ from datetime import datetime
 from kubesnug.core.text import printable
 from kubesnug.core.units import HOUR
 from kubesnug.features.commitments.decisions.timeline import summed
-from kubesnug.features.commitments.model import MONTHS_PER_TERM, Advice, Backtest, Purchase
+from kubesnug.features.commitments.model import MONTHS_PER_TERM, Advice, CommitmentBacktest, CommitmentPurchase
 
 Table = list[list[str]]  # the first row is the header
 
@@ -63,7 +63,7 @@ def headline(advice: Advice) -> str:
     return f"Buy nodes: {' and '.join(parts)}. That costs {cost}, {against}."
 
 
-def backtest_verdict(backtest: Backtest) -> str:
+def backtest_verdict(backtest: CommitmentBacktest) -> str:
     advice = backtest.advice
     against = (
         f"{_beside(advice, backtest.uncommitted)} no new commitment and {_beside(advice, backtest.hindsight)} hindsight"
@@ -108,11 +108,11 @@ def months(advice: Advice) -> Table:
     return [[header[0], "Mean", *header[1:]], *body]
 
 
-def backtest_months(backtest: Backtest) -> Table:
+def backtest_months(backtest: CommitmentBacktest) -> Table:
     return _by_month({"Advice": backtest.advice, "Simple": backtest.simple, "Hindsight": backtest.hindsight})
 
 
-def backtest_totals(backtest: Backtest) -> Table:
+def backtest_totals(backtest: CommitmentBacktest) -> Table:
     ways = (backtest.advice, backtest.simple, backtest.uncommitted, backtest.hindsight)
     return [
         ["Backtest", "Advice", "Simple rule", "Nothing new", "Hindsight"],
@@ -120,7 +120,7 @@ def backtest_totals(backtest: Backtest) -> Table:
     ]
 
 
-def _by_month(ways: dict[str, Purchase]) -> Table:
+def _by_month(ways: dict[str, CommitmentPurchase]) -> Table:
     columns = [["Month", *next(iter(ways.values())).months]]
     for name, way in ways.items():
         columns.append(
@@ -147,7 +147,7 @@ def _coverage(advice: Advice) -> list[str]:
     return notes
 
 
-def _beside(one: Purchase, other: Purchase) -> str:
+def _beside(one: CommitmentPurchase, other: CommitmentPurchase) -> str:
     if money(one.cost) == money(other.cost):
         return "the same as"
     gap = abs(one.cost - other.cost)

@@ -3,19 +3,20 @@
 import copy
 import time
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.budgets import Budget, Deployment
-from kubesnug.cluster.kube.convert import allows_downtime
-from kubesnug.cluster.kube.listers import claim_paths
+from kubesnug.cluster.kube.convert import allows_downtime, to_pod
+from kubesnug.cluster.kube.listers import Listers, claim_paths
 from kubesnug.cluster.kube.moves import HASH_LABEL, PLACEHOLDER, moved_at, part_in_move
-from kubesnug.cluster.kube.schema import KubePod
-from kubesnug.cluster.webhook.admission import Hook
+from kubesnug.cluster.kube.schema import KubePod, Meta, PodSpec
+from kubesnug.cluster.webhook.admission import Hook, Review
 from kubesnug.core.arrays import Ints
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.objects import Pod, Workload
@@ -23,7 +24,6 @@ from kubesnug.core.reasons import Why
 from kubesnug.core.units import Amount
 from kubesnug.features.context import Context
 from kubesnug.features.moves.controller.evictor import UNEXPECTED, Evictor
-from kubesnug.features.moves.controller.replacement import requests_at_admission
 from kubesnug.features.moves.decisions.disruption import Allowance, EvictionFacts, MoveReason, Way, way_to_move
 from kubesnug.features.moves.settings import MoveSettings
 
@@ -47,7 +47,7 @@ class EvictionEligibility:
         )
 
     def on_copy(self, cluster: Cluster) -> Self:
-        """For another thread, with a fork of the mirror's cluster."""
+        """For another thread, with a fork of the cache's cluster."""
         twin = copy.copy(self)
         twin._cluster, twin._pods, twin._claims = cluster, dict(self._pods), dict(self._claims)
         twin._evictor = self._evictor.snapshot()
@@ -161,3 +161,16 @@ class GuardedPermits:
 
 def _stops_in(deployment: Deployment | None) -> float:
     return deployment.spec.template.spec.termination_grace_period_seconds if deployment and deployment.recreates else 0
+
+
+def requests_at_admission(meta: Meta, template: PodSpec, sizing: Hook | None) -> Amount:
+    """The template's requests, as sizing would set them if the pod were created now."""
+    pod = msgspec.json.encode(KubePod(meta, template))
+    document: Any = msgspec.json.decode(pod)
+    for operation in sizing(Review(meta.namespace, pod, dry_run=True)).patch if sizing else ():
+        *steps, last = str(operation["path"]).split("/")[1:]
+        part = document
+        for step in steps:
+            part = part[int(step) if isinstance(part, list) else step]
+        part[last] = operation["value"]
+    return to_pod(msgspec.convert(document, KubePod), Listers()).requests

@@ -5,14 +5,13 @@ import time
 
 import numpy as np
 
-from kubesnug.cluster.faults import Guard, keep_going
+from kubesnug.cluster.guard import Guard, keep_going
 from kubesnug.cluster.kube.enrolment import GATE, gates
 from kubesnug.cluster.kube.schema import Meta
 from kubesnug.cluster.kube.writes import Subject
-from kubesnug.cluster.tasks import together
-from kubesnug.cluster.waiting import rest_after
+from kubesnug.cluster.tasks import rest_after, together
 from kubesnug.cluster.webhook import configuration
-from kubesnug.core.actions import Batch
+from kubesnug.core.actions import MoveBatch
 from kubesnug.core.arrays import Ints
 from kubesnug.core.board import Swap
 from kubesnug.core.cluster import Cluster
@@ -27,7 +26,7 @@ from kubesnug.features.moves.controller.mover import Mover
 from kubesnug.features.moves.controller.transfer import with_route
 from kubesnug.features.moves.decisions.disruption import MoveReason
 from kubesnug.features.moves.decisions.rebalancer import Rebalancer
-from kubesnug.features.moves.decisions.situation import Proposal, Situation
+from kubesnug.features.moves.decisions.situation import MoveProposal, Situation
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.nodes.kube import requests
 
@@ -99,7 +98,7 @@ class _MovesController:
             swapping=self._board.swap is not None,
         )
 
-    async def _act_on(self, proposal: Proposal, pod_counts: Ints) -> None:
+    async def _act_on(self, proposal: MoveProposal, pod_counts: Ints) -> None:
         changes = self._context.changes
         refusal = await self._refusal() if (proposal.batches or proposal.unschedulable) and changes.allowed else None
         self._board.unschedulable = [] if refusal else proposal.unschedulable
@@ -136,7 +135,7 @@ class _MovesController:
         ]
         return [pod.uid for pod in sorted(waiting, key=lambda pod: (-pod.priority, pod.created))[:MOST_WAITING]]
 
-    def _publish(self, proposal: Proposal) -> None:
+    def _publish(self, proposal: MoveProposal) -> None:
         nodes, events = self._cache.cluster.nodes, self._context.events
         nodes.pressure[:] = 0
         for name in proposal.pressure.keys() & nodes.rows.keys():
@@ -159,7 +158,7 @@ class _MovesController:
             return Why(MoveReason.NO_WEBHOOK, f"not moved, as its replacement would not come to the gate: {error}")
         return None
 
-    def _still_holds(self, batch: Batch, pod_counts: Ints) -> bool:
+    def _still_holds(self, batch: MoveBatch, pod_counts: Ints) -> bool:
         """Its pods are still there, and no destination has been given another pod since the copy was made."""
         pods, nodes = self._cache.cluster.pods, self._cache.cluster.nodes
         rows = [nodes.rows.get(move.node, len(pod_counts)) for move in batch.moves]

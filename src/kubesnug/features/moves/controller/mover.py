@@ -12,13 +12,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube import moves
 from kubesnug.cluster.kube.client import is_gone
 from kubesnug.cluster.kube.schema import KubePod, Meta
 from kubesnug.cluster.kube.writes import Subject, Write
-from kubesnug.cluster.waiting import until
-from kubesnug.core.actions import Batch
+from kubesnug.cluster.tasks import until
+from kubesnug.core.actions import MoveBatch
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.objects import Workload
@@ -58,17 +58,17 @@ class Mover:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """The gatekeeper and the fleet outlive it, and must not wait for what nobody works on."""
+        """The placement controller and the fleet outlive it, and must not wait for what nobody works on."""
         self._context.cache.listeners.remove(self._notice)
         self._context.board.forget_moves()
         self._reservations.resting = {node: end for node, end in self._reservations.resting.items() if end < math.inf}
 
-    def has_room_for(self, batch: Batch) -> bool:
+    def has_room_for(self, batch: MoveBatch) -> bool:
         """Each purpose has its own limit, so that relief never queues behind repacking."""
         busy = Counter(each.move.why.reason for each in self.under_way.values())
         return busy[batch.moves[0].why.reason] < self._settings.at_once
 
-    def begin(self, batch: Batch, tasks: asyncio.TaskGroup) -> None:
+    def begin(self, batch: MoveBatch, tasks: asyncio.TaskGroup) -> None:
         """Book a batch of pods and nodes that exist, and start the work."""
         transfers = []
         for move in batch.moves:
@@ -115,7 +115,7 @@ class Mover:
                 with self._guard.over(transfer.meta.uid):
                     transfer.notice(pod)
 
-    async def _carry_out(self, batch: Batch, transfers: list[Transfer]) -> None:
+    async def _carry_out(self, batch: MoveBatch, transfers: list[Transfer]) -> None:
         source, failed, done = batch.moves[0].source, asyncio.Event(), False
         try:
             for transfer in transfers:

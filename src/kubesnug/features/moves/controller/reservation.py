@@ -36,7 +36,7 @@ class Reservation:
         if pod.metadata.path == self.placeholder.path and pod.status.nominated_node_name == self._move.node:
             self.promise.placeholder = pod.metadata.uid
 
-    async def make(self, record: moves.Record) -> bool:
+    async def make(self, record: moves.MoveRecord) -> bool:
         """False in a pause."""
         changes, image = self._context.changes, self._context.settings.of(PlaceholderSettings).placeholder_image
         self._cache.stand_ins[self.placeholder.path], self.made = self._likeness, True
@@ -45,7 +45,7 @@ class Reservation:
         )
         return bool(created and await changes.write(moves.nominate(self.placeholder, self._move.node)))
 
-    def is_clear_of_guests(self) -> bool:
+    def is_clear_of_offline_pods(self) -> bool:
         cluster = self._cache.cluster
         node = cluster.nodes.rows.get(self._move.node)
         return node is None or not are_in_the_way(cluster, node, self._context.settings, time.time())

@@ -10,7 +10,7 @@ from kubesnug.cluster.kube import moves
 from kubesnug.cluster.kube.enrolment import GATE, gates
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.kube.writes import Subject, Write
-from kubesnug.cluster.waiting import until
+from kubesnug.cluster.tasks import until
 from kubesnug.core.actions import Move
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
@@ -55,7 +55,7 @@ class Transfer:
         return bool(self._deployment and self._deployment.recreates)
 
     def notice(self, pod: KubePod) -> None:
-        """Hears of each pod before the gatekeeper decides on it."""
+        """Hears of each pod before the placement controller decides on it."""
         self.reservation.notice(pod)
         if self._siblings is not None and pod.metadata.uid not in self._siblings and self._is_sibling(pod):
             self._siblings, self._replacement = None, pod.metadata.uid
@@ -74,7 +74,9 @@ class Transfer:
 
     async def run(self) -> None:
         """Raises KubesnugError if the move is given up."""
-        await self._expect(self.reservation.is_clear_of_guests, self._timeout, "offline pods did not leave its room")
+        await self._expect(
+            self.reservation.is_clear_of_offline_pods, self._timeout, "offline pods did not leave its room"
+        )
         await until(lambda: isinstance(self._way(), Way), CATCH_UP)
         await self._expect(self._gate_is_free, self._timeout, "other moves kept its destination busy")
         steps = self._replace_first if self._recheck() is Way.REPLACE_FIRST else self._evict_first

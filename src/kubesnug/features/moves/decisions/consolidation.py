@@ -27,7 +27,7 @@ LARGEST_GROUP = 3
 RANDOM_GROUPS = (1, 1, 2, 2, 3, 3)
 
 
-class Offer(NamedTuple):
+class ConsolidationEstimate(NamedTuple):
     nodes: Ints
     saving: float  # an hour
     gain: float  # over the horizon, less the moves and the added risk
@@ -79,7 +79,7 @@ def _leaving(placer: Placer, nodes: Ints) -> Ints:
     return np.flatnonzero((pods.node == nodes[:, None]).any(axis=0) & ~pods.daemon)
 
 
-def _estimate(placer: Placer, fleet: Fleet, nodes: Ints, price_of_move: float) -> Offer:
+def _estimate(placer: Placer, fleet: Fleet, nodes: Ints, price_of_move: float) -> ConsolidationEstimate:
     """Try emptying these nodes on a copy of the loads. It is quick because it leaves out constraints and scores."""
     cluster, model, market = placer.cluster, placer.model, fleet.market
     pods = pod_loads(cluster)
@@ -92,15 +92,15 @@ def _estimate(placer: Placer, fleet: Fleet, nodes: Ints, price_of_move: float) -
     unschedulable = rows[pooled.pack(model, pooled.PACKING, trial, among, pods, rows) == NOWHERE]
     purchases = market.cheapest(cluster, model, unschedulable)
     if sum(len(purchase.pods) for purchase in purchases) < len(unschedulable):
-        return Offer(nodes, 0.0, -np.inf)
+        return ConsolidationEstimate(nodes, 0.0, -np.inf)
     strains(model, trial, pods)
     added = pooled.PACKING.risk_weight * (trial.risk.sum() - risk_before) + sum(each.cost for each in purchases)
     old_price, new_price = cluster.nodes.price[nodes].sum(), sum(each.shape.price for each in purchases)
     gain = (old_price - added * market.unit_price) * HORIZON - new_price * IDLE_HOURS - len(rows) * price_of_move
-    return Offer(nodes, old_price - new_price, gain)
+    return ConsolidationEstimate(nodes, old_price - new_price, gain)
 
 
-def _empty(placer: Placer, fleet: Fleet, offer: Offer) -> list[Action]:
+def _empty(placer: Placer, fleet: Fleet, offer: ConsolidationEstimate) -> list[Action]:
     """Carry out an estimate under all rules and scores, or change nothing where it does not hold."""
     cluster, nodes = placer.cluster, offer.nodes
     rows = _leaving(placer, nodes)

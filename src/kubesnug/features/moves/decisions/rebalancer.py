@@ -8,7 +8,7 @@ from kubesnug.core.objects import Node
 from kubesnug.core.snapshot import Snapshot
 from kubesnug.core.units import MINUTE
 from kubesnug.features.moves.decisions.reconcile import MovesReconcile
-from kubesnug.features.moves.decisions.situation import Proposal, Situation
+from kubesnug.features.moves.decisions.situation import MoveProposal, Situation
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.nodes.decisions.fleet import named
 from kubesnug.features.placement.decisions.use import Departure
@@ -25,7 +25,7 @@ class Rebalancer:
         self._overloaded_since: dict[str, float] = {}
         self._departures: dict[str, tuple[Departure, float]] = {}  # with the last time at which it was under way
 
-    def propose(self, fork: Snapshot, situation: Situation) -> Proposal:
+    def propose(self, fork: Snapshot, situation: Situation) -> MoveProposal:
         """It changes the fork at will."""
         settings, now = self._settings, situation.now
         self._forget(fork.cluster, situation)
@@ -34,7 +34,7 @@ class Rebalancer:
         roomy = fork.fork() if self._overloaded_since and situation.catalog else None
         departures = [departure for departure, _ in self._departures.values()]
         look = MovesReconcile(fork, situation, departures)
-        sustained = look.after_guests(self._sustained(look))
+        sustained = look.after_offline_pods(self._sustained(look))
         look.evacuate()
         if settings.relief and sustained.any():
             look.relieve(sustained)

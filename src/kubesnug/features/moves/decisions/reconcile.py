@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from kubesnug.core.actions import Action, AddNode, Batch, Move, Place
+from kubesnug.core.actions import Action, AddNode, Move, MoveBatch, Place
 from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE, Pods
 from kubesnug.core.forecast.risk import node_loads, pod_loads, strains
-from kubesnug.core.node_reasons import FleetReason
 from kubesnug.core.prices import NO_CATALOG
-from kubesnug.core.reasons import Why
+from kubesnug.core.reasons import FleetReason, Why
 from kubesnug.core.snapshot import Snapshot
 from kubesnug.core.units import MEMORY
 from kubesnug.features.moves.decisions.consolidation import consolidate
@@ -21,7 +20,7 @@ from kubesnug.features.moves.decisions.defragmentation import defragment
 from kubesnug.features.moves.decisions.evacuation import evacuate
 from kubesnug.features.moves.decisions.pressure import Pressure
 from kubesnug.features.moves.decisions.relief import relieve
-from kubesnug.features.moves.decisions.situation import Proposal, Situation
+from kubesnug.features.moves.decisions.situation import MoveProposal, Situation
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.nodes.decisions.fleet import Fleet, hosts_of, named
 from kubesnug.features.nodes.settings import FleetSettings
@@ -57,7 +56,7 @@ class MovesReconcile:
         self._growing = self._levels[:, MEMORY] > self._pressure.of_threshold(use.nodes)[:, MEMORY].clip(1)
         # A node that has been relieved takes no pod until its readings show it.
         shown = np.maximum(self._levels, self._pressure.of_threshold(use.read)).max(axis=1)
-        self.proposal = Proposal({nodes[row].name: shown[row] for row in np.flatnonzero(shown >= 1)})
+        self.proposal = MoveProposal({nodes[row].name: shown[row] for row in np.flatnonzero(shown >= 1)})
         # These nodes may now look lighter than they are, so none is a destination.
         self._closed = hot | (shown >= 1) | hosts_of(self.cluster, use.leaving)
         nodes.pressure[:] = self._closed
@@ -72,8 +71,8 @@ class MovesReconcile:
         load, line = self._placer.load_and_line(node)
         return MEMORY_PATIENCE if self._levels[node, MEMORY] >= 1 or load.memory > line.memory else 1.0
 
-    def after_guests(self, overloaded: Mask) -> Mask:
-        """No online pod leaves a node while a guest can. Pressure is what sends guests away."""
+    def after_offline_pods(self, overloaded: Mask) -> Mask:
+        """No online pod leaves a node while an offline pod can. Pressure is what sends offline pods away."""
         nodes, shared = self.cluster.nodes, overloaded & hosts_of(self.cluster, self.cluster.pods.yields)
         self.proposal.pressure = {nodes[row].name: 1.0 for row in np.flatnonzero(shared)} | self.proposal.pressure
         return overloaded & ~shared
@@ -93,7 +92,7 @@ class MovesReconcile:
             if (among & self._free).any():
                 self.proposal.skipped |= self._permit(self.cluster, among)
                 moves = evacuate(self._placer, np.flatnonzero(pods.movable), Why(reason))
-                self.proposal.batches += [Batch([move]) for move in moves]
+                self.proposal.batches += [MoveBatch([move]) for move in moves]
                 staying = np.flatnonzero(pods.movable & (pods.node == self._sources))
                 self.proposal.unschedulable += [pods[row].uid for row in staying]
 
@@ -108,7 +107,7 @@ class MovesReconcile:
             self._keep_to(left, moves)
             moves += [move for move in _moves(relieve(self._placer, Fleet(self._fork))) if self._pressure.bears([move])]
             self._keep_to(left, moves)
-            self.proposal.batches += [Batch([move]) for move in moves]
+            self.proposal.batches += [MoveBatch([move]) for move in moves]
         self.proposal.stuck += [
             nodes[node].name for node in np.flatnonzero(left & ~hosts_of(self.cluster, self._use.leaving))
         ]
@@ -181,7 +180,7 @@ class MovesReconcile:
             wanted = [move.pod for move in _moves(decide(fork))]
             self.proposal.skipped |= {uid: obstacles[uid] for uid in wanted if uid in obstacles}
 
-    def _bears(self, batch: Batch) -> bool:
+    def _bears(self, batch: MoveBatch) -> bool:
         to_real_nodes = [move for move in batch.moves if move.node in self.cluster.nodes.rows]
         return not to_real_nodes or self._pressure.bears(to_real_nodes)
 
@@ -213,11 +212,11 @@ def _moves(actions: Iterable[Action]) -> list[Move]:
     return [action for action in actions if isinstance(action, Move)]
 
 
-def _batches(pods: Pods, actions: list[Action], empties: bool) -> list[Batch]:
+def _batches(pods: Pods, actions: list[Action], empties: bool) -> list[MoveBatch]:
     batches, by_source = [], defaultdict(list)
     for action in actions:
         if isinstance(action, Move):
             by_source[action.source].append(action)
         elif isinstance(action, Place) and action.node in by_source:
-            batches.append(Batch(by_source.pop(action.node), room_for=pods[pods.rows[action.pod]].workload))
-    return batches + [Batch(moves, empties) for moves in by_source.values()]
+            batches.append(MoveBatch(by_source.pop(action.node), room_for=pods[pods.rows[action.pod]].workload))
+    return batches + [MoveBatch(moves, empties) for moves in by_source.values()]

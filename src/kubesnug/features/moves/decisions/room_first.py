@@ -15,7 +15,7 @@ MOST_PODS = 8
 
 
 def room_first(placer: Placer, fleet: Fleet, unschedulable: Ints, new: Ints, price_of_move: float) -> list[Move]:
-    """Book all the homeless pods by moving others than the `new` ones, or change nothing."""
+    """Book all the unschedulable pods by moving others than the `new` ones, or change nothing."""
     cluster, settings, pods = placer.cluster, placer.settings, placer.cluster.pods
     if not (settings.of(MoveSettings).defragment and 0 < len(unschedulable) <= MOST_PODS and len(cluster.nodes)):
         return []

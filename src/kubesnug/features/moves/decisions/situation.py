@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from kubesnug.core.actions import AddNode, Batch
+from kubesnug.core.actions import AddNode, MoveBatch
 from kubesnug.core.counts import Counts
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.reasons import Why
@@ -33,9 +33,9 @@ class Situation(NamedTuple):
     swapping: bool = False  # an earlier repacking still waits for its nodes
 
 
-class Proposal(Struct):
+class MoveProposal(Struct):
     pressure: dict[str, float] = {}  # by node, from 1 up
-    batches: list[Batch] = []
+    batches: list[MoveBatch] = []
     skipped: dict[str, Why] = {}  # the pods that would have been considered, by uid
     stuck: list[str] = []  # overloaded nodes for which no move was found
     unschedulable: list[str] = []  # the pods that would move if there were a new node

@@ -10,8 +10,7 @@ import numpy as np
 
 from kubesnug.cluster.kube.enrolment import GATE, gates
 from kubesnug.cluster.kube.schema import KubeNode
-from kubesnug.cluster.tasks import together
-from kubesnug.cluster.waiting import rest_after
+from kubesnug.cluster.tasks import rest_after, together
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.prices import NO_CATALOG, PriceList
@@ -20,9 +19,9 @@ from kubesnug.features.billing.settings import BillingSettings
 from kubesnug.features.context import Context
 from kubesnug.features.nodes.controller.autoscaler import Autoscaler
 from kubesnug.features.nodes.controller.marks import keep_marks
-from kubesnug.features.nodes.controller.offer import Offer, identity, offer
-from kubesnug.features.nodes.controller.orders import Orders
-from kubesnug.features.nodes.decisions.needs import Demand, Needs, idle_node_like, needs
+from kubesnug.features.nodes.controller.offer import Purchasable, identity, offer
+from kubesnug.features.nodes.controller.orders import NodeRequests
+from kubesnug.features.nodes.decisions.needs import NodeNeeds, PodDemand, idle_node_like, needs
 from kubesnug.features.nodes.kube import requests
 from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.formats.prices.catalog import read_catalog
@@ -37,7 +36,7 @@ PATIENCE = 3
 async def run(context: Context) -> None:
     path = context.settings.of(BillingSettings).prices
     prices = await asyncio.to_thread(read_catalog, Path(path)) if path else NO_CATALOG
-    with Orders(context) as orders:
+    with NodeRequests(context) as orders:
         async with together() as parts:
             parts.create_task(_repeat(orders.settle, SETTLE_EVERY))
             parts.create_task(
@@ -60,10 +59,10 @@ async def _repeat(step: Callable[[], Awaitable[None]], interval: float) -> None:
 
 
 class _NodesController:
-    def __init__(self, context: Context, orders: Orders, prices: PriceList) -> None:
+    def __init__(self, context: Context, orders: NodeRequests, prices: PriceList) -> None:
         self._context, self._orders, self._prices = context, orders, prices
         self._cache, self._board, self._settings = context.cache, context.board, context.settings.of(FleetSettings)
-        self._offer = Offer((), {}, requests.ClusterConventions())
+        self._offer = Purchasable((), {}, requests.ClusterConventions())
         self._seen: object = None
         self._kept: set[str] = set()
         self._autoscaler = Autoscaler(context.cache, self._settings)
@@ -79,13 +78,13 @@ class _NodesController:
 
     async def _buy(self) -> None:
         cluster, orders, now = self._cache.cluster, self._orders, time.time()
-        if not (cluster.pods.managed | cluster.pods.guest).any():
+        if not (cluster.pods.managed | cluster.pods.colocated).any():
             self._kept = set()
             await orders.cancel(set(orders.open))
             return
         swapping = await self._ask_for_swap()
         coming = {name: shape for name, shape in orders.open.items() if name not in swapping}
-        demand = Demand(now, self._waiting(now), self._board.unschedulable, dict(cluster.expected_replicas), coming)
+        demand = PodDemand(now, self._waiting(now), self._board.unschedulable, dict(cluster.expected_replicas), coming)
         seen = cluster.usage.version, cluster.nodes.version, orders.changes, demand[1:], cluster.pods.over_line_at.max()
         if seen == self._seen and not demand.waiting:
             return
@@ -108,13 +107,13 @@ class _NodesController:
         self._seen = seen
 
     def _decide(
-        self, fork: Snapshot, sources: dict[str, KubeNode], sold_out: Collection[object], demand: Demand
-    ) -> tuple[Offer, Needs]:
+        self, fork: Snapshot, sources: dict[str, KubeNode], sold_out: Collection[object], demand: PodDemand
+    ) -> tuple[Purchasable, NodeNeeds]:
         nodes = fork.cluster.nodes
         offered = offer(fork.cluster, sources, self._prices, spot=self._settings.spot.enabled)
         offered = offered._replace(shapes=[each for each in offered.shapes if identity(each) not in sold_out])
         if not self._settings.enabled:
-            return offered, Needs([], set())
+            return offered, NodeNeeds([], set())
         for name, price in offered.prices.items():
             nodes.price[nodes.rows[name]] = price
         return offered, needs(fork.fork(offered.shapes), demand)
@@ -140,7 +139,7 @@ class _NodesController:
     def _waiting(self, now: float) -> list[str]:
         """Only pods at the gate. One that has been released speaks to the autoscaler itself."""
         pods = self._cache.cluster.pods
-        held = (pods[row] for row in np.flatnonzero(pods.held & ~pods.guest & (pods.node == NOWHERE)))
+        held = (pods[row] for row in np.flatnonzero(pods.held & ~pods.colocated & (pods.node == NOWHERE)))
         return [
             pod.uid
             for pod in held

@@ -7,8 +7,7 @@ import numpy as np
 
 from kubesnug.cluster.kube.client import ApiError
 from kubesnug.cluster.kube.writes import Subject
-from kubesnug.core.node_reasons import FleetReason
-from kubesnug.core.reasons import Why
+from kubesnug.core.reasons import FleetReason, Why
 from kubesnug.features.context import Context
 from kubesnug.features.nodes.decisions.fleet import named
 from kubesnug.features.nodes.decisions.needs import misjudged_nodes

@@ -25,13 +25,13 @@ SPOT_BY_LABEL = {"karpenter.sh/capacity-type": "spot", "eks.amazonaws.com/capaci
 GKE_POOL, GKE_SPOT = "cloud.google.com/gke-nodepool", {"cloud.google.com/gke-spot": "true"}
 
 
-class Offer(NamedTuple):
+class Purchasable(NamedTuple):
     shapes: Sequence[InstanceType]
     prices: Mapping[str, float]  # by node
     habits: ClusterConventions
 
 
-def offer(cluster: Cluster, sources: Mapping[str, KubeNode], prices: PriceList, *, spot: bool) -> Offer:
+def offer(cluster: Cluster, sources: Mapping[str, KubeNode], prices: PriceList, *, spot: bool) -> Purchasable:
     machines = list(_machines(cluster, sources, prices))
     workers = [each for each in machines if each.node.ready and not each.fixed]
     regions = Counter(each.node.labels.get(REGION_LABEL, "").lower() for each in workers)
@@ -49,7 +49,7 @@ def offer(cluster: Cluster, sources: Mapping[str, KubeNode], prices: PriceList, 
     keys = sorted({key for each in machines if is_spot(each.node) for key in SPOT_LABELS if key in each.node.labels})
     habits = ClusterConventions(keys, {pod.namespace for _, pod in cluster.pods if pod.daemon})
     distinct = {identity(shape): shape for shape in reversed(shapes)}
-    return Offer(list(distinct.values()), {each.node.name: each.price.hourly for each in machines}, habits)
+    return Purchasable(list(distinct.values()), {each.node.name: each.price.hourly for each in machines}, habits)
 
 
 def identity(shape: InstanceType) -> tuple[object, ...]:

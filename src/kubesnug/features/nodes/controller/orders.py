@@ -11,11 +11,10 @@ from msgspec.structs import replace
 from kubesnug.cluster.kube.client import ApiError, is_gone
 from kubesnug.cluster.kube.schema import KubePod, Meta
 from kubesnug.cluster.kube.writes import Subject
-from kubesnug.cluster.waiting import until
+from kubesnug.cluster.tasks import until
 from kubesnug.core.actions import AddNode
-from kubesnug.core.node_reasons import FleetReason
 from kubesnug.core.objects import InstanceType, Node
-from kubesnug.core.reasons import Why
+from kubesnug.core.reasons import FleetReason, Why
 from kubesnug.core.settings import PlaceholderSettings
 from kubesnug.features.context import Context
 from kubesnug.features.nodes.controller.offer import identity
@@ -27,14 +26,14 @@ CATCH_UP = 10.0
 
 
 class _Miss(NamedTuple):
-    """A shape that did not come."""
+    """An instance type that did not come."""
 
     shape: InstanceType
     asked_at: float
     given_up_at: float
 
 
-class Orders:
+class NodeRequests:
     """Use it in a `with` block. Requests are named as their pods are."""
 
     def __init__(self, context: Context) -> None:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kubesnug.core.actions import AddNode
-from kubesnug.core.node_reasons import FleetReason
-from kubesnug.core.reasons import Why
+from kubesnug.core.reasons import FleetReason, Why
 from kubesnug.core.units import HOUR
 from kubesnug.features.nodes.decisions.fleet import Fleet, hosts_of
 from kubesnug.features.nodes.settings import FleetSettings

@@ -25,7 +25,7 @@ from kubesnug.features.nodes.decisions.node_templates import NodeTemplates
 from kubesnug.features.placement.decisions import pooled
 from kubesnug.features.placement.decisions.pooled import Packing, book, cost_of_adding, requests_fit
 
-# Pods that are left over will need a node too, so a shape that leaves some is worth this much of its value.
+# Pods that are left over will need a node too, so an instance type that leaves some is worth this much of its value.
 LEFTOVER_DISCOUNT = 0.8
 # Small nodes pool badly and have no room for the next pod, so the smallest shapes count as this much dearer.
 SMALLNESS_PENALTY = 0.5

@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from kubesnug.core.actions import AddNode
 from kubesnug.core.arrays import Ints, Mask
 from kubesnug.core.cluster import Cluster
-from kubesnug.core.node_reasons import FleetReason
 from kubesnug.core.objects import InstanceType, Node, Workload
 from kubesnug.core.prices import TYPE_LABELS, is_spot
-from kubesnug.core.reasons import Why
+from kubesnug.core.reasons import FleetReason, Why
 from kubesnug.core.snapshot import Snapshot
 from kubesnug.features.nodes.decisions.fleet import Fleet, drop_with_daemons, hosts_of, put_with_daemons
 from kubesnug.features.nodes.decisions.headroom import headroom
@@ -31,7 +30,7 @@ MOST_EXPECTED = 1000  # replicas of one workload
 BUSY, STILL_BUSY = 0.5, 0.8
 
 
-class Demand(NamedTuple):
+class PodDemand(NamedTuple):
     now: float
     waiting: Collection[str] = ()  # the pods at the gate that have no safe node
     unschedulable: Collection[str] = ()  # running pods that would move if there were a new node
@@ -39,12 +38,12 @@ class Demand(NamedTuple):
     coming: Mapping[str, InstanceType] = {}  # the nodes that have been asked for, by a name that no real node has
 
 
-class Needs(NamedTuple):
+class NodeNeeds(NamedTuple):
     added: list[AddNode]
     kept: set[str]  # the nodes, real or coming, that are empty now and have a use
 
 
-def needs(fork: Snapshot, demand: Demand) -> Needs:
+def needs(fork: Snapshot, demand: PodDemand) -> NodeNeeds:
     """It changes the fork at will."""
     cluster, fleet, now = fork.cluster, Fleet(fork), demand.now
     pods, nodes, real = cluster.pods, cluster.nodes, np.flatnonzero(cluster.nodes.live)
@@ -58,7 +57,7 @@ def needs(fork: Snapshot, demand: Demand) -> Needs:
     ]
     hosts = hosts_of(cluster, ~pods.daemon)
     idle = [name for name in empty if not hosts[nodes.rows[name]]]
-    found = Needs([], set(empty) - set(idle))
+    found = NodeNeeds([], set(empty) - set(idle))
     for each in added:
         # A pod that is over the line of every shape takes no empty node, and must not buy one after another.
         if twin := next((name for name in idle if is_like(nodes[nodes.rows[name]], each.shape)), None):
@@ -68,11 +67,11 @@ def needs(fork: Snapshot, demand: Demand) -> Needs:
             found.added.append(each)
     placer = Placer(fork, now)
     spare = headroom(placer, fleet, placer.settings.of(FleetSettings).arrival)
-    return Needs(found.added + spare.added, found.kept.union(spare.kept))
+    return NodeNeeds(found.added + spare.added, found.kept.union(spare.kept))
 
 
-def _for_present_pods(fork: Snapshot, fleet: Fleet, demand: Demand, real: Ints) -> Iterator[AddNode]:
-    """The homeless have been refused by the real nodes already. Those that overflowed get a node if it is cheaper."""
+def _for_present_pods(fork: Snapshot, fleet: Fleet, demand: PodDemand, real: Ints) -> Iterator[AddNode]:
+    """The real nodes have refused the unschedulable pods. Those that overflowed get a node if it is cheaper."""
     cluster, placer = fork.cluster, Placer(fork, demand.now)
     unschedulable, overflow = _rows(cluster, demand.unschedulable), placer.settings.of(OverflowSettings)
     away = overflowed(cluster, overflow)[unschedulable]
@@ -94,7 +93,7 @@ def _for_over_line(fork: Snapshot, fleet: Fleet, now: float) -> Iterator[AddNode
     yield from fleet.house(placer, leaving, closed=leaving[:0])
 
 
-def _for_forecast(fork: Snapshot, fleet: Fleet, demand: Demand) -> Iterator[AddNode]:
+def _for_forecast(fork: Snapshot, fleet: Fleet, demand: PodDemand) -> Iterator[AddNode]:
     expected = _expect(fork.cluster, demand)
     for each in fleet.house(Placer(fork, demand.now), expected, closed=expected[:0]):
         yield replace(each, why=Why(FleetReason.FORECAST, each.why.detail, each.why.numbers))
@@ -116,7 +115,7 @@ def misjudged_nodes(cluster: Cluster, marked: Mask) -> Mask:
     return np.asarray(doubtful & real & hosts_of(cluster, pods.managed & ~pods.daemon))
 
 
-def _expect(cluster: Cluster, demand: Demand) -> Ints:
+def _expect(cluster: Cluster, demand: PodDemand) -> Ints:
     """Add the forecast replicas as waiting pods like the youngest of their workload, less those that wait already."""
     pods = cluster.pods
     left = Counter(demand.expected) - Counter(pods[row].workload for row in _rows(cluster, demand.waiting))

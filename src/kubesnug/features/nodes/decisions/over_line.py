@@ -23,7 +23,7 @@ def lift_pods_over_line(placer: Placer) -> Ints:
     recent = (pods.node != NOWHERE) & (placer.now - pods.over_line_at < placer.settings.of(FleetSettings).longest_wait)
     lifted, rows = [], np.flatnonzero(recent)
     if len(rows):
-        _drop_assumptions(placer, hosts_of(cluster, recent)[pods.node] & (pods.node != NOWHERE) & ~pods.guest)
+        _drop_assumptions(placer, hosts_of(cluster, recent)[pods.node] & (pods.node != NOWHERE) & ~pods.colocated)
     for pod in rows[np.argsort(-pods.over_line_at[rows], kind="stable")].tolist():
         node = pods.node[pod]
         if risk_now(placer.model, node_loads(cluster), node, pod_loads(cluster)) > size_of(nodes.allocatable[node]):

@@ -23,7 +23,7 @@ class _Source(Part, frozen=True):
     component: str = ""
 
 
-class _Event(Object, frozen=True, rename="camel"):
+class _PodEvent(Object, frozen=True, rename="camel"):
     reason: str = ""
     source: _Source = _Source()
     last_timestamp: datetime | None = None
@@ -44,7 +44,7 @@ def is_cluster_autoscaler(pod: Pod) -> bool:
 
 async def is_adding_node_for(kube: Kube, pod: Meta) -> bool | None:
     """By the node autoscaler's latest Event on the pod; None if there is none."""
-    of_pod = Kind(f"/api/v1/namespaces/{pod.namespace}/events", _Event, f"involvedObject.uid={pod.uid}")
+    of_pod = Kind(f"/api/v1/namespaces/{pod.namespace}/events", _PodEvent, f"involvedObject.uid={pod.uid}")
     events, _ = await list_items(kube, of_pod)
     answers = [
         (each.last_timestamp.timestamp() if each.last_timestamp else each.metadata.created, answer)

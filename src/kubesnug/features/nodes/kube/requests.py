@@ -31,7 +31,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 WORKLOAD_LABELS = ("pod-template-hash", "statefulset.kubernetes.io/pod-name", "batch.kubernetes.io/job-name")
 
 
-class Record(Struct, frozen=True):
+class NodeRequestRecord(Struct, frozen=True):
     version: Literal[1]
     shape: InstanceType
 
@@ -50,7 +50,7 @@ def is_order(pod: KubePod, home: str) -> bool:
 def shape_of(order: KubePod) -> InstanceType | None:
     """None where the record is missing, damaged or of another version."""
     try:
-        return msgspec.json.decode(order.metadata.annotations.get(ORDER, ""), type=Record).shape
+        return msgspec.json.decode(order.metadata.annotations.get(ORDER, ""), type=NodeRequestRecord).shape
     except (msgspec.DecodeError, RecursionError):
         return None
 
@@ -79,7 +79,7 @@ def order(meta: Meta, shape: InstanceType, habits: ClusterConventions, image: st
     metadata = {
         "name": meta.name,
         "labels": {ORDER: "true", "app.kubernetes.io/managed-by": "kubesnug"},
-        "annotations": {ORDER: msgspec.json.encode(Record(1, shape)).decode()},
+        "annotations": {ORDER: msgspec.json.encode(NodeRequestRecord(1, shape)).decode()},
     }
     return Write("POST", f"/api/v1/namespaces/{meta.namespace}/pods", {"metadata": metadata, "spec": spec})
 

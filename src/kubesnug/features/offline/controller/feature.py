@@ -1,17 +1,22 @@
-"""Looks after the running guests again and again. Waiting ones are placed at the gate, like any pod."""
+"""Looks after the running offline pods again and again. Waiting ones are placed at the gate, like any pod."""
 
 import asyncio
+import logging
 import time
 from functools import partial
 
-from kubesnug.cluster.faults import keep_going
-from kubesnug.cluster.tasks import together
-from kubesnug.cluster.waiting import rest_after
+from kubesnug.cluster.guard import keep_going
+from kubesnug.cluster.tasks import rest_after, together
+from kubesnug.core.errors import KubesnugError
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.features.context import Context
-from kubesnug.features.offline.controller.heartbeat import keep_beating
 from kubesnug.features.offline.controller.hook import prepare_job
-from kubesnug.features.offline.controller.host import Host
+from kubesnug.features.offline.controller.host import OfflineController
+from kubesnug.features.offline.controller.lease import renewal
+
+log = logging.getLogger(__name__)
+BEATS_A_DEADLINE = 6
+SHORTEST_PAUSE = 0.5
 
 NAME = "colocation"
 
@@ -21,7 +26,7 @@ async def run(context: Context) -> None:
     if not settings.enabled:
         return
     context.admission.jobs[NAME] = partial(prepare_job, context.cache.listers)
-    host = Host(context, await context.seal())
+    host = OfflineController(context, await context.seal())
     await host.load()
     try:
         async with together() as parts:
@@ -33,3 +38,20 @@ async def run(context: Context) -> None:
                 await rest_after(began, settings.interval)
     finally:
         context.cache.cluster.pods.yields[:] = False  # nothing may wait for an eviction that will not come
+
+
+async def keep_beating(context: Context) -> None:
+    failing = False
+    while True:
+        try:
+            if context.placement.healthy and context.cache.cluster.pods.colocated.any():
+                write = renewal(context.home, time.time())
+                await context.changes.write(write, even_paused=True)
+                failing = False
+        except KubesnugError as error:
+            if not failing:
+                log.warning(
+                    "`kubesnug sweep` would release waiting offline pods, as a Lease cannot be renewed: %s", error
+                )
+            failing = True
+        await asyncio.sleep(max(context.settings.release_after / BEATS_A_DEADLINE, SHORTEST_PAUSE))

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from kubesnug.cluster.kube.convert import is_guest
+from kubesnug.cluster.kube.convert import is_colocated
 from kubesnug.cluster.kube.enrolment import RUN_TIME
 from kubesnug.cluster.kube.listers import Listers
 from kubesnug.cluster.webhook.admission import Mutation, Review
@@ -22,7 +22,7 @@ EVICTIONS_ARE_NO_FAILURES = (
 
 def prepare_job(listers: Listers, review: Review) -> Mutation:
     job = msgspec.json.decode(review.object, type=KubeJob)
-    if not is_guest(replace(job, metadata=replace(job.metadata, namespace=review.namespace)).pod(), listers):
+    if not is_colocated(replace(job, metadata=replace(job.metadata, namespace=review.namespace)).pod(), listers):
         return Mutation()
     # Only a Job's metadata is at hand when its pods are placed, so its deadline is copied there.
     deadline = job.spec.active_deadline_seconds

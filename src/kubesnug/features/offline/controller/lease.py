@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from kubesnug.cluster.kube import kinds
 from kubesnug.cluster.kube.client import APPLY, ApiError, Kube
-from kubesnug.cluster.kube.convert import is_guest
+from kubesnug.cluster.kube.convert import is_colocated
 from kubesnug.cluster.kube.enrolment import is_enrolled
 from kubesnug.cluster.kube.lease import API_VERSION, Lease, leases_in, micro_time
 from kubesnug.cluster.kube.listers import Listers
@@ -23,7 +23,7 @@ def renewal(home: str, time: float) -> Write:
 
 
 async def held_on_purpose(kube: Kube, settings: ColocationSettings, since: float) -> Callable[[KubePod], bool]:
-    """True of guests, if a controller has shown life since that time. Without the right to ask, of no pod."""
+    """True of offline pods, if a controller has shown life since that time. Without the right to ask, of no pod."""
     try:
         leases, _ = await list_items(kube, kinds.Kind(f"/apis/{API_VERSION}/leases", Lease, f"metadata.name={NAME}"))
         homes = {each.metadata.namespace for each in leases if (at := each.spec.renew_time) and at.timestamp() >= since}
@@ -32,4 +32,4 @@ async def held_on_purpose(kube: Kube, settings: ColocationSettings, since: float
         return lambda _: False
     listers = Listers({each.metadata.name: each for each in namespaces}, colocation=settings)
     alive = any(not is_enrolled(home, listers.labels_of(home)) for home in homes)
-    return lambda pod: alive and is_guest(pod, listers)
+    return lambda pod: alive and is_colocated(pod, listers)

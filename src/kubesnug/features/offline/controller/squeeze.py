@@ -1,4 +1,4 @@
-"""The sizes that give a guest a share of its CPU."""
+"""The sizes that give an offline pod a share of its CPU."""
 
 import math
 
@@ -7,15 +7,15 @@ from msgspec.structs import replace
 from kubesnug.core.reasons import Why
 from kubesnug.core.sizes import alike
 from kubesnug.features.placement.decisions.offline_pods import TOKEN_REQUEST, OfflineReason
-from kubesnug.features.sizing.controller.replica import Change, Replica
-from kubesnug.features.sizing.kube.resize import NOT_RUNNING, Host, Support, obstacles
+from kubesnug.features.sizing.controller.replica import PodResize, Replica
+from kubesnug.features.sizing.kube.resize import NOT_RUNNING, NodeInfo, Support, obstacles
 
 MILLICORE = 0.001
 # The kernel's smallest quota.
 LEAST_LIMIT = 0.01
 
 
-def is_squeezable(replica: Replica, host: Host | None, support: Support) -> bool:
+def is_squeezable(replica: Replica, host: NodeInfo | None, support: Support) -> bool:
     """A container that is not running uses no CPU, and is squeezed once it runs."""
     found = obstacles(replica.source, host, support).items()
     blocked = {name for (name, resource), cause in found if resource == "cpu" and cause != NOT_RUNNING}
@@ -36,7 +36,7 @@ def _resizable_now(replica: Replica) -> list[str]:
     return [name for name in _asking_for_cpu(replica) if name not in stopped]
 
 
-def change_for(replica: Replica, share: float, room: float, *, keeps_request: bool) -> Change | None:
+def change_for(replica: Replica, share: float, room: float, *, keeps_request: bool) -> PodResize | None:
     """None if it has that share. A resize must keep the QoS class."""
     sizes, guaranteed = dict(replica.sizes), replica.source.status.qos_class == "Guaranteed"
     for name in _resizable_now(replica):
@@ -57,4 +57,4 @@ def change_for(replica: Replica, share: float, room: float, *, keeps_request: bo
         why = Why(OfflineReason.SQUEEZED, "its node is near its load line", numbers)
     else:
         why = Why(OfflineReason.CAPPED, "an offline pod may use the CPU that it asked for, after online pods")
-    return Change(replica, sizes, None, why)
+    return PodResize(replica, sizes, None, why)

@@ -1,10 +1,10 @@
-"""Pods that kube-scheduler places alone get guests out of their way too, once each."""
+"""Pods that kube-scheduler places alone get offline pods out of their way too, once each."""
 
 import heapq
 
 import numpy as np
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.units import MINUTE

@@ -1,4 +1,4 @@
-"""Fits running guests into the room that is left: by squeezing their CPU, and by evicting where that is too little."""
+"""Fits running offline pods into the room that is left, by squeezing their CPU or else by evicting."""
 
 from typing import NamedTuple
 
@@ -8,36 +8,38 @@ from kubesnug.core.arrays import Floats
 from kubesnug.core.reasons import Why
 from kubesnug.core.units import CPU, MEMORY
 from kubesnug.features.placement.decisions.offline_pods import OfflinePods, OfflineReason, by_node, claims, unrequested
-from kubesnug.features.placement.decisions.room import Room
+from kubesnug.features.placement.decisions.room import SpareRoom
 
 
-class Terms(NamedTuple):
-    cpu: Floats  # [guest]: its limit. One that is to go has the least until it has gone.
+class SqueezePlan(NamedTuple):
+    cpu: Floats  # [offline pod]: its limit. One that is to go has the least until it has gone.
     evictions: dict[int, Why]
 
 
-def give_way(room: Room, guests: OfflinePods) -> Terms:
+def give_way(room: SpareRoom, offline_pods: OfflinePods) -> SqueezePlan:
     nodes = len(room.now)
-    wanted = guests.wanted[:, CPU]
-    least = np.where(guests.squeezable, room.settings.squeeze_to / 100 * wanted, wanted)
+    wanted = offline_pods.wanted[:, CPU]
+    least = np.where(offline_pods.squeezable, room.settings.squeeze_to / 100 * wanted, wanted)
     # What no squeeze can shrink: cores and bytes in use, and then cores, bytes and slots by requests.
-    needs = np.column_stack([least, guests.wanted[:, MEMORY], claims(guests)])
-    excess = np.column_stack([by_node(guests, needs[:, :2], nodes) - room.now, -unrequested(room.cluster, guests)])
-    left_behind = ~room.wanted_by_online[guests.node] & ~guests.may_buy & guests.yields
+    needs = np.column_stack([least, offline_pods.wanted[:, MEMORY], claims(offline_pods)])
+    excess = np.column_stack(
+        [by_node(offline_pods, needs[:, :2], nodes) - room.now, -unrequested(room.cluster, offline_pods)]
+    )
+    left_behind = ~room.wanted_by_online[offline_pods.node] & ~offline_pods.may_buy & offline_pods.yields
     gone = Why(OfflineReason.NODE_LEFT, "its node has no online pod left, and may be removed")
     evictions = dict.fromkeys(np.flatnonzero(left_behind).tolist(), gone)
-    excess -= by_node(guests, needs * left_behind[:, None], nodes)
-    for node in np.unique(guests.node[excess.max(axis=1)[guests.node] > 0]).tolist():
-        rows = np.flatnonzero((guests.node == node) & guests.yields & ~left_behind)
-        for row in _fewest(rows[np.argsort(guests.work[rows], kind="stable")].tolist(), needs, excess[node]):
-            evictions[row] = _why((excess[node] > 0) & (needs[row] > 0), room.now[node], guests.work[row])
+    excess -= by_node(offline_pods, needs * left_behind[:, None], nodes)
+    for node in np.unique(offline_pods.node[excess.max(axis=1)[offline_pods.node] > 0]).tolist():
+        rows = np.flatnonzero((offline_pods.node == node) & offline_pods.yields & ~left_behind)
+        for row in _fewest(rows[np.argsort(offline_pods.work[rows], kind="stable")].tolist(), needs, excess[node]):
+            evictions[row] = _why((excess[node] > 0) & (needs[row] > 0), room.now[node], offline_pods.work[row])
     slack = wanted - least
     slack[list(evictions)] = 0
     kept = least.copy()
     kept[list(evictions)] = 0
-    spare = room.now[:, CPU] - np.bincount(guests.node, kept, nodes)
-    share = (spare / np.maximum(np.bincount(guests.node, slack, nodes), 1e-9)).clip(0, 1)
-    return Terms(least + slack * share[guests.node], evictions)
+    spare = room.now[:, CPU] - np.bincount(offline_pods.node, kept, nodes)
+    share = (spare / np.maximum(np.bincount(offline_pods.node, slack, nodes), 1e-9)).clip(0, 1)
+    return SqueezePlan(least + slack * share[offline_pods.node], evictions)
 
 
 def _fewest(rows: list[int], needs: Floats, excess: Floats) -> list[int]:

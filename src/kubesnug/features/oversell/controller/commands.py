@@ -10,7 +10,7 @@ from kubesnug.cluster.events import Events
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube
-from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.observer import Observer
 from kubesnug.cluster.tasks import together
 from kubesnug.core.errors import ServiceError
@@ -20,7 +20,7 @@ from kubesnug.features.moves.controller.evictor import Evictor
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.oversell.controller.drain import Drain, summary
 from kubesnug.features.oversell.controller.feature import SHORTEST_PAUSE, unregister
-from kubesnug.features.oversell.controller.keeper import Keeper
+from kubesnug.features.oversell.controller.keeper import AllocatableController
 from kubesnug.features.oversell.decisions.drain import Leave
 from kubesnug.features.oversell.kube import STOP_MARK, STOP_MARK_HOLDER
 
@@ -30,13 +30,19 @@ METRICS_INTERVAL = 15.0
 
 
 async def drain(
-    access: Access, settings: Settings, prometheus: Endpoint | None, leave: Leave, longest: float, *, dry_run: bool
+    access: Access,
+    settings: Settings,
+    prometheus: PrometheusEndpoint | None,
+    leave: Leave,
+    longest: float,
+    *,
+    dry_run: bool,
 ) -> None:
     """Return once no node is oversold and the webhook is gone. A dry run returns after one round."""
     async with Kube(access) as kube:
         cache, events = InformerCache(kube), Events(kube, dry_run=dry_run)
         changes = Changes(kube, events, dry_run=dry_run)
-        keeper = Keeper(cache, changes, events, settings)
+        keeper = AllocatableController(cache, changes, events, settings)
         await cache.load()
         await _mark(changes, datetime.now(UTC).replace(microsecond=0))
         async with Observer(kube, cache, settings, prometheus) as observer, together() as parts:
@@ -63,7 +69,9 @@ async def _mark(changes: Changes, stopped_at: datetime | None) -> None:
     await changes.make("PATCH", f"/api/v1/namespaces/{STOP_MARK_HOLDER}", body, content_type=STRATEGIC_MERGE)
 
 
-async def _empty(cache: InformerCache, keeper: Keeper, drain: Drain, longest: float, *, once: bool) -> None:
+async def _empty(
+    cache: InformerCache, keeper: AllocatableController, drain: Drain, longest: float, *, once: bool
+) -> None:
     deadline, said = time.monotonic() + longest, ""
     while True:
         stuck = await _step(keeper, drain) if cache.current else said
@@ -80,7 +88,7 @@ async def _empty(cache: InformerCache, keeper: Keeper, drain: Drain, longest: fl
             )
 
 
-async def _step(keeper: Keeper, drain: Drain) -> str:
+async def _step(keeper: AllocatableController, drain: Drain) -> str:
     """Returns a line for each node that stays too full."""
     await keeper.adjust(set(), leaving=drain.leaving())
     if not keeper.overfull():

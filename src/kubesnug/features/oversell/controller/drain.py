@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Set
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.client import ApiError
 from kubesnug.cluster.kube.moves import part_in_move

@@ -6,18 +6,18 @@ import time
 from http import HTTPStatus
 
 from kubesnug.cluster.changes import Changes
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import ApiError
 from kubesnug.cluster.kube.identity import Right, may
 from kubesnug.cluster.kube.writes import Subject
-from kubesnug.cluster.waiting import rest_after, until
+from kubesnug.cluster.tasks import rest_after, until
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
 from kubesnug.features.moves.controller.evictor import Evictor
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.oversell.controller.drain import Drain, is_stuck, summary
-from kubesnug.features.oversell.controller.keeper import Keeper
+from kubesnug.features.oversell.controller.keeper import AllocatableController
 from kubesnug.features.oversell.decisions.drain import Leave
 from kubesnug.features.oversell.kube import (
     STOP_MARK_HOLDER,
@@ -65,7 +65,7 @@ class _Oversell:
     def __init__(self, context: Context) -> None:
         self._context, self._settings = context, context.settings.of(OversellSettings)
         self._cache, self._nodes = context.cache, context.cache.nodes
-        self._keeper = Keeper(context.cache, context.changes, context.events, context.settings)
+        self._keeper = AllocatableController(context.cache, context.changes, context.events, context.settings)
         evictor = Evictor(context.kube, context.changes, context.settings.of(MoveSettings).retry_after)
         self._drain = Drain(context.cache, context.observer, evictor, Leave())
         self._registered = False

@@ -8,15 +8,14 @@ import numpy as np
 
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.events import Events
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.client import ApiError
 from kubesnug.cluster.kube.convert import written_containers
-from kubesnug.cluster.kube.node_record import ANNOTATION, Record, as_amount, current_record, stored_record
+from kubesnug.cluster.kube.node_record import ANNOTATION, OversoldRecord, as_amount, current_record, stored_record
 from kubesnug.cluster.kube.schema import KubeNode, KubePod
 from kubesnug.cluster.kube.writes import Subject
-from kubesnug.cluster.tasks import all_of
-from kubesnug.cluster.waiting import until
+from kubesnug.cluster.tasks import all_of, until
 from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
@@ -29,11 +28,11 @@ from kubesnug.features.oversell.model import OversellReason
 from kubesnug.features.oversell.settings import OversellSettings
 from kubesnug.features.sizing.kube.resize import has_taken_effect
 
-# For the mirror to show a write. Until it does, another write to that node would be refused as out of date.
+# For the cache to show a write. Until it does, another write to that node would be refused as out of date.
 CATCH_UP = 2.0
 
 
-class Keeper:
+class AllocatableController:
     def __init__(self, cache: InformerCache, changes: Changes, events: Events, settings: Settings) -> None:
         self.outrun = False  # in the last adjustment, a node had changed before it could be written
         self._cache, self._changes, self._events, self._settings = cache, changes, events, settings
@@ -62,7 +61,7 @@ class Keeper:
         bound, kept = admitted(cluster), admitted(cluster, staying)
         offered = offers(cluster, oversell, settings.metrics_max_age, time.time())
 
-        def change_for(name: str) -> tuple[KubeNode, Record, OversellReason] | None:
+        def change_for(name: str) -> tuple[KubeNode, OversoldRecord, OversellReason] | None:
             node, row = nodes[name], cluster.nodes.rows[name]
             if not real[row].all():
                 return None  # it has not reported its size
@@ -88,7 +87,7 @@ class Keeper:
             if each
         )
 
-    def _floor(self, row: int, record: Record, requests: Floats, staying: Mask) -> Floats:
+    def _floor(self, row: int, record: OversoldRecord, requests: Floats, staying: Mask) -> Floats:
         """Anyone can bind a pod of any size to a node. Only what its kubelet has accepted may push the figure up."""
         promised = np.array(as_amount(record.advertised))
         if not excess(requests, promised).any():
@@ -99,7 +98,7 @@ class Keeper:
         floor: Floats = np.maximum(np.minimum(requests, promised), np.sum([Amount(), *accepted], axis=0))
         return floor
 
-    async def _write(self, node: KubeNode, record: Record, reason: OversellReason) -> None:
+    async def _write(self, node: KubeNode, record: OversoldRecord, reason: OversellReason) -> None:
         meta = node.metadata
         try:
             if await self._changes.write(
@@ -117,7 +116,7 @@ class Keeper:
         self._events.tell(Subject(meta, "Node"), Why(reason, "", numbers))
 
 
-def _needs_writing(node: KubeNode, record: Record) -> bool:
+def _needs_writing(node: KubeNode, record: OversoldRecord) -> bool:
     if not (record.inflated or ANNOTATION in node.metadata.annotations):
         return False
     stored, wanted = stored_record(node), as_amount(record.advertised)

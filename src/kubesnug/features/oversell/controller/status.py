@@ -20,7 +20,7 @@ from kubesnug.features.oversell.kube import STOP_MARK_HOLDER, WEBHOOK_PATH, is_s
 from kubesnug.formats.pages.documents import json_text
 
 
-class NodeStatus(Struct, frozen=True):
+class OversoldNode(Struct, frozen=True):
     name: str
     oversold: bool
     real: Amount
@@ -29,14 +29,14 @@ class NodeStatus(Struct, frozen=True):
     excess: Amount  # admitted beyond real
 
 
-class Status(Struct, frozen=True):
+class OversellStatus(Struct, frozen=True):
     webhook_registered: bool
     stopped: bool
     safe_to_uninstall: bool
-    nodes: list[NodeStatus]
+    nodes: list[OversoldNode]
 
 
-async def read_status(access: Access) -> Status:
+async def read_status(access: Access) -> OversellStatus:
     async with Kube(access) as kube:
         cache = InformerCache(kube)
         await cache.load()
@@ -45,7 +45,7 @@ async def read_status(access: Access) -> Status:
     requests = admitted(cache.cluster)
     over = excess(requests, cache.cluster.nodes.allocatable)
     nodes = [
-        NodeStatus(
+        OversoldNode(
             name=node.name,
             oversold=node.name in marked,
             real=node.allocatable,
@@ -55,11 +55,11 @@ async def read_status(access: Access) -> Status:
         )
         for row, node in sorted(cache.cluster.nodes, key=lambda entry: entry[1].name)
     ]
-    return Status(registered, is_stopped(cache.listers.namespaces[STOP_MARK_HOLDER]), not marked, nodes)
+    return OversellStatus(registered, is_stopped(cache.listers.namespaces[STOP_MARK_HOLDER]), not marked, nodes)
 
 
-def as_json(status: Status) -> str:
-    def plain(node: NodeStatus) -> dict[str, object]:
+def as_json(status: OversellStatus) -> str:
+    def plain(node: OversoldNode) -> dict[str, object]:
         fields = msgspec.structs.asdict(node).items()
         return {key: value._asdict() if isinstance(value, Amount) else value for key, value in fields}
 
@@ -67,7 +67,7 @@ def as_json(status: Status) -> str:
     return json_text(record)
 
 
-def as_text(status: Status) -> Group:
+def as_text(status: OversellStatus) -> Group:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column("Node", overflow="fold")
     for title in ("CPU", "Memory"):
@@ -92,7 +92,7 @@ def _amount(values: Floats) -> Amount:
     return Amount(*values.round(6).tolist())
 
 
-def _outlook(node: NodeStatus) -> Text:
+def _outlook(node: OversoldNode) -> Text:
     if not any(node.excess):
         return Text("is harmless")
     covered = all(held >= asked for held, asked in zip(node.advertised, node.admitted, strict=True))

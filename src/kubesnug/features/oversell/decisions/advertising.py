@@ -16,7 +16,7 @@ TOLERANCE = 0.05
 ROUNDING = 1e-6
 
 
-class Offers(NamedTuple):
+class AdvertisedAmounts(NamedTuple):
     amounts: Floats  # between real allocatable and the cap, whatever is admitted already
     reasons: list[OversellReason]
 
@@ -36,7 +36,7 @@ def excess(requests: Floats, real: Floats) -> Floats:
     return np.where(requests > real + ROUNDING, requests - real, 0.0)
 
 
-def offers(cluster: Cluster, settings: OversellSettings, metrics_max_age: float, now: float) -> Offers:
+def offers(cluster: Cluster, settings: OversellSettings, metrics_max_age: float, now: float) -> AdvertisedAmounts:
     """A node with history keeps the pods that it has proved it can carry, and sells the room under its target anew."""
     nodes, usage = cluster.nodes, cluster.usage
     real, by_default = nodes.allocatable, nodes.allocatable * settings.default_ratio
@@ -56,7 +56,7 @@ def offers(cluster: Cluster, settings: OversellSettings, metrics_max_age: float,
     amounts = np.where(known[:, None], earned, by_default).clip(real, real * settings.max_ratio)
     why = OversellReason
     reasons = np.select([unmeasured, busy, known], [why.UNMEASURED, why.BUSY, why.LEARNED_RATIO], why.DEFAULT_RATIO)
-    return Offers(np.where((unmeasured | busy)[:, None], real, amounts), [why(each) for each in reasons])
+    return AdvertisedAmounts(np.where((unmeasured | busy)[:, None], real, amounts), [why(each) for each in reasons])
 
 
 def next_advertised(offer: Floats, floor: Floats, present: Floats, real: Floats, most: Floats) -> Floats:

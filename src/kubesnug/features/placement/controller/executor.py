@@ -37,7 +37,7 @@ class Raising(Protocol):
         """As far as they can go. Returns the obstacle, if there was one."""
 
 
-class Executor:
+class GateExecutor:
     def __init__(self, kube: Kube, cache: InformerCache, *, dry_run: bool) -> None:
         self.events = Events(kube, dry_run=dry_run)
         self.dry_run = dry_run

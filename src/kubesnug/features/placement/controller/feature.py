@@ -10,9 +10,9 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from itertools import islice
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.informers import InformerCache
-from kubesnug.cluster.kube.convert import is_guest
+from kubesnug.cluster.kube.convert import is_colocated
 from kubesnug.cluster.kube.enrolment import GATE, gates, may_gate, waits_for_node
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.observer import Observer
@@ -20,7 +20,7 @@ from kubesnug.core.actions import Hold, Place, Release
 from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.snapshot import Snapshot
-from kubesnug.features.placement.controller.executor import Executor, is_momentary
+from kubesnug.features.placement.controller.executor import GateExecutor, is_momentary
 from kubesnug.features.placement.controller.reservations import Reservations
 from kubesnug.features.placement.decisions.admission import admit
 from kubesnug.features.placement.decisions.overflow import overflow
@@ -41,14 +41,14 @@ STUCK_AFTER = 10.0
 
 
 class PlacementController:
-    """Make it before the mirror is loaded, so that it hears of the pods that wait already."""
+    """Make it before the cache is loaded, so that it hears of the pods that wait already."""
 
-    def __init__(self, cache: InformerCache, observer: Observer, executor: Executor) -> None:
+    def __init__(self, cache: InformerCache, observer: Observer, executor: GateExecutor) -> None:
         self._cache, self._observer, self._executor = cache, observer, executor
         self.reservations = Reservations()
         self._met: dict[str, float] = {}  # when each pod that is ours to decide was first seen
         self._due: dict[str, float] = {}  # those of them that are not on their way through yet
-        self._guests: set[str] = set()  # of those met; a backlog of them must not slow online pods
+        self._offline_pods: set[str] = set()  # of those met; a backlog of them must not slow online pods
         self._awaiting: defaultdict[Workload, set[str]] = defaultdict(
             set
         )  # those that wait for others' binding or resize
@@ -87,11 +87,11 @@ class PlacementController:
         if pod is None or not self._is_ours(pod):
             self._met.pop(uid, None)
             self._due.pop(uid, None)
-            self._guests.discard(uid)
+            self._offline_pods.discard(uid)
         elif uid not in self._met and not (self._executor.dry_run and pod.spec.node_name):
             self._met[uid], self._due[uid] = time.monotonic(), 0.0
-            if is_guest(pod, self._cache.listers):
-                self._guests.add(uid)
+            if is_colocated(pod, self._cache.listers):
+                self._offline_pods.add(uid)
             self._arrival.set()
         if pod and pod.spec.node_name:
             self._wake_awaiting()
@@ -118,7 +118,7 @@ class PlacementController:
         now, pods = time.monotonic(), self._cache.pods
         due = [uid for uid, at in self._due.items() if at <= now]
         batch = heapq.nsmallest(
-            BATCH, due, key=lambda uid: (uid in self._guests, -pods[uid].spec.priority, self._due[uid])
+            BATCH, due, key=lambda uid: (uid in self._offline_pods, -pods[uid].spec.priority, self._due[uid])
         )
         for uid in batch:
             del self._due[uid]
@@ -155,7 +155,7 @@ class PlacementController:
             return "its resources cannot be read"
         if not (pod := pods[pods.rows[uid]]).managed or pod.daemon:
             return "it is not in an enrolled namespace, or is placed by others"
-        for name in () if pod.guest else pod.extended_requests:
+        for name in () if pod.colocated else pod.extended_requests:
             # A DRA driver or a scheduler's extender may provide it.
             if "/" in name and not any(name in node.extended for _, node in nodes):
                 return f"no node lists {name}"
@@ -185,5 +185,5 @@ class PlacementController:
 
     def _retry(self, uid: str) -> None:
         if uid in self._met:
-            ahead = len(self._due) - len(self._guests) * (uid not in self._guests)
+            ahead = len(self._due) - len(self._offline_pods) * (uid not in self._offline_pods)
             self._due[uid] = time.monotonic() + max(RETRY_AFTER, ahead / RETRIES_A_SECOND)

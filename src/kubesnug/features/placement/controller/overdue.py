@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.client import Kube, is_gone
-from kubesnug.cluster.kube.convert import is_guest
+from kubesnug.cluster.kube.convert import is_colocated
 from kubesnug.cluster.kube.enrolment import GATE, gates
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.core.errors import KubesnugError
@@ -23,7 +23,7 @@ _guard = Guard("deadline", unless=(KubesnugError,))
 
 
 def awaits_deadline(pod: KubePod, cache: InformerCache) -> bool:
-    return gates(pod) == [GATE] and not (pod.metadata.deletion_timestamp or is_guest(pod, cache.listers))
+    return gates(pod) == [GATE] and not (pod.metadata.deletion_timestamp or is_colocated(pod, cache.listers))
 
 
 async def lift_overdue_gates(kube: Kube, cache: InformerCache, deadline: float, attended: Callable[[], bool]) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from kubesnug.cluster.waiting import until
+from kubesnug.cluster.tasks import until
 from kubesnug.core.actions import Hold, Place
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.reasons import Reason, Why
-from kubesnug.features.placement.decisions.making_way import has_room_beside_guests, make_way
+from kubesnug.features.placement.decisions.making_way import has_room_beside_offline_pods, make_way
 from kubesnug.features.placement.decisions.placer import Placer
 
 LONGEST_BINDING = 2.0
@@ -41,7 +41,7 @@ class Reservations:
             promise.broken = obstacle(placer, pod, promise.node)
             node = NOWHERE if promise.broken else cluster.nodes.rows[promise.node]
         if node == NOWHERE and self.resting and not item.constraints.unjudged:
-            among = cluster.nodes.live & has_room_beside_guests(placer, pod)
+            among = cluster.nodes.live & has_room_beside_offline_pods(placer, pod)
             among[[cluster.nodes.rows[name] for name in self.resting if name in cluster.nodes.rows]] = False
             node = placer.choose(pod, among, starting=True)
         if node == NOWHERE:

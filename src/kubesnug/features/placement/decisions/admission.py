@@ -8,7 +8,7 @@ from kubesnug.core.actions import Hold, Place, Release
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.features.placement.decisions.capacity_types import may_overflow
-from kubesnug.features.placement.decisions.making_way import has_room_beside_guests, make_way_somewhere
+from kubesnug.features.placement.decisions.making_way import has_room_beside_offline_pods, make_way_somewhere
 from kubesnug.features.placement.decisions.offline_pods import OfflineReason
 from kubesnug.features.placement.decisions.over_line import OverLine
 from kubesnug.features.placement.decisions.placer import Placer
@@ -19,11 +19,11 @@ from kubesnug.features.placement.settings import OverflowSettings
 def admit(placer: Placer, pod: int) -> Place | Hold | Release:
     cluster = placer.cluster
     item = cluster.pods[pod]
-    if item.guest:
+    if item.colocated:
         return _admit_offline(placer, pod)
     if item.constraints.unjudged:
         return Release(item.uid, Why(Reason.CANNOT_JUDGE, item.constraints.unjudged))
-    if (node := placer.choose(pod, has_room_beside_guests(placer, pod), starting=True)) != NOWHERE:
+    if (node := placer.choose(pod, has_room_beside_offline_pods(placer, pod), starting=True)) != NOWHERE:
         return placer.nominate(pod, node)
     held = hold(placer, pod)
     if not _is_overdue(placer, pod):
@@ -56,8 +56,8 @@ def hold(placer: Placer, pod: int) -> Hold:
     """Say how many nodes each rule refused, and what a new node must have room for."""
     pods, left = placer.cluster.pods, placer.cluster.nodes.live.copy()
     by_reason: Counter[str] = Counter()
-    by_guests = Refusal(~has_room_beside_guests(placer, pod), lambda _: Why(OfflineReason.REFUSED))
-    for refusal in (*placer.refusals(pod), by_guests):
+    by_offline_pods = Refusal(~has_room_beside_offline_pods(placer, pod), lambda _: Why(OfflineReason.REFUSED))
+    for refusal in (*placer.refusals(pod), by_offline_pods):
         refused = np.flatnonzero(refusal.nodes & left)
         if len(refused) and (reason := refusal.why(int(refused[0])).reason) != Reason.AWAITING_BINDING:
             by_reason[reason] += len(refused)
@@ -65,7 +65,7 @@ def hold(placer: Placer, pod: int) -> Hold:
     if left.any():
         return Hold(pods[pod].uid, Why(Reason.AWAITING_BINDING, "other pods must be bound first"))
     counts = [f"{count} {reason}" for reason, count in by_reason.items()]
-    if pods.guest[pod] and not pods.may_buy[pod]:
+    if pods.colocated[pod] and not pods.may_buy[pod]:
         detail = f"offline pods wait for spare room; refused: {', '.join(counts) or 'there is no node'}"
         return Hold(pods[pod].uid, Why(OfflineReason.NO_ROOM_LEFT, detail))
     pods.held[pod] = True

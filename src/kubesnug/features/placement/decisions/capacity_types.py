@@ -6,9 +6,8 @@ import numpy as np
 
 from kubesnug.core.arrays import Mask
 from kubesnug.core.cluster import Cluster
-from kubesnug.core.node_reasons import FleetReason
 from kubesnug.core.objects import Pod
-from kubesnug.core.reasons import Why
+from kubesnug.core.reasons import FleetReason, Why
 from kubesnug.core.settings import Settings
 from kubesnug.features.placement.decisions.constraints import required
 from kubesnug.features.placement.decisions.refusal import Refusal, passing

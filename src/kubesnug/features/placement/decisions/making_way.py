@@ -1,4 +1,4 @@
-"""Finds an online pod its node where guests hold requests, devices or ports that it needs."""
+"""Finds an online pod its node where offline pods hold requests, devices or ports that it needs."""
 
 import numpy as np
 
@@ -6,41 +6,41 @@ from kubesnug.core.actions import Hold
 from kubesnug.core.arrays import Mask
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.reasons import Why
-from kubesnug.features.placement.decisions.offline_pods import OfflineReason, guests_of, unrequested
+from kubesnug.features.placement.decisions.offline_pods import OfflineReason, offline_pods_of, unrequested
 from kubesnug.features.placement.decisions.placer import Placer
 
 
-def has_room_beside_guests(placer: Placer, pod: int) -> Mask:
+def has_room_beside_offline_pods(placer: Placer, pod: int) -> Mask:
     cluster = placer.cluster
-    if not len(rows := cluster.placed_guests()):
+    if not len(rows := cluster.placed_offline_pods()):
         return cluster.nodes.live
-    free = unrequested(cluster, guests_of(cluster, rows, placer.settings, placer.now))
+    free = unrequested(cluster, offline_pods_of(cluster, rows, placer.settings, placer.now))
     claim = np.append(cluster.pods.requests[pod], 1)
     return np.asarray(((claim == 0) | (claim <= free)).all(axis=1))
 
 
 def make_way_somewhere(placer: Placer, pod: int) -> Hold | None:
-    """On the node that the pod would get without guests."""
+    """On the node that the pod would get without offline pods."""
     pods = placer.cluster.pods
     if not len(rows := np.flatnonzero(pods.yields & (pods.node != NOWHERE))):
         return None
     hosts, pods.node[rows] = pods.node[rows], NOWHERE  # no sum holds them
-    node = placer.choose(pod, has_room_beside_guests(placer, pod))
+    node = placer.choose(pod, has_room_beside_offline_pods(placer, pod))
     pods.node[rows] = hosts
     return None if node == NOWHERE else make_way(placer, pod, node)
 
 
 def make_way(placer: Placer, pod: int, node: int) -> Hold | None:
-    """Oust the guests that are in the pod's way, and book it. None where none is, or ousting would not help."""
+    """Oust the offline pods that are in the pod's way, and book it. None where none is, or ousting would not help."""
     cluster, pods = placer.cluster, placer.cluster.pods
 
     def fits() -> bool:
-        return bool(has_room_beside_guests(placer, pod)[node]) and placer.constraints_allow(pod, node)
+        return bool(has_room_beside_offline_pods(placer, pod)[node]) and placer.constraints_allow(pod, node)
 
     if not len(rows := np.flatnonzero(pods.yields & (pods.node == node))) or fits():
         return None
     leaving = pods.ousted[rows] | [pods[row].terminating for row in rows]
-    rows = rows[np.lexsort((-guests_of(cluster, rows, placer.settings, placer.now).work, leaving))]
+    rows = rows[np.lexsort((-offline_pods_of(cluster, rows, placer.settings, placer.now).work, leaving))]
     pods.node[rows] = NOWHERE
     ousted = []
     for row in rows if fits() else ():

@@ -90,8 +90,8 @@ class MemoryLine:
     def _read_of_no_pod(self) -> Floats:
         pods, nodes = self._cluster.pods, self._cluster.nodes
         departed = nodes.departed_memory * (nodes.measured_at - nodes.departed_at < DEPARTURE_LAG)
-        read = (nodes.usage - nodes.reserved - nodes.guest_usage)[:, MEMORY] - departed
+        read = (nodes.usage - nodes.reserved - nodes.offline_usage)[:, MEMORY] - departed
         return np.asarray(np.fmax(read - self._by_node(np.nan_to_num(pods.usage[:, MEMORY])), 0))
 
     def _by_node(self, by_pod: Floats) -> Floats:
-        return sum_by_node(self._cluster, np.where(self._cluster.pods.guest, 0.0, by_pod).astype(float))
+        return sum_by_node(self._cluster, np.where(self._cluster.pods.colocated, 0.0, by_pod).astype(float))

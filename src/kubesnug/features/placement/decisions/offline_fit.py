@@ -1,4 +1,4 @@
-"""The nodes' answers to a waiting guest, in place of the load line's."""
+"""The nodes' answers to a waiting offline pod, in place of the load line's."""
 
 import numpy as np
 
@@ -7,20 +7,20 @@ from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.settings import Settings
 from kubesnug.core.units import CPU, MEMORY
-from kubesnug.features.placement.decisions.offline_pods import OfflineReason, guests_of
+from kubesnug.features.placement.decisions.offline_pods import OfflineReason, offline_pods_of
 from kubesnug.features.placement.decisions.refusal import Refusal
-from kubesnug.features.placement.decisions.room import Room, hours_of
+from kubesnug.features.placement.decisions.room import SpareRoom, hours_of
 from kubesnug.features.placement.decisions.vacancies import spare_by_node, vacancies
 
 
 class OfflineFit:
-    def __init__(self, room: Room, pod: int, among: Mask, settings: Settings, now: float) -> None:
+    def __init__(self, room: SpareRoom, pod: int, among: Mask, settings: Settings, now: float) -> None:
         cluster = room.cluster
         self._room, self._requests = room, cluster.pods.requests[pod]
-        self._wanted = guests_of(cluster, np.array([pod]), settings, now).wanted[0]
+        self._wanted = offline_pods_of(cluster, np.array([pod]), settings, now).wanted[0]
         self._hours = int(hours_of(np.array([cluster.pods[pod].run_time]), settings.of(ColocationSettings))[0])
         self._deserted = ~room.wanted_by_online & ~cluster.pods.may_buy[pod]
-        others = guests_of(cluster, cluster.placed_guests(), settings, now)
+        others = offline_pods_of(cluster, cluster.placed_offline_pods(), settings, now)
         self._free = vacancies(room, others, among & ~self._deserted, self._wanted)
 
     def costs(self) -> Floats:

@@ -1,4 +1,4 @@
-"""Guests as columns. A replay keeps its own, and a live cluster's are read from its pods."""
+"""Offline pods as columns. A replay keeps its own, and a live cluster's are read from its pods."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from kubesnug.core.cluster import Cluster
 from kubesnug.core.settings import Settings
 from kubesnug.core.units import CPU
 
-# A running guest's CPU request. It gives the least weight that the kernel has, and takes no room from online pods.
+# A running offline pod's CPU request. It has the kernel's least weight, and takes no room from online pods.
 TOKEN_REQUEST = 0.001
 
 
@@ -36,7 +36,7 @@ class OfflineReason(StrEnum):
 
 class OfflinePods(NamedTuple):
     node: Ints
-    wanted: Floats  # [guest, resource]: what it uses when it is not squeezed
+    wanted: Floats  # [offline pod, resource]: what it uses when it is not squeezed
     requests: Floats
     work: Floats  # core-seconds that an eviction would lose
     squeezable: Mask
@@ -44,7 +44,7 @@ class OfflinePods(NamedTuple):
     may_buy: Mask
 
 
-def guests_of(cluster: Cluster, rows: Ints, settings: Settings, now: float) -> OfflinePods:
+def offline_pods_of(cluster: Cluster, rows: Ints, settings: Settings, now: float) -> OfflinePods:
     pods = cluster.pods
     declared = np.where(pods.declared[rows] > 0, pods.declared[rows], settings.assumed_size)
     wanted = np.fmax(declared, pods.usage[rows])
@@ -55,24 +55,24 @@ def guests_of(cluster: Cluster, rows: Ints, settings: Settings, now: float) -> O
     return OfflinePods(pods.node[rows].astype(np.int64), wanted, pods.requests[rows], work, *flags)
 
 
-def by_node(guests: OfflinePods, amounts: Floats, nodes: int) -> Floats:
-    """Sums of [guest, resource]."""
-    return np.stack([np.bincount(guests.node, column, nodes) for column in amounts.T], axis=1).astype(np.float64)
+def by_node(offline_pods: OfflinePods, amounts: Floats, nodes: int) -> Floats:
+    """Sums of [offline pod, resource]."""
+    return np.stack([np.bincount(offline_pods.node, column, nodes) for column in amounts.T], axis=1).astype(np.float64)
 
 
-def unrequested(cluster: Cluster, guests: OfflinePods) -> Floats:
-    """[node, cores and bytes and pods]: what kube-scheduler can still hand out. Below zero, guests are in the way."""
+def unrequested(cluster: Cluster, offline_pods: OfflinePods) -> Floats:
+    """[node, cores and bytes and pods]: what kube-scheduler can hand out. Below zero, offline pods are in the way."""
     nodes = cluster.nodes
     room = np.where(nodes.stale[:, None], nodes.allocatable, nodes.advertised)
     free = np.column_stack([room * (1 + 1e-9) - nodes.requested, nodes.slots - nodes.pod_count])
-    return free - by_node(guests, claims(guests), len(free))
+    return free - by_node(offline_pods, claims(offline_pods), len(free))
 
 
 def are_in_the_way(cluster: Cluster, node: int, settings: Settings, now: float) -> bool:
-    """Whether guests hold requests or slots that the online pods booked on this node need."""
-    rows = np.flatnonzero(cluster.pods.guest & (cluster.pods.node == node))
-    return bool(len(rows) and unrequested(cluster, guests_of(cluster, rows, settings, now))[node].min() < 0)
+    """Whether offline pods hold requests or slots that the online pods booked on this node need."""
+    rows = np.flatnonzero(cluster.pods.colocated & (cluster.pods.node == node))
+    return bool(len(rows) and unrequested(cluster, offline_pods_of(cluster, rows, settings, now))[node].min() < 0)
 
 
-def claims(guests: OfflinePods) -> Floats:
-    return np.column_stack([guests.requests, np.ones(len(guests.node))])
+def claims(offline_pods: OfflinePods) -> Floats:
+    return np.column_stack([offline_pods.requests, np.ones(len(offline_pods.node))])

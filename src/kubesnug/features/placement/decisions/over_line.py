@@ -12,7 +12,7 @@ from kubesnug.core.units import CPU, MEMORY, MINUTE, Amount
 from kubesnug.features.placement.decisions.capacity_types import capacity_refusals
 from kubesnug.features.placement.decisions.constraints import preferred, required
 from kubesnug.features.placement.decisions.loans import fits, lent_by_node, loans, schedulable_nodes, unrequested
-from kubesnug.features.placement.decisions.making_way import has_room_beside_guests, make_way
+from kubesnug.features.placement.decisions.making_way import has_room_beside_offline_pods, make_way
 from kubesnug.features.placement.decisions.memory_line import MemoryLine
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.refusal import passing
@@ -76,9 +76,9 @@ class OverLine:
 
     def _start(self, among: Mask, costs: Floats) -> Place | Hold | None:
         placer, pod = self._placer, self._pod
-        if (beside_guests := among & has_room_beside_guests(placer, pod)).any():
+        if (beside_offline_pods := among & has_room_beside_offline_pods(placer, pod)).any():
             self._cluster.pods.over_line_at[pod] = placer.now
-            node = int(np.where(beside_guests, costs, np.inf).argmin())
+            node = int(np.where(beside_offline_pods, costs, np.inf).argmin())
             return placer.nominate(pod, node, "is the least loaded; none is under its line")
         if self._overdue or not among.any():
             return None
@@ -95,7 +95,7 @@ class OverLine:
         raised = full if np.greater(full, 1.001 * requests).any() else None
         if self._overdue:
             return Release(self._uid, Why(Reason.DEADLINE_PASSED, refused.detail, refused.numbers), raised)
-        taking = fitting & has_room_beside_guests(self._placer, pod)
+        taking = fitting & has_room_beside_offline_pods(self._placer, pod)
         if not taking.any():
             return Release(self._uid, Why(Reason.FITS_NO_NODE, refused.detail, refused.numbers), raised)
         if (taking & fits(np.array(full), unrequested(self._cluster))).any():

@@ -6,8 +6,7 @@ from kubesnug.core.actions import Hold, Place, Release
 from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
-from kubesnug.core.node_reasons import FleetReason
-from kubesnug.core.reasons import Reason, Why
+from kubesnug.core.reasons import FleetReason, Reason, Why
 from kubesnug.core.units import GIB
 from kubesnug.features.placement.decisions.capacity_types import selects_virtual, virtual_nodes
 from kubesnug.features.placement.decisions.placer import Placer

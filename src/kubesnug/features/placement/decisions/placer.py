@@ -19,14 +19,14 @@ from kubesnug.features.placement.decisions.capacity_types import capacity_refusa
 from kubesnug.features.placement.decisions.constraints import preferred, required
 from kubesnug.features.placement.decisions.offline_fit import OfflineFit
 from kubesnug.features.placement.decisions.refusal import Refusal, passing
-from kubesnug.features.placement.decisions.room import Room
+from kubesnug.features.placement.decisions.room import SpareRoom
 from kubesnug.features.placement.decisions.scoring import policies
 
 
 class Placer:
     """Pods and nodes are rows. A pod must be on no node when it is asked about.
 
-    An online pod is judged as though guests held no CPU, memory or slots; `making_way` deals with those.
+    An online pod is judged as though offline pods held no CPU, memory or slots; `making_way` deals with those.
     """
 
     def __init__(self, snapshot: Snapshot, now: float) -> None:
@@ -35,9 +35,9 @@ class Placer:
         self.cluster, self.settings, self.model = snapshot.cluster, snapshot.settings, snapshot.model
 
     @cached_property
-    def room(self) -> Room:
-        """What is left to guests."""
-        return Room(self.cluster, self.model, self.settings.of(ColocationSettings))
+    def room(self) -> SpareRoom:
+        """What is left to offline pods."""
+        return SpareRoom(self.cluster, self.model, self.settings.of(ColocationSettings))
 
     def choose(self, pod: int, among: Mask | None = None, *, starting: bool = False) -> int:
         """The best safe node, or NOWHERE. A pod that is `starting` now keeps away from others that are."""
@@ -59,7 +59,7 @@ class Placer:
     def book(self, pod: int, node: int) -> None:
         self.cluster.assign(pod, node)
         self.cluster.pods.placed_at[pod] = self.now
-        if not self.cluster.pods.guest[pod]:
+        if not self.cluster.pods.colocated[pod]:
             vars(self).pop("room", None)
 
     def nominate(self, pod: int, node: int, remark: str = "") -> Place:
@@ -71,7 +71,7 @@ class Placer:
     def refusals(self, pod: int) -> list[Refusal]:
         """Every rule's answer, the load line's last."""
         nodes, requests = self.cluster.nodes, self.cluster.pods.requests[pod]
-        if self.cluster.pods.guest[pod]:
+        if self.cluster.pods.colocated[pod]:
             return [*self._rules(pod), *OfflineFit(self.room, pod, nodes.live, self.settings, self.now).refusals()]
 
         def no_room(resource: int) -> Refusal:
@@ -157,7 +157,7 @@ class Placer:
 
     def _costs(self, pod: int, among: Mask) -> Floats:
         cluster = self.cluster
-        if cluster.pods.guest[pod]:
+        if cluster.pods.colocated[pod]:
             return OfflineFit(self.room, pod, among, self.settings, self.now).costs()
         costs = pooled.costs_of_adding(self.model, pooled.PACKING, node_loads(cluster), among, pod_loads(cluster), pod)
         if (among & cluster.staying_nodes).any():

@@ -11,11 +11,11 @@ from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.units import CPU, HOUR, MEMORY, STEPS_PER_DAY, STEPS_PER_HOUR
 
 HOURS = STEPS_PER_DAY // STEPS_PER_HOUR
-# Memory cannot be squeezed, so guests start only in this share of what they may keep.
+# Memory cannot be squeezed, so offline pods start only in this share of what they may keep.
 MEMORY_TO_START = 0.9
 
 
-class Room:
+class SpareRoom:
     """For one moment: make a new one when online pods or their forecast have changed."""
 
     def __init__(self, cluster: Cluster, model: RiskModel, settings: ColocationSettings) -> None:
@@ -30,7 +30,7 @@ class Room:
         self.now[(strains(model, *loads) > 1) | (nodes.pressure >= 1), CPU] = 0
         self.now[:, CPU] *= settings.cpu_lent / 100
         self.now = self.now.clip(0)
-        self._hosts = np.where(pods.guest, NOWHERE, pods.node)
+        self._hosts = np.where(pods.colocated, NOWHERE, pods.node)
         self.wanted_by_online = np.full(len(load), settings.use_empty_nodes)
         self.wanted_by_online[self._hosts[(self._hosts != NOWHERE) & ~pods.daemon]] = True
         self._lasting = np.zeros((len(load), 2, HOURS + 1))

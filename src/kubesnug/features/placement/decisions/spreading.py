@@ -33,7 +33,7 @@ def start_up_cpu(cluster: Cluster, now: float) -> tuple[Floats, Floats]:
     """By node, the cores that the pods which are starting there may take: in all, and beyond their forecast."""
     pods = cluster.pods
     rows = np.flatnonzero(pods.placed_at > now - START_UP)
-    rows = rows[(pods.node[rows] != NOWHERE) & ~pods.guest[rows]]
+    rows = rows[(pods.node[rows] != NOWHERE) & ~pods.colocated[rows]]
     declared = pods.declared[rows, CPU]
     in_all, beyond = (
         np.bincount(pods.node[rows], cores, len(cluster.nodes.live)).astype(float)

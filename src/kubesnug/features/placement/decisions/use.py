@@ -92,7 +92,7 @@ def has_short_history(placer: Placer) -> Mask:
 def follow_readings(placer: Placer, use: Use, chosen: Mask) -> None:
     """Start the futures of these pods from their readings, keeping the changes that a long history foretells."""
     cluster, pods = placer.cluster, placer.cluster.pods
-    rows = np.flatnonzero(chosen & ~pods.guest & (pods.node != NOWHERE) & ~cluster.nodes.stale[pods.node])
+    rows = np.flatnonzero(chosen & ~pods.colocated & (pods.node != NOWHERE) & ~cluster.nodes.stale[pods.node])
     short = (has_short_history(placer) | use.leaving)[rows]
     level, deviation = use.pods[rows, FORECAST], np.array(UNEXPLAINED_DEVIATION)
     changes = (pods.futures[rows] - pods.futures[rows, :, :1]) * ~short[:, None, None]
@@ -115,7 +115,7 @@ def by_node(cluster: Cluster, by_pod: Floats) -> Floats:
 
 def _sums(pods: Pods, hosts: Ints, column: Floats) -> Floats:
     """For these nodes, which are sorted and each hold a pod."""
-    rows = np.flatnonzero(np.isin(pods.node, hosts) & ~pods.guest)
+    rows = np.flatnonzero(np.isin(pods.node, hosts) & ~pods.colocated)
     rows = rows[np.argsort(pods.node[rows])]
     return np.add.reduceat(column[rows], np.searchsorted(pods.node[rows], hosts))
 

@@ -1,4 +1,4 @@
-"""Where a waiting guest may start."""
+"""Where a waiting offline pod may start."""
 
 from typing import NamedTuple
 
@@ -9,26 +9,26 @@ from kubesnug.core.columns import NOWHERE
 from kubesnug.core.kernel import kernel
 from kubesnug.core.units import CPU, MEMORY
 from kubesnug.features.placement.decisions.offline_pods import OfflinePods, by_node, unrequested
-from kubesnug.features.placement.decisions.room import Room
+from kubesnug.features.placement.decisions.room import SpareRoom
 
 
 class Vacancies(NamedTuple):
     open: Mask
     lasting: Floats  # [node, resource, hours]
-    taken: Floats  # [node, resource], by guests at their full size: those that are squeezed come before new ones
+    taken: Floats  # [node, resource], by offline pods at their full size: those that are squeezed come before new ones
     unrequested: Floats
 
 
-def vacancies(room: Room, guests: OfflinePods, among: Mask, least: Floats) -> Vacancies:
-    """For guests that want at least `least`."""
-    taken = by_node(guests, guests.wanted, len(among))
+def vacancies(room: SpareRoom, offline_pods: OfflinePods, among: Mask, least: Floats) -> Vacancies:
+    """For offline pods that want at least `least`."""
+    taken = by_node(offline_pods, offline_pods.wanted, len(among))
     among = among & (room.now - taken >= least).all(axis=1)
-    return Vacancies(among, room.lasting(among), taken, unrequested(room.cluster, guests))
+    return Vacancies(among, room.lasting(among), taken, unrequested(room.cluster, offline_pods))
 
 
 @kernel
 def cores_to_spare(free: Vacancies, node: int, wanted: Floats, requests: Floats, hours: int) -> float:
-    """With this guest on the node, at the worst time of its run. Below zero it may not start there."""
+    """With this offline pod on the node, at the worst time of its run. Below zero it may not start there."""
     if not free.open[node] or free.unrequested[node, 2] < 1:
         return -1.0
     if requests[CPU] > free.unrequested[node, CPU] or requests[MEMORY] > free.unrequested[node, MEMORY]:
@@ -45,7 +45,7 @@ def spare_by_node(free: Vacancies, wanted: Floats, requests: Floats, hours: int)
 
 @kernel
 def seat(free: Vacancies, rows: Ints, wanted: Floats, hours: Ints) -> Ints:
-    """Book these guests in turn, each where most is left, updating `free`. NOWHERE for one that must wait."""
+    """Book these offline pods in turn, each where most is left, updating `free`. NOWHERE for one that must wait."""
     targets, nodes = np.full(len(rows), NOWHERE), np.flatnonzero(free.open)
     lasting, taken, unrequested = free.lasting, free.taken, free.unrequested
     for index, row in enumerate(rows):

@@ -12,7 +12,7 @@ from kubesnug.cluster.kube.kinds import Item, pod_path
 from kubesnug.cluster.kube.moves import evict
 from kubesnug.cluster.kube.schema import KubePod, Object
 from kubesnug.cluster.kube.writes import Subject, Write
-from kubesnug.cluster.waiting import until
+from kubesnug.cluster.tasks import until
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
 from kubesnug.features.queues.controller.members import Member
@@ -32,7 +32,7 @@ RELEASED = Why(QueueReason.RELEASED, "no queue applies to it any more")
 BUDGET = re.compile("disruption ?budget", re.IGNORECASE)
 
 
-class Executor:
+class QueueExecutor:
     def __init__(self, context: Context, jobs: Mapping[str, KubeJob]) -> None:
         """`jobs` is kept current by a watch."""
         self._changes, self._pods, self._jobs = context.changes, context.cache.pods, jobs

@@ -10,7 +10,7 @@ from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.tasks import together
 from kubesnug.core.columns import Pods
 from kubesnug.features.context import Context
-from kubesnug.features.queues.controller.executor import Executor
+from kubesnug.features.queues.controller.executor import QueueExecutor
 from kubesnug.features.queues.controller.hooks import Hooks
 from kubesnug.features.queues.controller.members import Earlier
 from kubesnug.features.queues.controller.pod_sizes import PodSizes
@@ -76,7 +76,7 @@ async def _keep_allocating(
     context: Context, sources: Sources, hooks: Hooks, sizes: PodSizes, evicted: set[str]
 ) -> None:
     memory, interval = Memory(), context.settings.of(QueueSettings).interval
-    executor, reporter = Executor(context, sources.jobs), Reporter(context)
+    executor, reporter = QueueExecutor(context, sources.jobs), Reporter(context)
     while True:
         sources.changed.clear()
         spent, current = 0.0, sources.current and context.cache.current

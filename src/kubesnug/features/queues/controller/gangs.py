@@ -7,7 +7,7 @@ from kubesnug.core.reasons import Why
 from kubesnug.features.queues.controller.state import QueueState
 from kubesnug.features.queues.controller.work import Work
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import Book
+from kubesnug.features.queues.decisions.book import UsageByQueue
 from kubesnug.features.queues.kube.marks import BackOff, back_off_of
 from kubesnug.features.queues.model import QueueReason
 from kubesnug.features.queues.settings import QueueSettings
@@ -64,7 +64,7 @@ class Gangs:
             return None
         return Why(QueueReason.BACKING_OFF, "some of its pods had no node", {"seconds_left": round(pause)})
 
-    def book_promises(self, book: Book) -> None:
+    def book_promises(self, book: UsageByQueue) -> None:
         self.reservations = {key: each for key, each in self.reservations.items() if key in book.entries}
         for key, promise in self.reservations.items():
             entry = book.entries[key]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.metrics.endpoint import Endpoint
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.observer import Observer
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
@@ -17,7 +17,7 @@ from kubesnug.features.queues.controller.sources import Sources
 from kubesnug.features.queues.controller.state import take_snapshot
 from kubesnug.features.queues.controller.work import Work
 from kubesnug.features.queues.kube.marks import is_ours_to_suspend
-from kubesnug.features.queues.model import QueueReason, Standing
+from kubesnug.features.queues.model import QueueReason, QueueStanding
 
 
 class Position(NamedTuple):
@@ -28,11 +28,11 @@ class Position(NamedTuple):
     name: str
     work: Work | None  # None outside the queues
     why: Why | None  # it does not run in full
-    standing: Standing | None
+    standing: QueueStanding | None
 
 
 async def inspect(
-    access: Access, settings: Settings, prometheus: Endpoint | None = None
+    access: Access, settings: Settings, prometheus: PrometheusEndpoint | None = None
 ) -> tuple[QueuesReconcile, str]:
     """With the context's namespace."""
     async with Kube(access) as kube:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.convert import asks_to_stay, to_pod
 from kubesnug.cluster.kube.enrolment import gates, has_default_scheduler
 from kubesnug.cluster.kube.schema import KubePod, Meta
@@ -18,7 +18,7 @@ from kubesnug.core.objects import Pod
 from kubesnug.core.reasons import Why
 from kubesnug.features.queues.controller.state import QueueState
 from kubesnug.features.queues.kube import marks as marking
-from kubesnug.features.queues.kube.marks import Marks
+from kubesnug.features.queues.kube.marks import QueueMarks
 from kubesnug.features.queues.kube.objects import KubeJob
 from kubesnug.features.queues.model import LARGEST_AMOUNT, Resources
 
@@ -26,7 +26,7 @@ from kubesnug.features.queues.model import LARGEST_AMOUNT, Resources
 @dataclass(kw_only=True)
 class Member:
     source: KubeJob | KubePod
-    marks: Marks
+    marks: QueueMarks
     queue: str
     objection: Why | None  # to its use of that queue
     pattern: Pod  # what each of its pods is like

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.convert import to_pod
 from kubesnug.cluster.kube.listers import Listers

@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.observer import Observer
 from kubesnug.core.reasons import Why
 from kubesnug.core.settings import Settings
@@ -19,7 +19,7 @@ from kubesnug.features.queues.controller.state import QueueState
 from kubesnug.features.queues.controller.trial import Trial
 from kubesnug.features.queues.controller.work import Work, as_work
 from kubesnug.features.queues.decisions.allocate import Allocation, QueueFaultError
-from kubesnug.features.queues.decisions.book import Book
+from kubesnug.features.queues.decisions.book import UsageByQueue
 from kubesnug.features.queues.decisions.deserved import standings
 from kubesnug.features.queues.decisions.leaving import held_by, startable
 from kubesnug.features.queues.decisions.shares import POLICIES
@@ -128,7 +128,7 @@ class QueuesReconcile:
         failed = {name for name in snapshot.tree.queues if guard.backing_off(f"queue {name}")}
         earlier = self.memory.clocks or Clocks(claiming_since=snapshot.claiming_since)
         while True:
-            self._book = book = Book(snapshot.tree, self.capacity)
+            self._book = book = UsageByQueue(snapshot.tree, self.capacity)
             for work in (work for work in self.works.values() if not work.obstacle):
                 self._judge(work, f"booking {work.job.key}", partial(self._enter, work, failed))
             policy, held = POLICIES[self._settings.sharing], held_by(book, self._unbooked())

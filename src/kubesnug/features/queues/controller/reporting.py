@@ -13,7 +13,7 @@ from kubesnug.features.queues.controller.reconcile import QueuesReconcile
 from kubesnug.features.queues.controller.release import HEARTBEAT
 from kubesnug.features.queues.controller.work import Work
 from kubesnug.features.queues.kube.objects import API_VERSION, QUEUES, KubeQueue
-from kubesnug.features.queues.model import QueueReason, Resources, Standing
+from kubesnug.features.queues.model import QueueReason, QueueStanding, Resources
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Reporter:
             elif work.tasks:
                 events.forget(f"{member.uid} queue")
 
-    async def _write(self, played: QueuesReconcile, queue: KubeQueue, standing: Standing | None) -> None:
+    async def _write(self, played: QueuesReconcile, queue: KubeQueue, standing: QueueStanding | None) -> None:
         meta, now = queue.metadata, played.snapshot.now
         refusal = played.snapshot.tree.refused.get(meta.name)
         if refusal:
@@ -90,7 +90,7 @@ class Reporter:
             log.warning("cannot write the status of queue %s: %s", meta.name, error)
 
 
-def _figures(standing: Standing) -> dict[str, object]:
+def _figures(standing: QueueStanding) -> dict[str, object]:
     amounts = {name: _quantities(getattr(standing, name)) for name in ("deserved", "used", "borrowed", "waiting")}
     return {**amounts, "runningJobs": standing.running_jobs, "waitingJobs": standing.waiting_jobs}
 

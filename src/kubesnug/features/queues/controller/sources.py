@@ -1,4 +1,4 @@
-"""The objects that queues read beyond the mirror's, kept current."""
+"""The objects that queues read beyond the cache's, kept current."""
 
 import asyncio
 import logging

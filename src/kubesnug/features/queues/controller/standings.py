@@ -11,10 +11,10 @@ from kubesnug.cluster.kube.watch import list_items
 from kubesnug.core.notation import parse_quantity
 from kubesnug.features.queues.decisions.tree import Tree
 from kubesnug.features.queues.kube.objects import QUEUES, KubeQueue, QueueStatus, to_queue
-from kubesnug.features.queues.model import Standing
+from kubesnug.features.queues.model import QueueStanding
 
 
-class _Status(QueueStatus, frozen=True):
+class _QueueStatus(QueueStatus, frozen=True):
     deserved: dict[str, str] = field(default_factory=dict)
     used: dict[str, str] = field(default_factory=dict)
     borrowed: dict[str, str] = field(default_factory=dict)
@@ -24,10 +24,10 @@ class _Status(QueueStatus, frozen=True):
 
 
 class _Queue(KubeQueue, frozen=True):
-    status: _Status = field(default_factory=_Status)
+    status: _QueueStatus = field(default_factory=_QueueStatus)
 
 
-async def read_standings(kube: Kube) -> list[Standing]:
+async def read_standings(kube: Kube) -> list[QueueStanding]:
     try:
         items, _ = await list_items(kube, Kind(QUEUES.path, _Queue))
     except ApiError as error:
@@ -47,5 +47,5 @@ async def read_standings(kube: Kube) -> list[Standing]:
         depth = depths[queue.name] = depths[queue.parent] + 1
         _, amounts, status = found[queue.name]
         jobs = {"running_jobs": status.running_jobs, "waiting_jobs": status.waiting_jobs}
-        standings.append(Standing(queue=queue, depth=depth, **amounts, **jobs))  # type: ignore[arg-type]
+        standings.append(QueueStanding(queue=queue, depth=depth, **amounts, **jobs))  # type: ignore[arg-type]
     return standings

@@ -8,12 +8,12 @@ from itertools import count
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.objects import Pod
 from kubesnug.core.snapshot import Snapshot
 from kubesnug.features.placement.decisions.constraints import required
-from kubesnug.features.placement.decisions.offline_pods import guests_of, unrequested
+from kubesnug.features.placement.decisions.offline_pods import offline_pods_of, unrequested
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.queues.controller.state import QueueState
 from kubesnug.features.queues.controller.work import Work
@@ -112,10 +112,10 @@ class Trial:
 
 
 def _first_by_requests(placer: Placer, pod: int) -> int:
-    """A node that kube-scheduler would accept. Guests make way for an online pod, but not for one another."""
+    """A node that kube-scheduler would accept. Offline pods make way for an online pod, but not for one another."""
     cluster = placer.cluster
-    staying = cluster.placed_guests() if cluster.pods.guest[pod] else np.zeros(0, np.int64)
-    free = unrequested(cluster, guests_of(cluster, staying, placer.settings, placer.now))
+    staying = cluster.placed_offline_pods() if cluster.pods.colocated[pod] else np.zeros(0, np.int64)
+    free = unrequested(cluster, offline_pods_of(cluster, staying, placer.settings, placer.now))
     roomy = cluster.nodes.live & (free >= np.append(cluster.pods.requests[pod], 1)).all(axis=1)
     for refusal in required.refusals(cluster, pod):
         roomy &= ~refusal.nodes

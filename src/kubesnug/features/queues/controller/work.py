@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.core.objects import Pod
 from kubesnug.core.reasons import Why
 from kubesnug.features.queues.controller.members import Member
@@ -37,7 +37,7 @@ class Work:
 
     @property
     def offline(self) -> bool:
-        return any(member.pattern.guest for member in self.members)
+        return any(member.pattern.colocated for member in self.members)
 
     @property
     def pods(self) -> list[Pod]:

@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any, Protocol
 
 from kubesnug.core.reasons import Why
-from kubesnug.features.queues.decisions.book import TURN, Account, Book, Entry
+from kubesnug.features.queues.decisions.book import TURN, JobEntry, QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.claim import Cuts
-from kubesnug.features.queues.decisions.hold import Hold
+from kubesnug.features.queues.decisions.hold import HeldRoom
 from kubesnug.features.queues.decisions.reclaim import Reclaimer, is_reserved
 from kubesnug.features.queues.decisions.vectors import Vector, fits, lacking, minus, plus, positive, times
 from kubesnug.features.queues.model import Clocks, Grant, Notice, QueueReason
@@ -30,7 +30,7 @@ class QueueFaultError(Exception):
         self.queue, self.cause = queue, cause
 
 
-def _in_turn(step: Callable[[Account], bool | None], account: Account) -> bool | None:
+def _in_turn(step: Callable[[QueueUsage], bool | None], account: QueueUsage) -> bool | None:
     try:
         return step(account)
     except Exception as error:
@@ -50,7 +50,7 @@ class Allocation:
 
     def __init__(
         self,
-        book: Book,
+        book: UsageByQueue,
         settings: QueueSettings,
         now: float,
         earlier: Clocks,
@@ -58,17 +58,17 @@ class Allocation:
     ) -> None:
         self.book, self.now = book, now
         self.notices: dict[str, Notice] = {}
-        self.holds: dict[Account, Hold] = {}
-        self.unplaced: set[Entry] = set()
-        self.awaiting: dict[Entry, float] = {}  # claimants, with the time at which their victims go
+        self.holds: dict[QueueUsage, HeldRoom] = {}
+        self.unplaced: set[JobEntry] = set()
+        self.awaiting: dict[JobEntry, float] = {}  # claimants, with the time at which their victims go
         self.reclaimer = Reclaimer(book, settings, earlier, now)
         self._settings, self._earlier, self._placement = settings, earlier.notices, placement
-        self._before: dict[Entry, tuple[int, float]] = {}
-        self._whys: dict[Entry, Why] = {}
+        self._before: dict[JobEntry, tuple[int, float]] = {}
+        self._whys: dict[JobEntry, Why] = {}
         # What must wait for a grace period is booked like the rest, so that later turns see it, and undone at the end.
-        self._deferred: dict[Entry, int] = {}
-        self._leaving: dict[Account, Vector] = {}
-        self._shrunk: set[Entry] = set()  # these claim nothing in this pass, so the pass ends
+        self._deferred: dict[JobEntry, int] = {}
+        self._leaving: dict[QueueUsage, Vector] = {}
+        self._shrunk: set[JobEntry] = set()  # these claim nothing in this pass, so the pass ends
         self._takings = 0
         for account in [each for each in book.over_limit if each is not book.top]:
             _in_turn(self._cut_to_limit, account)
@@ -86,7 +86,7 @@ class Allocation:
         """When the mere passing of time will next give a job its turn."""
         return min([self.reclaimer.ripens, *(each.due for each in self.notices.values() if each.due > self.now)])
 
-    def _cut_to_limit(self, account: Account) -> None:
+    def _cut_to_limit(self, account: QueueUsage) -> None:
         self._take(self.reclaimer.excess(account), Why(QueueReason.OVER_LIMIT, f"{account.title} is over its limit"))
 
     def _give_turns(self) -> None:
@@ -103,10 +103,10 @@ class Allocation:
             elif account.lines:
                 heapq.heappush(turns, (self._rank(account), account))
 
-    def _turns(self, accounts: Iterable[Account]) -> list[tuple[list[Any], Account]]:
+    def _turns(self, accounts: Iterable[QueueUsage]) -> list[tuple[list[Any], QueueUsage]]:
         return sorted([(self._rank(account), account) for account in accounts])
 
-    def _rank(self, account: Account) -> list[Any]:
+    def _rank(self, account: QueueUsage) -> list[Any]:
         rank: list[Any] = []
         for each in account.path[-2::-1]:
             queue = each.queue
@@ -115,7 +115,7 @@ class Allocation:
             rank += (not owed, each.share / queue.weight, oldest, queue.name)
         return rank
 
-    def _serve(self, account: Account) -> bool:
+    def _serve(self, account: QueueUsage) -> bool:
         """Start the queue's first job that may start."""
         self_bound = True
         for first in sorted([line[0] for line in account.lines.values()], key=TURN):
@@ -129,13 +129,13 @@ class Allocation:
             self.book.eager.pop(account, None)
         return False
 
-    def _hold(self, entry: Entry, account: Account) -> None:
+    def _hold(self, entry: JobEntry, account: QueueUsage) -> None:
         """The first job in turn that lacks an account's room may keep it."""
         overdue, hold = self.now - entry.job.submitted >= self._settings.hold_after, self.holds.get(account)
         if hold is None or (overdue and not hold.binds):
-            self.holds[account] = Hold(self.book, entry, account, self.now, overdue=overdue)
+            self.holds[account] = HeldRoom(self.book, entry, account, self.now, overdue=overdue)
 
-    def _start_from(self, line: list[Entry], short: bool) -> bool:
+    def _start_from(self, line: list[JobEntry], short: bool) -> bool:
         if short and not self.reclaimer.has_claim(line[0]):
             return False
         for entry in islice(line, BACKFILL_DEPTH + len(self.unplaced)):
@@ -150,13 +150,13 @@ class Allocation:
                 return False
         return False
 
-    def _finds_nodes(self, entry: Entry, cuts: Cuts) -> bool:
+    def _finds_nodes(self, entry: JobEntry, cuts: Cuts) -> bool:
         if self._placement is None or self._placement.finds_nodes(entry.job.key, entry.step, _by_key(cuts)):
             return True
         self.unplaced.add(entry)
         return False
 
-    def hold_against(self, entry: Entry) -> Hold | None:
+    def hold_against(self, entry: JobEntry) -> HeldRoom | None:
         for account in entry.account.bounded:
             hold = self.holds.get(account)
             if hold and hold.holder is not entry and not hold.allows(entry):
@@ -165,7 +165,7 @@ class Allocation:
                     return hold
         return None
 
-    def _start(self, entry: Entry, cuts: Cuts) -> None:
+    def _start(self, entry: JobEntry, cuts: Cuts) -> None:
         self.unplaced.discard(entry)
         if self._placement:
             self._placement.book(entry.job.key, entry.step, _by_key(cuts))
@@ -205,19 +205,19 @@ class Allocation:
             self._set(entry, entry.tasks - tasks)
         return due
 
-    def _defer(self, entry: Entry, tasks: int) -> None:
+    def _defer(self, entry: JobEntry, tasks: int) -> None:
         self._deferred[entry] = self._deferred.get(entry, 0) + tasks
         for account in entry.account.bounded:
             self._leaving[account] = minus(self._leaving.get(account, self.book.axes.zero), times(entry.task, tasks))
 
-    def _has_room_now(self, entry: Entry) -> bool:
+    def _has_room_now(self, entry: JobEntry) -> bool:
         return not any(
             lacking(entry.need, minus(account.limit, plus(account.used, positive(self._leaving[account]))))
             for account in entry.account.bounded
             if account in self._leaving
         )
 
-    def _set(self, entry: Entry, tasks: int) -> None:
+    def _set(self, entry: JobEntry, tasks: int) -> None:
         before, started = self._before.setdefault(entry, (entry.tasks, entry.started))
         self.book.set_tasks(entry, tasks, started if before else self.now)
 

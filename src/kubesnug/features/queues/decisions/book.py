@@ -16,31 +16,31 @@ TURN = attrgetter("turn")
 FINEST_STEP = 1000
 
 
-class Account:
+class QueueUsage:
     """A queue's totals, with those of the queues below it. The cluster is the account at the top."""
 
-    def __init__(self, queue: Queue, parent: "Account | None", axes: Axes) -> None:
+    def __init__(self, queue: Queue, parent: "QueueUsage | None", axes: Axes) -> None:
         self.queue = queue
-        self.path: tuple[Account, ...] = (self, *parent.path) if parent else (self,)
+        self.path: tuple[QueueUsage, ...] = (self, *parent.path) if parent else (self,)
         self.reserved = axes.vector(queue.reserved)
         self.limit = self.room = axes.vector(queue.limit, math.inf)
         self.bounded = [each for each in self.path if each.queue.limit]  # the accounts that can refuse a start
         self.used = self.demand = axes.zero
         self.share = 0.0  # of the cluster, in the resource of which it uses most
-        self.active: dict[Account, None] = {}  # the children that have jobs
-        self.running: dict[Entry, None] = {}
+        self.active: dict[QueueUsage, None] = {}  # the children that have jobs
+        self.running: dict[JobEntry, None] = {}
         # Jobs that want more, by what their next step needs. If the first of a line does not fit, none does.
-        self.lines: dict[Vector, list[Entry]] = {}
+        self.lines: dict[Vector, list[JobEntry]] = {}
 
     @property
     def title(self) -> str:
         return f"queue {self.queue.name}" if self.queue.name else "the cluster"
 
 
-class Entry:
+class JobEntry:
     __slots__ = ("account", "ends", "job", "most", "need", "started", "step", "task", "tasks", "turn")
 
-    def __init__(self, job: Job, account: Account, task: Vector, arrival: int) -> None:
+    def __init__(self, job: Job, account: QueueUsage, task: Vector, arrival: int) -> None:
         self.job, self.account, self.task = job, account, task
         self.turn = (-job.priority, job.submitted, arrival)
         self.most, self.tasks = job.most, 0
@@ -48,17 +48,19 @@ class Entry:
         self.step, self.need = 0, task  # the tasks that would start next, and their size
 
 
-class Book:
+class UsageByQueue:
     def __init__(self, tree: Tree, capacity: Resources) -> None:
         self.axes = axes = Axes(sorted({"cpu", *capacity}))
-        self.top = Account(Queue("", limit={name: capacity.get(name, 0) for name in axes.names}), None, axes)
+        self.top = QueueUsage(Queue("", limit={name: capacity.get(name, 0) for name in axes.names}), None, axes)
         self.scale = tuple(1 / part if part else 0.0 for part in self.top.limit)
         self.accounts = {"": self.top}
         for queue in tree.accepted():
-            self.accounts[queue.name] = Account(queue, self.accounts[queue.parent], axes)
-        self.entries: dict[str, Entry] = {}
-        self.eager: dict[Account, None] = {}  # those with waiting jobs, less those that only their own limit holds up
-        self.over_limit: dict[Account, None] = {}
+            self.accounts[queue.name] = QueueUsage(queue, self.accounts[queue.parent], axes)
+        self.entries: dict[str, JobEntry] = {}
+        self.eager: dict[
+            QueueUsage, None
+        ] = {}  # those with waiting jobs, less those that only their own limit holds up
+        self.over_limit: dict[QueueUsage, None] = {}
         self._arrivals = count()
 
     def share_of(self, amount: Vector) -> float:
@@ -66,7 +68,7 @@ class Book:
 
     def add(self, job: Job, tasks: int = 0, started: float = math.inf) -> Why | None:
         """Enter a job with the tasks that it runs already. One that can never start is left out, with the reason."""
-        entry = Entry(job, self.accounts[job.queue], self.axes.size(job.task), next(self._arrivals))
+        entry = JobEntry(job, self.accounts[job.queue], self.axes.size(job.task), next(self._arrivals))
         if never := self._never_fits(entry):
             if not tasks:
                 return never
@@ -88,7 +90,7 @@ class Book:
             if not (child.running or child.lines or child.active):
                 del parent.active[child]
 
-    def set_tasks(self, entry: Entry, tasks: int, now: float) -> None:
+    def set_tasks(self, entry: JobEntry, tasks: int, now: float) -> None:
         account = entry.account
         if tasks != entry.tasks:
             change = times(entry.task, tasks - entry.tasks)
@@ -108,14 +110,14 @@ class Book:
             entry.tasks = tasks
         self._line_up(entry)
 
-    def running_under(self, account: Account) -> Iterator[Entry]:
+    def running_under(self, account: QueueUsage) -> Iterator[JobEntry]:
         return chain(account.running, *map(self.running_under, account.active))
 
-    def _ask(self, account: Account, change: Vector) -> None:
+    def _ask(self, account: QueueUsage, change: Vector) -> None:
         for each in account.path:
             each.demand = plus(each.demand, change)
 
-    def _line_up(self, entry: Entry) -> None:
+    def _line_up(self, entry: JobEntry) -> None:
         account, lines = entry.account, entry.account.lines
         if entry.step:
             line = lines[entry.need]
@@ -132,7 +134,7 @@ class Book:
         else:
             self.eager.pop(account, None)
 
-    def _never_fits(self, entry: Entry) -> Why | None:
+    def _never_fits(self, entry: JobEntry) -> Why | None:
         job = entry.job
         for name, amount in job.task.items():
             if amount and name not in self.axes.names:

@@ -3,36 +3,40 @@
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 
-from kubesnug.features.queues.decisions.book import FINEST_STEP, Account, Book, Entry
+from kubesnug.features.queues.decisions.book import FINEST_STEP, JobEntry, QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.vectors import Vector, lacking, minus, times
 
-Cuts = dict[Entry, int]  # the tasks that each victim loses
+Cuts = dict[JobEntry, int]  # the tasks that each victim loses
 # Deserved shares are worked out in floating point.
 LOW, HIGH = 1 - 1e-9, 1 + 1e-9
 # How many more cuts are tried when the first leave their room on the wrong nodes.
 FURTHER_CUTS = 64
 
-Candidate = tuple[Entry, int]  # a victim, and the tasks that it keeps at this place in the order
+Candidate = tuple[JobEntry, int]  # a victim, and the tasks that it keeps at this place in the order
 
 
-def next_cut(entry: Entry, tasks: int, kept: int) -> int:
+def next_cut(entry: JobEntry, tasks: int, kept: int) -> int:
     """A job shrinks to its least, and then goes whole. Zero if no more may be taken."""
     if (spare := tasks - max(entry.job.least, kept)) > 0:
         return min(max(tasks // FINEST_STEP, 1), spare)
     return 0 if kept else tasks
 
 
-class Claim:
+class VictimSearch:
     """A job for which `whole` holds may go although that leaves its queue below its share."""
 
     def __init__(
-        self, book: Book, deserved: Mapping[Account, Vector], claimant: Entry, whole: Callable[[Entry], bool]
+        self,
+        book: UsageByQueue,
+        deserved: Mapping[QueueUsage, Vector],
+        claimant: JobEntry,
+        whole: Callable[[JobEntry], bool],
     ) -> None:
         self._book, self._deserved, self._claimant, self._whole = book, deserved, claimant, whole
         self._short = [(each, axis) for each in claimant.account.bounded for axis in lacking(claimant.need, each.room)]
         self._missing = self._short
         self._cuts: Cuts = {}
-        self._used: dict[Account, Vector] = {}  # after the cuts
+        self._used: dict[QueueUsage, Vector] = {}  # after the cuts
 
     def settle(self, candidates: Iterator[Candidate], finds_nodes: Callable[[Cuts], bool]) -> Cuts | None:
         steps, taken = self._steps(candidates), []
@@ -52,7 +56,7 @@ class Claim:
                     self._cut(entry, tasks)
         return self._cuts
 
-    def _steps(self, candidates: Iterator[Candidate]) -> Iterator[tuple[Entry, int]]:
+    def _steps(self, candidates: Iterator[Candidate]) -> Iterator[tuple[JobEntry, int]]:
         for entry, kept in candidates:
             while tasks := next_cut(entry, entry.tasks - self._cuts.get(entry, 0), kept):
                 if not self._may_take(entry, tasks):
@@ -60,7 +64,7 @@ class Claim:
                 self._cut(entry, tasks)
                 yield entry, tasks
 
-    def _may_take(self, entry: Entry, tasks: int) -> bool:
+    def _may_take(self, entry: JobEntry, tasks: int) -> bool:
         account, share_of = entry.account, self._book.share_of
         if account is self._claimant.account:
             return False
@@ -77,7 +81,7 @@ class Claim:
             if each not in self._claimant.account.path
         )
 
-    def _cut(self, entry: Entry, tasks: int) -> None:
+    def _cut(self, entry: JobEntry, tasks: int) -> None:
         if tasks_cut := self._cuts.pop(entry, 0) + tasks:
             self._cuts[entry] = tasks_cut
         for account in entry.account.path:

@@ -4,14 +4,14 @@ import math
 from functools import cached_property
 from operator import attrgetter
 
-from kubesnug.features.queues.decisions.book import Account, Book, Entry
+from kubesnug.features.queues.decisions.book import JobEntry, QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.vectors import Vector, fits, lacking, minus, plus, positive, times
 
 
-class Hold:
+class HeldRoom:
     """It binds at once if stated run times say when the holder can start, and otherwise only once it is overdue."""
 
-    def __init__(self, book: Book, holder: Entry, account: Account, now: float, *, overdue: bool) -> None:
+    def __init__(self, book: UsageByQueue, holder: JobEntry, account: QueueUsage, now: float, *, overdue: bool) -> None:
         self.holder = holder
         self._book, self._account, self._now, self._need, self._overdue = book, account, now, holder.need, overdue
 
@@ -41,14 +41,14 @@ class Hold:
     def binds(self) -> bool:
         return self._overdue or self.due < math.inf
 
-    def allows(self, entry: Entry) -> bool:
+    def allows(self, entry: JobEntry) -> bool:
         """Whether the entry's next step cannot delay the holder."""
         return self._ends_in_time(entry) or fits(entry.need, self.spare) or not self.binds
 
-    def charge(self, entry: Entry) -> None:
+    def charge(self, entry: JobEntry) -> None:
         if not self._ends_in_time(entry):
             self._outlook = self.due, positive(minus(self.spare, entry.need))
 
-    def _ends_in_time(self, entry: Entry) -> bool:
+    def _ends_in_time(self, entry: JobEntry) -> bool:
         ends = entry.ends if entry.tasks else self._now + entry.job.run_time
         return self._now < ends <= self.due < math.inf

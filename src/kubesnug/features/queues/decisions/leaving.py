@@ -2,21 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 
-from kubesnug.features.queues.decisions.book import Account, Book
+from kubesnug.features.queues.decisions.book import QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.vectors import Vector, minus, plus, times
 from kubesnug.features.queues.model import Resources
 
 
-def held_by(book: Book, pods: Iterable[tuple[str, Resources]]) -> dict[Account, Vector]:
+def held_by(book: UsageByQueue, pods: Iterable[tuple[str, Resources]]) -> dict[QueueUsage, Vector]:
     """The sums for each account, from amounts that each come with their queue's name."""
-    held: dict[Account, Vector] = {}
+    held: dict[QueueUsage, Vector] = {}
     for queue, amounts in pods:
         for account in book.accounts[queue].path:
             held[account] = plus(held.get(account, book.axes.zero), book.axes.size(amounts))
     return held
 
 
-def startable(book: Book, running: Mapping[str, int], held: Mapping[Account, Vector]) -> dict[str, int]:
+def startable(book: UsageByQueue, running: Mapping[str, int], held: Mapping[QueueUsage, Vector]) -> dict[str, int]:
     """How many of their booked tasks these jobs can have now. `running` holds those that they have, in turn order."""
     entries = [book.entries[key] for key in running]
     room = {each: minus(each.limit, plus(each.used, held.get(each, book.axes.zero))) for each in book.accounts.values()}

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from operator import mul
 
-from kubesnug.features.queues.decisions.book import Account, Book, Entry
-from kubesnug.features.queues.decisions.claim import HIGH, Candidate, Claim, Cuts, next_cut
+from kubesnug.features.queues.decisions.book import JobEntry, QueueUsage, UsageByQueue
+from kubesnug.features.queues.decisions.claim import HIGH, Candidate, Cuts, VictimSearch, next_cut
 from kubesnug.features.queues.decisions.deserved import deserved_shares
 from kubesnug.features.queues.decisions.shares import POLICIES
 from kubesnug.features.queues.decisions.vectors import Vector, lacking, minus, plus, positive, times
@@ -15,7 +15,7 @@ from kubesnug.features.queues.model import Clocks
 from kubesnug.features.queues.settings import QueueSettings, Reclaim, Victims
 
 # From a job and the work that it loses for each unit of room that the claimant can use, to its place in the order.
-VICTIM_ORDERS: Mapping[Victims, Callable[[Entry, float], tuple[float, ...]]] = {
+VICTIM_ORDERS: Mapping[Victims, Callable[[JobEntry, float], tuple[float, ...]]] = {
     Victims.LEAST_WORK_LOST: lambda entry, loss: (loss, entry.job.priority),
     Victims.LOWEST_PRIORITY: lambda entry, loss: (entry.job.priority, loss),
     Victims.NEWEST: lambda entry, loss: (-entry.started,),
@@ -23,7 +23,7 @@ VICTIM_ORDERS: Mapping[Victims, Callable[[Entry, float], tuple[float, ...]]] = {
 }
 
 
-def is_reserved(entry: Entry, axes: Iterable[int]) -> bool:
+def is_reserved(entry: JobEntry, axes: Iterable[int]) -> bool:
     """Whether the entry's next step stays within its queue's reserved amount of these resources."""
     account = entry.account
     return bool(account.queue.reserved) and all(
@@ -31,28 +31,28 @@ def is_reserved(entry: Entry, axes: Iterable[int]) -> bool:
     )
 
 
-def _short_of(entry: Entry) -> list[int]:
+def _short_of(entry: JobEntry) -> list[int]:
     return [axis for account in entry.account.bounded for axis in lacking(entry.need, account.room)]
 
 
-def _is_owed(entry: Entry) -> bool:
+def _is_owed(entry: JobEntry) -> bool:
     return bool(entry.account.queue.reserved) and is_reserved(entry, _short_of(entry))
 
 
-def _candidates(ranked: list[Entry]) -> list[Candidate]:
+def _candidates(ranked: list[JobEntry]) -> list[Candidate]:
     """Last resorts go after a queue's other jobs, and what disruption budgets protect goes after those.
 
     Jobs change places only within their queue, so no tenant's marks or budgets put another's work at risk.
     """
     if not any(entry.job.last_resort or entry.job.protected for entry in ranked):
         return [(entry, entry.job.kept) for entry in ranked]
-    places: list[tuple[bool, Entry, int]] = []  # each with whether it breaks a budget
+    places: list[tuple[bool, JobEntry, int]] = []  # each with whether it breaks a budget
     for entry in ranked:
         if next_cut(entry, entry.tasks, kept := max(entry.job.kept, entry.job.protected)):
             places.append((False, entry, kept))
         if kept > entry.job.kept:
             places.append((True, entry, entry.job.kept))
-    lines: defaultdict[Account, deque[Candidate]] = defaultdict(deque)
+    lines: defaultdict[QueueUsage, deque[Candidate]] = defaultdict(deque)
     for _, entry, kept in sorted(places, key=lambda each: (each[0], each[1].job.last_resort)):
         lines[entry.account].append((entry, kept))
     return [lines[entry.account].popleft() for _, entry, _ in places]
@@ -61,17 +61,17 @@ def _candidates(ranked: list[Entry]) -> list[Candidate]:
 class Reclaimer:
     """Serves one pass, in which demand and so the deserved shares stay the same."""
 
-    def __init__(self, book: Book, settings: QueueSettings, earlier: Clocks, now: float) -> None:
+    def __init__(self, book: UsageByQueue, settings: QueueSettings, earlier: Clocks, now: float) -> None:
         self._book, self._settings, self._earlier, self._now = book, settings, earlier, now
         self._ranked: dict[float, list[Candidate]] = {}
         self.claiming_since: dict[str, float] = {}
         self.ripens = math.inf  # when the first job that was spared may be taken
 
     @cached_property
-    def deserved(self) -> dict[Account, Vector]:
+    def deserved(self) -> dict[QueueUsage, Vector]:
         return deserved_shares(self._book, POLICIES[self._settings.sharing])
 
-    def has_claim(self, entry: Entry) -> bool:
+    def has_claim(self, entry: JobEntry) -> bool:
         """Whether the entry's next step would leave its queue within its share."""
         if self._settings.reclaim is Reclaim.NEVER:
             return False
@@ -80,15 +80,15 @@ class Reclaimer:
         within = share_of(after) <= share_of(deserved) * HIGH or _is_owed(entry)
         return within and all(after[axis] <= deserved[axis] * HIGH for axis in _short_of(entry))
 
-    def victims(self, claimant: Entry, finds_nodes: Callable[[Cuts], bool]) -> Cuts | None:
+    def victims(self, claimant: JobEntry, finds_nodes: Callable[[Cuts], bool]) -> Cuts | None:
         """None unless enough can be taken for the claimant to start."""
         owed, borrowed = _is_owed(claimant), self._borrowed(claimant.need)
         whole = owed or self._settings.reclaim is Reclaim.WHOLE_JOBS
         # A job past its stated run time may have passed the claimant by stating too little.
-        claim = Claim(self._book, self.deserved, claimant, lambda entry: whole or entry.ends < self._now)
+        claim = VictimSearch(self._book, self.deserved, claimant, lambda entry: whole or entry.ends < self._now)
         return claim.settle(borrowed if owed else self._not_spared(borrowed, claimant), finds_nodes)
 
-    def excess(self, account: Account) -> Cuts:
+    def excess(self, account: QueueUsage) -> Cuts:
         """What must go for the account to be within its hard limit again."""
         cuts: Cuts = {}
         over = minus(account.used, account.limit)
@@ -99,7 +99,7 @@ class Reclaimer:
                 cuts[entry], over = cuts.get(entry, 0) + tasks, minus(over, times(entry.task, tasks))
         return cuts
 
-    def _not_spared(self, candidates: Iterable[Candidate], claimant: Entry) -> Iterator[Candidate]:
+    def _not_spared(self, candidates: Iterable[Candidate], claimant: JobEntry) -> Iterator[Candidate]:
         """Stopping a long run can cost more than waiting for its end, and nobody knows which beforehand.
 
         So the claimant first waits as long as the run had lasted beyond `spare_after` when the claim began. Time in
@@ -115,12 +115,12 @@ class Reclaimer:
             else:
                 self.ripens = min(self.ripens, ripe)
 
-    def _in_order(self, entries: Iterable[Entry], wanted: Vector) -> list[Candidate]:
+    def _in_order(self, entries: Iterable[JobEntry], wanted: Vector) -> list[Candidate]:
         """Jobs that have had their notice stay first, or their grace period would begin again and again."""
         order, share_of = VICTIM_ORDERS[self._settings.victims], self._book.share_of
         useful = share_of(wanted) or 1.0
 
-        def rank(entry: Entry) -> tuple[object, ...]:
+        def rank(entry: JobEntry) -> tuple[object, ...]:
             size = share_of(entry.task) * next_cut(entry, entry.tasks, entry.job.kept)
             loss = (self._now - entry.started) * max(size / useful, 1)
             return entry.job.key not in self._earlier.notices, order(entry, loss), -entry.turn[-1]

@@ -19,12 +19,12 @@ class Wish(NamedTuple):
 Policy = Callable[[Sequence[Wish], Vector, Vector], list[Vector]]
 
 
-def dominant_resource(resource_policy: Sequence[Wish], room: Vector, scale: Vector) -> list[Vector]:
+def dominant_resource(wishes: Sequence[Wish], room: Vector, scale: Vector) -> list[Vector]:
     """Raise all dominant shares at the pace of their weights. A queue stops when a resource that it needs runs out."""
-    shares = [wish.demand for wish in resource_policy]
-    paces = {at: wish.weight / (max(map(mul, wish.demand, scale)) or 1) for at, wish in enumerate(resource_policy)}
+    shares = [wish.demand for wish in wishes]
+    paces = {at: wish.weight / (max(map(mul, wish.demand, scale)) or 1) for at, wish in enumerate(wishes)}
     while paces:
-        rising = [(pace, resource_policy[at]) for at, pace in paces.items()]
+        rising = [(pace, wishes[at]) for at, pace in paces.items()]
         level, spent = min(
             (
                 _level([(pace * demand[axis], floor[axis], demand[axis]) for pace, (_, floor, demand) in rising], left),
@@ -34,8 +34,8 @@ def dominant_resource(resource_policy: Sequence[Wish], room: Vector, scale: Vect
         )
         if level == math.inf:
             break
-        for at in [at for at in paces if resource_policy[at].demand[spent]]:
-            part, (_, floor, demand) = paces.pop(at) * level, resource_policy[at]
+        for at in [at for at in paces if wishes[at].demand[spent]]:
+            part, (_, floor, demand) = paces.pop(at) * level, wishes[at]
             if part < 1:
                 shares[at] = tuple(map(max, floor, [part * each for each in demand]))
             if paces:
@@ -43,15 +43,15 @@ def dominant_resource(resource_policy: Sequence[Wish], room: Vector, scale: Vect
     return shares
 
 
-def per_resource(resource_policy: Sequence[Wish], room: Vector, scale: Vector) -> list[Vector]:
+def per_resource(wishes: Sequence[Wish], room: Vector, scale: Vector) -> list[Vector]:
     """Weighted max-min on each resource by itself."""
     levels = [
-        _level([(weight, floor[axis], demand[axis]) for weight, floor, demand in resource_policy], left)
+        _level([(weight, floor[axis], demand[axis]) for weight, floor, demand in wishes], left)
         for axis, left in enumerate(room)
     ]
     return [
         tuple(max(least, min(most, weight * level)) for least, most, level in zip(floor, demand, levels, strict=True))
-        for weight, floor, demand in resource_policy
+        for weight, floor, demand in wishes
     ]
 
 

@@ -4,12 +4,12 @@ import math
 
 from kubesnug.core.reasons import Why
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import Account, Entry
+from kubesnug.features.queues.decisions.book import JobEntry, QueueUsage
 from kubesnug.features.queues.decisions.vectors import lacking
 from kubesnug.features.queues.model import QueueReason
 
 
-def why_waiting(allocation: Allocation, entry: Entry) -> Why | None:
+def why_waiting(allocation: Allocation, entry: JobEntry) -> Why | None:
     if not entry.step:
         return None
     if (due := allocation.awaiting.get(entry)) is not None:
@@ -26,7 +26,7 @@ def why_waiting(allocation: Allocation, entry: Entry) -> Why | None:
     return Why(QueueReason.QUEUED, "many jobs of its size are ahead of it")
 
 
-def _lack(allocation: Allocation, entry: Entry, short: Account) -> Why:
+def _lack(allocation: Allocation, entry: JobEntry, short: QueueUsage) -> Why:
     axes, account = allocation.book.axes, entry.account
     name = axes.names[lacking(entry.need, short.room)[0]]
     vectors = {"needs": entry.need, "free": short.room, "queue_uses": account.used}

@@ -9,18 +9,18 @@ from kubesnug.core.errors import InputError
 from kubesnug.core.units import DAY
 from kubesnug.features.queues.job_logs.swf import is_swf, read_swf
 from kubesnug.features.queues.model import Job, JobLog, LoggedJob
-from kubesnug.formats.tables.reader import Column, Kind, columns_in, read_table
+from kubesnug.formats.tables.reader import Column, ColumnType, columns_in, read_table
 from kubesnug.formats.tables.sheet import Sheet
 
 MOST_JOBS = 5_000_000
 LONGEST_RUN = 3650 * DAY
 LIMIT = "time_limit_s"
 COLUMNS = {
-    "job": Column(Kind.TEXT),
-    "user": Column(Kind.TEXT),
-    "submit": Column(Kind.TIME),
-    "duration_s": Column(Kind.NUMBER, may_be_empty=True),
-    "cpu": Column(Kind.CORES, may_be_empty=True),
+    "job": Column(ColumnType.TEXT),
+    "user": Column(ColumnType.TEXT),
+    "submit": Column(ColumnType.TIME),
+    "duration_s": Column(ColumnType.NUMBER, may_be_empty=True),
+    "cpu": Column(ColumnType.CORES, may_be_empty=True),
 }
 
 
@@ -53,7 +53,7 @@ def read_log(path: Path, *, memory: bool | None = False) -> JobLog:
 def _read_columns(path: Path, memory: bool | None) -> Sheet:
     present = columns_in(path, [*COLUMNS, LIMIT, "memory"])
     memory = "memory" in present if memory is None else memory
-    columns = COLUMNS | ({"memory": Column(Kind.BYTES, may_be_empty=True)} if memory else {})
+    columns = COLUMNS | ({"memory": Column(ColumnType.BYTES, may_be_empty=True)} if memory else {})
     if LIMIT in present:
-        columns[LIMIT] = Column(Kind.NUMBER, may_be_empty=True)
+        columns[LIMIT] = Column(ColumnType.NUMBER, may_be_empty=True)
     return read_table(path, columns)

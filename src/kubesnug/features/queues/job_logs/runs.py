@@ -6,12 +6,12 @@ from pathlib import Path
 import polars as pl
 
 from kubesnug.core.text import FORMULA_START
-from kubesnug.features.queues.model import Run
+from kubesnug.features.queues.model import JobRun
 from kubesnug.formats.output import writing
 from kubesnug.formats.tables.times import INSTANT
 
 
-def write_runs(path: Path, runs: Sequence[Run]) -> None:
+def write_runs(path: Path, runs: Sequence[JobRun]) -> None:
     """A row for each run, by start. A job's last row is the run that finished."""
     frame = pl.DataFrame(runs, {"job": pl.String, "start": pl.Float64, "end": pl.Float64}, orient="row")
     times = pl.col("start", "end")

@@ -55,7 +55,7 @@ class BackOff(NamedTuple):
     until: float = 0.0
 
 
-class Marks(NamedTuple):
+class QueueMarks(NamedTuple):
     queue: str
     group: str
     size: int  # of the group; like `least` and `most`, zero when not given
@@ -66,7 +66,7 @@ class Marks(NamedTuple):
     faults: tuple[str, ...]  # the marks that cannot be read
 
 
-def read_marks(*metas: Meta) -> Marks:
+def read_marks(*metas: Meta) -> QueueMarks:
     """Each may be a label or an annotation. The first object that has one decides."""
     found = {key: value for meta in reversed(metas) for key, value in (meta.annotations | meta.labels).items()}
     faults = []
@@ -86,7 +86,7 @@ def read_marks(*metas: Meta) -> Marks:
         run_time = math.inf
         faults.append(RUN_TIME)
 
-    return Marks(
+    return QueueMarks(
         queue=first([QUEUE]),
         group=first(GROUP_NAMES),
         size=count(GROUP_SIZES),
@@ -98,7 +98,7 @@ def read_marks(*metas: Meta) -> Marks:
     )
 
 
-def job_marks(job: KubeJob) -> Marks:
+def job_marks(job: KubeJob) -> QueueMarks:
     return read_marks(job.metadata, job.spec.template.metadata)
 
 

@@ -51,13 +51,13 @@ class TemplateSpec(PodSpec, frozen=True):
     restart_policy: str = ""
 
 
-class Template(Part, frozen=True):
+class JobPodTemplate(Part, frozen=True):
     metadata: Meta = Meta()
     spec: TemplateSpec = TemplateSpec()
 
 
 class JobSpec(Part, frozen=True):
-    template: Template = Template()
+    template: JobPodTemplate = JobPodTemplate()
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from kubesnug.core.errors import InputError
 from kubesnug.core.units import HOUR
 from kubesnug.features.queues.decisions.vectors import Axes, fits
-from kubesnug.features.queues.model import JobLog, Resources, Run
+from kubesnug.features.queues.model import JobLog, JobRun, Resources
 from kubesnug.features.queues.replay.schedulers import SCHEDULERS
 from kubesnug.features.queues.replay.simulate import simulate
 from kubesnug.features.queues.settings import QueueSettings
 
 
-class Figures(Struct, frozen=True):
+class QueueFigures(Struct, frozen=True):
     """A job waits from its submission to the start of the run that finishes."""
 
     mean_user_wait_hours: float  # the mean of the users' means
@@ -28,15 +28,15 @@ class Figures(Struct, frozen=True):
     lost_core_hours_pct: float  # of the core-hours that the jobs need
 
 
-class Comparison(NamedTuple):
+class SchedulerComparison(NamedTuple):
     log: JobLog  # the jobs that were run
     capacity: Resources
     never_fit: list[str]
-    runs: dict[str, list[Run]]
-    figures: dict[str, Figures]
+    runs: dict[str, list[JobRun]]
+    figures: dict[str, QueueFigures]
 
 
-def compare(log: JobLog, capacity: Resources, settings: QueueSettings, policies: Iterable[str]) -> Comparison:
+def compare(log: JobLog, capacity: Resources, settings: QueueSettings, policies: Iterable[str]) -> SchedulerComparison:
     axes = Axes(capacity)
     room = axes.vector(capacity)
     never_fit = [each.job.key for each in log.jobs if not fits(axes.size(each.job.task), room)]
@@ -46,10 +46,10 @@ def compare(log: JobLog, capacity: Resources, settings: QueueSettings, policies:
     log = replace(log, jobs=tuple(each for each in log.jobs if each.job.key not in left_out))
     users = {each.job.queue for each in log.jobs}
     runs = {name: simulate(log, SCHEDULERS[name](users, capacity, settings)) for name in policies}
-    return Comparison(log, capacity, never_fit, runs, {name: score(log, runs[name]) for name in runs})
+    return SchedulerComparison(log, capacity, never_fit, runs, {name: score(log, runs[name]) for name in runs})
 
 
-def score(log: JobLog, runs: Sequence[Run]) -> Figures:
+def score(log: JobLog, runs: Sequence[JobRun]) -> QueueFigures:
     jobs, last = {each.job.key: each.job for each in log.jobs}, {run.job: run for run in runs}
     by_user = defaultdict(list)
     for key, job in jobs.items():
@@ -57,7 +57,7 @@ def score(log: JobLog, runs: Sequence[Run]) -> Figures:
     waits = sorted(wait for theirs in by_user.values() for wait in theirs)
     needed = sum(each.duration * each.job.task["cpu"] for each in log.jobs)
     lost = sum((run.end - run.start) * jobs[run.job].task["cpu"] for run in runs if run is not last[run.job])
-    return Figures(
+    return QueueFigures(
         mean_user_wait_hours=fmean(map(fmean, by_user.values())),
         mean_wait_hours=fmean(waits),
         p95_wait_hours=waits[len(waits) * 95 // 100],

@@ -8,7 +8,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import Book
+from kubesnug.features.queues.decisions.book import UsageByQueue
 from kubesnug.features.queues.decisions.tree import Tree
 from kubesnug.features.queues.decisions.vectors import Axes, Vector, fits, minus, plus
 from kubesnug.features.queues.model import Clocks, Job, Queue, Resources
@@ -23,7 +23,7 @@ class Fair:
         self, users: Collection[str], capacity: Resources, settings: QueueSettings, limit: Resources | None = None
     ) -> None:
         self.wake_at = math.inf
-        self._book = Book(Tree(Queue(user, limit=limit or {}) for user in users), capacity)
+        self._book = UsageByQueue(Tree(Queue(user, limit=limit or {}) for user in users), capacity)
         self._settings = settings
         self._clocks = Clocks()
 

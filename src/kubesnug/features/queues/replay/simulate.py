@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from typing import Protocol
 
-from kubesnug.features.queues.model import Job, JobLog, Run
+from kubesnug.features.queues.model import Job, JobLog, JobRun
 
 
 class Scheduler(Protocol):
@@ -19,7 +19,7 @@ class Scheduler(Protocol):
         """Jobs, each with whether it starts or is stopped."""
 
 
-def simulate(log: JobLog, scheduler: Scheduler) -> list[Run]:
+def simulate(log: JobLog, scheduler: Scheduler) -> list[JobRun]:
     """Every run, in the order in which they end. A job that is stopped later starts from the beginning."""
     logged = {each.job.key: each for each in log.jobs}
     coming = [each.job for each in reversed(log.jobs)]
@@ -33,7 +33,7 @@ def simulate(log: JobLog, scheduler: Scheduler) -> list[Run]:
         while ends and ends[0][0] <= now:
             _, key, start = heapq.heappop(ends)
             if started.get(key) == start:
-                runs.append(Run(key, started.pop(key), now))
+                runs.append(JobRun(key, started.pop(key), now))
                 scheduler.finish(logged[key].job)
         while coming and coming[-1].submitted <= now:
             scheduler.submit(coming.pop())
@@ -42,5 +42,5 @@ def simulate(log: JobLog, scheduler: Scheduler) -> list[Run]:
                 started[key] = now
                 heapq.heappush(ends, (now + logged[key].duration, key, now))
             else:
-                runs.append(Run(key, started.pop(key), now))
+                runs.append(JobRun(key, started.pop(key), now))
     return runs

@@ -7,7 +7,7 @@ import msgspec
 from rich.console import Group
 from rich.text import Text
 
-from kubesnug.features.queues.replay.compare import Comparison
+from kubesnug.features.queues.replay.compare import SchedulerComparison
 from kubesnug.features.queues.reports.text import amounts, plain, table
 from kubesnug.formats.pages.documents import json_text
 
@@ -27,7 +27,7 @@ MODEL = (
 )
 
 
-def as_json(comparison: Comparison) -> str:
+def as_json(comparison: SchedulerComparison) -> str:
     policies = [
         {"policy": policy} | {name: round(value, 4) for name, value in msgspec.structs.asdict(figures).items()}
         for policy, figures in comparison.figures.items()
@@ -36,7 +36,7 @@ def as_json(comparison: Comparison) -> str:
     return json_text({"version": FORMAT_VERSION, "log": log, "capacity": comparison.capacity, "policies": policies})
 
 
-def as_text(comparison: Comparison) -> Group:
+def as_text(comparison: SchedulerComparison) -> Group:
     figures, counts = table(["Policy"], [header for header, _ in COLUMNS.values()]), _counts(comparison)
     for policy, each in comparison.figures.items():
         figures.add_row(policy, *(form.format(getattr(each, name)) for name, (_, form) in COLUMNS.items()))
@@ -45,7 +45,7 @@ def as_text(comparison: Comparison) -> Group:
     return Group(plain(comparison.log.name, "bold"), Text(scope), *notes, Text(), figures, Text(f"\n{MODEL}", "dim"))
 
 
-def _counts(comparison: Comparison) -> dict[str, int]:
+def _counts(comparison: SchedulerComparison) -> dict[str, int]:
     jobs = [each.job for each in comparison.log.jobs]
     return {
         "jobs": len(jobs),
@@ -55,7 +55,7 @@ def _counts(comparison: Comparison) -> dict[str, int]:
     }
 
 
-def _notes(comparison: Comparison, counts: dict[str, int]) -> Iterator[str]:
+def _notes(comparison: SchedulerComparison, counts: dict[str, int]) -> Iterator[str]:
     if counts["skipped"]:
         yield f"Left out for lack of a duration or a size: {counts['skipped']:,}."
     if large := comparison.never_fit:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from kubesnug.features.queues.controller.inspection import Position
 from kubesnug.features.queues.controller.reconcile import QueuesReconcile
-from kubesnug.features.queues.model import Resources, Standing
+from kubesnug.features.queues.model import QueueStanding, Resources
 from kubesnug.features.queues.reports.text import amount, amounts, plain, table
 from kubesnug.formats.pages.documents import json_text
 
@@ -61,7 +61,7 @@ def position_text(position: Position) -> Group:
     return Group(*lines, Text(), _table([position.standing])) if position.standing else Group(*lines)
 
 
-def _figures(standing: Standing) -> dict[str, Resources]:
+def _figures(standing: QueueStanding) -> dict[str, Resources]:
     return {
         "reserved": standing.queue.reserved,
         "limit": standing.queue.limit,
@@ -72,14 +72,14 @@ def _figures(standing: Standing) -> dict[str, Resources]:
     }
 
 
-def _record(standing: Standing) -> dict[str, object]:
+def _record(standing: QueueStanding) -> dict[str, object]:
     queue = standing.queue
     jobs = {"running_jobs": standing.running_jobs, "waiting_jobs": standing.waiting_jobs}
     named = {"name": queue.name, "parent": queue.parent or None, "weight": queue.weight, "namespaces": queue.namespaces}
     return {**named, **_figures(standing), **jobs}
 
 
-def _table(standings: list[Standing]) -> Table:
+def _table(standings: list[QueueStanding]) -> Table:
     made = table(["Queue", "Resource"], ["Reserved", "Limit", "Deserved", "Used", "Borrowed", "Waiting"])
     top = min((each.depth for each in standings), default=0)
     for standing in standings:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import suppress
 from http import HTTPStatus
 
-from kubesnug.cluster.faults import Guard, keep_going
+from kubesnug.cluster.guard import Guard, keep_going
 from kubesnug.cluster.kube.client import ApiError
 from kubesnug.cluster.kube.index import Index, whole
 from kubesnug.cluster.kube.watch import Watch, follow_all, list_items
@@ -16,7 +16,7 @@ from kubesnug.core.errors import KubesnugError
 from kubesnug.features.context import Context
 from kubesnug.features.replicas.controller import holding
 from kubesnug.features.replicas.controller.loads import Loads
-from kubesnug.features.replicas.controller.pilot import Pilot
+from kubesnug.features.replicas.controller.pilot import PolicyReconciler
 from kubesnug.features.replicas.kube.held_hpa import HPAS, Hpa, hpas_in
 from kubesnug.features.replicas.kube.policy import FINALIZER, POLICIES, ReplicaPolicy
 from kubesnug.features.replicas.settings import ReplicaSettings
@@ -33,7 +33,7 @@ class _Steering:
         self._context, self._loads = context, Loads(context)
         self._policies: defaultdict[str, dict[str, ReplicaPolicy]] = defaultdict(dict)  # by namespace and name
         self._hpas: Index[Hpa, Hpa] = Index(context.kube, HPAS, lambda hpa: hpa.workload, whole)
-        self._pilots: dict[str, Pilot] = {}
+        self._pilots: dict[str, PolicyReconciler] = {}
         self._edited = asyncio.Event()
         self._guard = Guard("replicas", unless=(KubesnugError,))
 
@@ -92,7 +92,7 @@ class _Steering:
             return
         others = [each for each in self._policies[meta.namespace].values() if each is not policy]
         hpas = list(self._hpas[policy.workload])
-        pilot = self._pilots.setdefault(meta.uid, Pilot(context, self._loads, policy.status))
+        pilot = self._pilots.setdefault(meta.uid, PolicyReconciler(context, self._loads, policy.status))
         await pilot.update(policy, hpas, holding.obstacle(policy, hpas, others), time.time())
 
     def _put_policy(self, policy: ReplicaPolicy) -> None:

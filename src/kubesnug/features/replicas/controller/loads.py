@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from kubesnug.cluster.faults import Guard
+from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.reader import Prometheus
 from kubesnug.cluster.tasks import keep_saving
@@ -19,7 +19,7 @@ from kubesnug.core.objects import Workload
 from kubesnug.core.units import CPU, DAY, MINUTE, STEP
 from kubesnug.features.context import Context
 from kubesnug.features.replicas.controller.stored_loads import drop_loads, save_load, saved_load
-from kubesnug.features.replicas.decisions.totals import total_cpu
+from kubesnug.features.replicas.decisions.advice import total_cpu
 from kubesnug.features.replicas.model import HISTORY, Load
 
 log = logging.getLogger(__name__)

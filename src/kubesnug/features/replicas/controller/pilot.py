@@ -13,7 +13,7 @@ from kubesnug.core.units import MINUTE, STEP
 from kubesnug.features.context import Context
 from kubesnug.features.replicas.controller import holding
 from kubesnug.features.replicas.controller.loads import Loads, Track, pods_of
-from kubesnug.features.replicas.controller.status import Report, Verdict, other_controller
+from kubesnug.features.replicas.controller.status import PolicyCondition, Report, other_controller
 from kubesnug.features.replicas.decisions.steering import Outlook, floor_at, outlook_after
 from kubesnug.features.replicas.kube.held_hpa import Hpa, cpu_target, with_cpu_target_times
 from kubesnug.features.replicas.kube.policy import BadFieldError, Json, PolicySpec, ReplicaPolicy, scaling_of
@@ -23,7 +23,7 @@ from kubesnug.features.replicas.settings import ReplicaSettings
 NOT_VALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
-class Pilot:
+class PolicyReconciler:
     def __init__(self, context: Context, loads: Loads, status: Json) -> None:
         self.extra = 0  # pods expected soon, beyond those that exist
         self._context, self._loads, self._status = context, loads, status
@@ -37,14 +37,14 @@ class Pilot:
             obstacle = other_controller(self._status, policy.metadata.generation)
         try:
             if obstacle:
-                report.verdicts["Ready"] = Verdict(False, obstacle)
+                report.verdicts["Ready"] = PolicyCondition(False, obstacle)
                 await holding.step_aside(self._context.changes, policy, hpas)
             else:
                 await self._follow_last_good(policy, next(iter(hpas), None), report)
         except ApiError as error:
             if error.status == HTTPStatus.CONFLICT and hpas:
                 return  # the watch has not caught up
-            report.verdicts["Ready"] = Verdict(False, Why(ReplicaReason.NOT_APPLIED, str(error)))
+            report.verdicts["Ready"] = PolicyCondition(False, Why(ReplicaReason.NOT_APPLIED, str(error)))
         await self._publish(policy, report)
 
     async def _follow_last_good(self, policy: ReplicaPolicy, hpa: Hpa | None, report: Report) -> None:
@@ -53,8 +53,10 @@ class Pilot:
             report.fields["accepted"] = msgspec.json.decode(msgspec.json.encode(policy.spec))
         except BadFieldError as error:
             kept = "; the last valid spec stays in force" * ("accepted" in report.fields)
-            report.verdicts["Valid"] = Verdict(False, Why(ReplicaReason.INVALID, f"{error}{kept}"))
-            report.verdicts["Ready"] = Verdict(False, Why(ReplicaReason.INVALID, "there is no valid spec to follow"))
+            report.verdicts["Valid"] = PolicyCondition(False, Why(ReplicaReason.INVALID, f"{error}{kept}"))
+            report.verdicts["Ready"] = PolicyCondition(
+                False, Why(ReplicaReason.INVALID, "there is no valid spec to follow")
+            )
             try:
                 # The mode is a safety switch, so it counts whatever else is wrong.
                 accepted = msgspec.convert(report.fields.get("accepted", {}) | {"mode": policy.spec.mode}, PolicySpec)
@@ -77,10 +79,10 @@ class Pilot:
 
         report.fields |= {"floor": floor.replicas, "floorReason": str(floor.why), "expectedReplicas": floor.soon}
         report.fields |= {"replicas": len(pods), "hpa": (hpa or policy).metadata.name}
-        report.verdicts["Predicting"] = Verdict(outlook.why.reason is ReplicaReason.BEATS_HPA, outlook.why)
+        report.verdicts["Predicting"] = PolicyCondition(outlook.why.reason is ReplicaReason.BEATS_HPA, outlook.why)
         if not policy.acts:
             await holding.release(self._context.changes, policy, [hpa] if hpa else [])
-            report.verdicts["Ready"] = Verdict(True, Why(ReplicaReason.PREVIEW, "the HPA is left as it is"))
+            report.verdicts["Ready"] = PolicyCondition(True, Why(ReplicaReason.PREVIEW, "the HPA is left as it is"))
             return
         wanted = plain | {"minReplicas": floor.replicas}
         if spec.metrics and outlook.target > target:
@@ -89,7 +91,9 @@ class Pilot:
         ready = report.verdicts["Ready"] = await self._hold(policy, hpa, plain, wanted, why)
         self.extra = max(floor.soon - len(pods), 0) if pods and ready.holds else 0
 
-    async def _hold(self, policy: ReplicaPolicy, hpa: Hpa | None, plain: Json, wanted: Json, why: Why) -> Verdict:
+    async def _hold(
+        self, policy: ReplicaPolicy, hpa: Hpa | None, plain: Json, wanted: Json, why: Why
+    ) -> PolicyCondition:
         changes = self._context.changes
         try:
             await holding.hold(changes, policy, hpa, plain, wanted, why)
@@ -98,9 +102,9 @@ class Pilot:
                 raise BadFieldError("metrics or behavior", error) from None
             raise
         if not changes.allowed:
-            return Verdict(False, Why(ReplicaReason.NOT_APPLIED, "kubesnug is paused, or in a dry run"))
+            return PolicyCondition(False, Why(ReplicaReason.NOT_APPLIED, "kubesnug is paused, or in a dry run"))
         owned = hpa is None or holding.is_owner(policy, hpa)
-        return Verdict(True, Why(ReplicaReason.OWNED if owned else ReplicaReason.ADOPTED))
+        return PolicyCondition(True, Why(ReplicaReason.OWNED if owned else ReplicaReason.ADOPTED))
 
     async def _outlook(self, track: Track, scaling: Scaling, now: float) -> Outlook:
         basis = now // (MINUTE if scaling.tiers.counts else STEP), track.fillings, repr(scaling)

@@ -9,7 +9,7 @@ from kubesnug.features.replicas.kube.policy import Json
 from kubesnug.features.replicas.model import ReplicaReason
 
 
-class Verdict(NamedTuple):
+class PolicyCondition(NamedTuple):
     holds: bool
     why: Why
 
@@ -20,7 +20,9 @@ class Report:
 
     now: float
     fields: Json
-    verdicts: dict[str, Verdict] = field(default_factory=lambda: {"Valid": Verdict(True, Why(ReplicaReason.VALID))})
+    verdicts: dict[str, PolicyCondition] = field(
+        default_factory=lambda: {"Valid": PolicyCondition(True, Why(ReplicaReason.VALID))}
+    )
 
     def as_status(self, before: Json, generation: int) -> Json:
         since = {(each["type"], each["status"]): each["lastTransitionTime"] for each in before.get("conditions", ())}

@@ -1,14 +1,14 @@
 """A workload's range and target, or its fixed count, from a replay of its history."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, tzinfo
 
 import numpy as np
 from msgspec.structs import replace
 
 from kubesnug.core.arrays import Floats, Ints, Mask
-from kubesnug.core.evidence import Evidence
+from kubesnug.core.evidence import ContainerEvidence, Evidence
 from kubesnug.core.objects import Container
 from kubesnug.core.reasons import Why
 from kubesnug.core.settings import Settings
@@ -16,16 +16,15 @@ from kubesnug.core.units import DAY, HOUR, MINUTE, STEP, Amount
 from kubesnug.features.replicas.decisions import manifests
 from kubesnug.features.replicas.decisions.hpa import figures_of, overloaded, replay_plain
 from kubesnug.features.replicas.decisions.steering import replay_steered
-from kubesnug.features.replicas.decisions.totals import total_cpu
 from kubesnug.features.replicas.decisions.windows import suggest_windows
 from kubesnug.features.replicas.model import (
     TOLERANCE,
-    Figures,
     Load,
     ReplicaAdvice,
+    ReplicaFigures,
     ReplicaReason,
+    ReplicaSchedule,
     Scaling,
-    Schedule,
     replicas_for,
 )
 from kubesnug.features.replicas.settings import ReplicaSettings
@@ -61,7 +60,7 @@ def advise_replicas(
     count = max(least, min(replicas_for(peak, capacity), int(np.nanmax(ran))))
     base = Scaling(
         minimum=least, maximum=count, target=capacity, capacity=capacity, startup=settings.of(ReplicaSettings).startup,
-        schedule=Schedule(zone=zone), predict=False,
+        schedule=ReplicaSchedule(zone=zone), predict=False,
     )  # fmt: skip
     counts = np.full(len(load.values), count)
     scaling, replayed = replace(base, minimum=count), _figures(load, counts, overloaded(load, base, counts))
@@ -101,7 +100,7 @@ def _capacity(standalone: Proposal, trigger: float) -> float:
     return round(min(max(sum(size.requests.get("cpu", 0) for size in sizes), trigger / (1 - TOLERANCE)), limit), 3)
 
 
-def _best_scaling(load: Load, base: Scaling, trigger: float, risk: float) -> tuple[Scaling, Figures, bool]:
+def _best_scaling(load: Load, base: Scaling, trigger: float, risk: float) -> tuple[Scaling, ReplicaFigures, bool]:
     """The cheapest within the risk, or else the safest. No target lies below today's, which would add replicas."""
     low, high = map(float, np.nanquantile(load.values, [0.05, 0.999]))
     allowed = risk * int(np.count_nonzero(~np.isnan(load.values))) * STEP / MINUTE
@@ -112,7 +111,7 @@ def _best_scaling(load: Load, base: Scaling, trigger: float, risk: float) -> tup
         scaling = replace(base, minimum=minimum, maximum=maximum, target=target)
         tried.append((scaling, _figures(load, *replay_plain(load, scaling))))
 
-    def rank(trial: tuple[Scaling, Figures]) -> tuple[float, float]:
+    def rank(trial: tuple[Scaling, ReplicaFigures]) -> tuple[float, float]:
         return max(trial[1].overloaded_minutes, allowed), trial[1].replica_hours
 
     predicting = replace(min(tried, key=rank)[0], predict=True)
@@ -123,14 +122,14 @@ def _best_scaling(load: Load, base: Scaling, trigger: float, risk: float) -> tup
     return scaling, figures, figures.overloaded_minutes <= allowed
 
 
-def _figures(load: Load, asked: Ints, short: Mask) -> Figures:
+def _figures(load: Load, asked: Ints, short: Mask) -> ReplicaFigures:
     """Of the time with samples, like the replica-hours that it is compared with."""
     sampled = ~np.isnan(load.values)
     return figures_of(load.step, asked[sampled], short[sampled])
 
 
 def _advice(
-    spec: WorkloadSpec, sizes: Proposal, load: Load, ran: Floats, scaling: Scaling, replayed: Figures, why: Why
+    spec: WorkloadSpec, sizes: Proposal, load: Load, ran: Floats, scaling: Scaling, replayed: ReplicaFigures, why: Why
 ) -> ReplicaAdvice:
     workload, sampled = spec.workload, ran[~np.isnan(load.values)]
     past = float(sampled.sum(dtype=np.float64)) * STEP / HOUR
@@ -154,3 +153,9 @@ def _advice(
         else manifests.fixed_count(workload, scaling.minimum),
         hpa=manifests.plain_hpa(workload, name, scaling) if scales else None,
     )
+
+
+def total_cpu(start: float, containers: Iterable[ContainerEvidence]) -> Load:
+    """Over all replicas. Pass at least one container."""
+    each = np.array([container.cpu_mean * container.replicas for container in containers], np.float32)
+    return Load(int(start), STEP, np.where(np.isnan(each).all(axis=0), np.float32(np.nan), np.nansum(each, axis=0)))

@@ -8,14 +8,14 @@ import numpy as np
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.kernel import kernel
 from kubesnug.core.units import HOUR, MINUTE
-from kubesnug.features.replicas.model import Figures, Load, Scaling
+from kubesnug.features.replicas.model import Load, ReplicaFigures, Scaling
 
 SYNC_PERIOD = 15
 # Relative. Rounding error must not ask for a replica, or count as an overload.
 SLACK = 1e-6
 
 
-class Rules(NamedTuple):
+class HpaBehavior(NamedTuple):
     maximum: int
     up_tolerance: float
     down_tolerance: float
@@ -27,7 +27,7 @@ class Rules(NamedTuple):
 def replay_hpa(load: Load, scaling: Scaling, floors: Ints, targets: Floats) -> tuple[Ints, Mask]:
     """The count asked for in each step, from the sample before it, and whether the Ready ones were overloaded."""
     behaviour = scaling.behaviour
-    rules = Rules(
+    rules = HpaBehavior(
         maximum=scaling.maximum,
         up_tolerance=float(behaviour.up_tolerance),
         down_tolerance=float(behaviour.down_tolerance),
@@ -48,8 +48,10 @@ def overloaded(load: Load, scaling: Scaling, ready: Ints) -> Mask:
     return load.values > ready * (scaling.capacity * (1 + SLACK))
 
 
-def figures_of(step: int, asked: Ints, short: Mask) -> Figures:
-    return Figures(int(asked.sum()) * step / HOUR, int(short.sum()) * step / MINUTE, int((np.diff(asked) != 0).sum()))
+def figures_of(step: int, asked: Ints, short: Mask) -> ReplicaFigures:
+    return ReplicaFigures(
+        int(asked.sum()) * step / HOUR, int(short.sum()) * step / MINUTE, int((np.diff(asked) != 0).sum())
+    )
 
 
 @kernel
@@ -64,7 +66,7 @@ def recommend(need: float, current: int, ready: int, up_tolerance: float, down_t
 
 
 @kernel
-def _replay(load: Floats, floors: Ints, targets: Floats, rules: Rules) -> tuple[Ints, Ints]:
+def _replay(load: Floats, floors: Ints, targets: Floats, rules: HpaBehavior) -> tuple[Ints, Ints]:
     maximum, up, down, window, lag, syncs = rules
     asked, ready, advised = np.empty(len(load), np.int64), np.empty(len(load), np.int64), np.zeros(len(load), np.int64)
     current = serving = min(floors[0], maximum) if len(load) else 0

@@ -9,21 +9,21 @@ from cronsim import CronSim
 
 from kubesnug.core.arrays import Ints
 from kubesnug.core.units import HOUR
-from kubesnug.features.replicas.model import Schedule, Span, Window
+from kubesnug.features.replicas.model import CronWindow, DateRange, ReplicaSchedule
 
 
-def spans(schedule: Schedule, start: float, end: float) -> Iterator[Span]:
+def spans(schedule: ReplicaSchedule, start: float, end: float) -> Iterator[DateRange]:
     """The windows and dates that are open at any moment from `start` to `end`, both included."""
     yield from (span for span in schedule.dates if span.start <= end and span.end > start)
     for window in schedule.windows:
         yield from (span for span in _occurrences(window, schedule, start, end) if span.end > start)
 
 
-def highest_span(schedule: Schedule, now: float, lead: float) -> Span | None:
+def highest_span(schedule: ReplicaSchedule, now: float, lead: float) -> DateRange | None:
     return max(spans(schedule, now, now + lead), key=lambda span: span.replicas, default=None)
 
 
-def scheduled_floors(schedule: Schedule, start: int, step: int, steps: int, lead: float) -> Ints:
+def scheduled_floors(schedule: ReplicaSchedule, start: int, step: int, steps: int, lead: float) -> Ints:
     """For each step, so that replicas that take `lead` to start are Ready throughout each span."""
     floors = np.zeros(steps, np.int64)
     for span in spans(schedule, start, start + steps * step + lead):
@@ -33,7 +33,7 @@ def scheduled_floors(schedule: Schedule, start: int, step: int, steps: int, lead
     return floors
 
 
-def _occurrences(window: Window, schedule: Schedule, start: float, end: float) -> Iterator[Span]:
+def _occurrences(window: CronWindow, schedule: ReplicaSchedule, start: float, end: float) -> Iterator[DateRange]:
     def fires(cron: str, beyond: float, *, reverse: bool = False) -> float:
         found = next(CronSim(cron, datetime.fromtimestamp(beyond, schedule.zone), reverse=reverse), None)
         return found.timestamp() if found else math.inf
@@ -46,5 +46,5 @@ def _occurrences(window: Window, schedule: Schedule, start: float, end: float) -
             opens = fires(window.start, opens)
             continue
         closes = fires(window.end, opens)
-        yield Span(window.name, opens, closes, window.replicas)
+        yield DateRange(window.name, opens, closes, window.replicas)
         opens = fires(window.start, closes - 1) if closes <= end else math.inf

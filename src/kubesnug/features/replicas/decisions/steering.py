@@ -4,14 +4,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
-from kubesnug.core.arrays import Ints, Mask
+from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.reasons import Why
 from kubesnug.core.units import MINUTE
-from kubesnug.features.replicas.decisions.hpa import replay_hpa
+from kubesnug.features.replicas.decisions.hpa import SLACK, replay_hpa
 from kubesnug.features.replicas.decisions.prediction import Prediction, predict
 from kubesnug.features.replicas.decisions.schedule import highest_span, scheduled_floors
-from kubesnug.features.replicas.decisions.tiers import stepped_floors, tier_of
 from kubesnug.features.replicas.model import Load, ReplicaReason, Scaling
 
 # How much earlier than the HPA the fleet hears of a window, so that nodes can boot.
@@ -80,3 +80,18 @@ def _unused(load: Load, scaling: Scaling, why: Why) -> Prediction:
 
 def _within_range(counts: Ints, scaling: Scaling) -> Ints:
     return tier_of(counts, scaling) if scaling.tiers.counts else counts.clip(scaling.minimum, scaling.maximum)
+
+
+def tier_of(counts: Ints, scaling: Scaling) -> Ints:
+    """The lowest tier that holds each count. The minimum and the maximum are tiers too."""
+    inside = (count for count in scaling.tiers.counts if scaling.minimum < count < scaling.maximum)
+    tiers = np.array([scaling.minimum, *inside, scaling.maximum])
+    return tiers[np.searchsorted(tiers[:-1], counts)]
+
+
+def stepped_floors(load: Load, scaling: Scaling, floors: Ints, targets: Floats) -> Ints:
+    """A tier is left as soon as the load passes it, which is before the HPA's tolerance runs out."""
+    needed = np.fmax(np.ceil(np.append(np.nan, load.values) / targets * (1 - SLACK)), floors)
+    hold = max(math.ceil(scaling.tiers.hold / load.step), 1)
+    held = maximum_filter1d(needed, hold, mode="nearest", origin=(hold - 1) // 2)
+    return tier_of(held.clip(max=scaling.maximum).astype(np.int64), scaling)

@@ -8,7 +8,7 @@ from kubesnug.core.arrays import Floats
 from kubesnug.core.units import DAY, HOUR
 from kubesnug.features.replicas.decisions.cycles import filters
 from kubesnug.features.replicas.decisions.cycles.slots import clock_offsets
-from kubesnug.features.replicas.model import Load, Window, replicas_for
+from kubesnug.features.replicas.model import CronWindow, Load, replicas_for
 
 CELL = HOUR // 2
 CELLS = DAY // CELL
@@ -25,7 +25,7 @@ SIMILAR = 1.4
 MOST_WINDOWS = 8
 
 
-def suggest_windows(load: Load, target: float, minimum: int, zone: tzinfo) -> tuple[Window, ...]:
+def suggest_windows(load: Load, target: float, minimum: int, zone: tzinfo) -> tuple[CronWindow, ...]:
     week = _usual_week(load, zone) / target
     covered, found = np.full(week.shape, float(minimum)), []
     for name, group in GROUPS.items():
@@ -40,7 +40,7 @@ def suggest_windows(load: Load, target: float, minimum: int, zone: tzinfo) -> tu
             start, end = f"{_clock(first)} * * {cron_days}", f"{_clock(stop)} * * *"
             if stop - first < CELLS or cron_days != "*":
                 end = "59 23 * * *" if stop - first == CELLS else end
-                found.append((gain, Window(f"{name}-{first // 2:02}{first % 2 * 30:02}", start, end, replicas)))
+                found.append((gain, CronWindow(f"{name}-{first // 2:02}{first % 2 * 30:02}", start, end, replicas)))
     kept = sorted(found, key=lambda each: -each[0])[:MOST_WINDOWS]
     return tuple(window for gain, window in found if (gain, window) in kept)
 

@@ -12,9 +12,9 @@ from kubesnug.core.notation import format_duration
 from kubesnug.core.units import DAY, HOUR
 from kubesnug.features.replicas.model import Load
 from kubesnug.formats.output import writing
-from kubesnug.formats.tables.reader import Column, Kind, read_table
+from kubesnug.formats.tables.reader import Column, ColumnType, read_table
 
-COLUMNS = {"time": Column(Kind.TIME), "value": Column(Kind.NUMBER, may_be_empty=True)}
+COLUMNS = {"time": Column(ColumnType.TIME), "value": Column(ColumnType.NUMBER, may_be_empty=True)}
 STEPS = np.array([step for step in range(1, HOUR + 1) if HOUR % step == 0])
 MOST_STEPS = 10_000_000
 LONGEST = 3660 * DAY

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from kubesnug.cluster.kube.hpa import HOLD, Hold
+from kubesnug.cluster.kube.hpa import HOLD, PolicyHold
 from kubesnug.cluster.kube.kinds import Kind
 from kubesnug.cluster.kube.schema import Object, Part
 from kubesnug.core.notation import parse_quantity
@@ -33,12 +33,12 @@ class Hpa(Object, frozen=True, kw_only=True):
         return f"{hpas_in(self.metadata.namespace).path}/{self.metadata.name}"
 
     @property
-    def hold(self) -> Hold | None:
+    def hold(self) -> PolicyHold | None:
         """Raises msgspec.DecodeError where the annotation is not one that this version wrote."""
         if (text := self.metadata.annotations.get(HOLD)) is None:
             return None
         try:
-            hold = msgspec.json.decode(text, type=Hold)
+            hold = msgspec.json.decode(text, type=PolicyHold)
         except RecursionError:
             raise msgspec.DecodeError("it is nested too deeply") from None
         msgspec.convert(hold.original, _Original)
@@ -66,7 +66,7 @@ def new_hpa(policy: ReplicaPolicy, plain: Json, wanted: Json) -> Json:
     """It goes when its policy goes."""
     meta = policy.metadata
     owner = {"apiVersion": POLICY_API, "kind": POLICY_KIND, "name": meta.name, "uid": meta.uid, "controller": True}
-    annotations = {HOLD: _written(Hold(1, meta.name, plain, wanted))}
+    annotations = {HOLD: _written(PolicyHold(1, meta.name, plain, wanted))}
     return {
         "apiVersion": "autoscaling/v2",
         "kind": "HorizontalPodAutoscaler",
@@ -77,13 +77,13 @@ def new_hpa(policy: ReplicaPolicy, plain: Json, wanted: Json) -> Json:
 
 def hold_patch(hpa: Hpa, policy: str, wanted: Json, original: Json) -> list[Json]:
     """A JSON patch, empty when there is nothing to do. A field that is no longer wanted gets its own value back."""
-    hold = Hold(1, policy, {name: original.get(name) for name in wanted}, wanted)
+    hold = PolicyHold(1, policy, {name: original.get(name) for name in wanted}, wanted)
     if hold == hpa.hold and _within(wanted, hpa.spec):
         return []
     return _patch(hpa, (hpa.hold.original if hpa.hold else {}) | wanted, {HOLD: _written(hold)})
 
 
-def release_patch(hpa: Hpa, hold: Hold) -> list[Json]:
+def release_patch(hpa: Hpa, hold: PolicyHold) -> list[Json]:
     return _patch(hpa, hold.original, {})
 
 
@@ -136,7 +136,7 @@ def _patch(hpa: Hpa, fields: Json, marks: Mapping[str, str]) -> list[Json]:
     return [{"op": "add", "path": path, "value": value} for path, value in values.items()]
 
 
-def _written(hold: Hold) -> str:
+def _written(hold: PolicyHold) -> str:
     return msgspec.json.encode(hold).decode()
 
 

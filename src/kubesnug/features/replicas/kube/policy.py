@@ -14,7 +14,16 @@ from kubesnug.cluster.kube.schema import Meta, Object, Part
 from kubesnug.core.notation import format_duration, parse_duration, parse_quantity, quote
 from kubesnug.core.objects import Workload
 from kubesnug.core.units import DAY
-from kubesnug.features.replicas.model import POLICY_API, TOLERANCE, Behaviour, Scaling, Schedule, Span, Tiers, Window
+from kubesnug.features.replicas.model import (
+    POLICY_API,
+    TOLERANCE,
+    Behaviour,
+    CronWindow,
+    DateRange,
+    ReplicaSchedule,
+    Scaling,
+    Tiers,
+)
 from kubesnug.features.replicas.settings import LONGEST_STARTUP, MOST_REPLICAS, ReplicaSettings
 from kubesnug.features.sizing.kube.workloads.schema import Reference
 
@@ -174,14 +183,14 @@ def _behaviour(written: Json) -> Behaviour:
     return Behaviour(up, down, Behaviour().stabilisation if window is None else window, slow)
 
 
-def _schedule(spec: ScheduleSpec) -> Schedule:
+def _schedule(spec: ScheduleSpec) -> ReplicaSchedule:
     if not spec.time_zone and (spec.windows or spec.dates):
         raise BadFieldError("schedule.timeZone", "windows and dates need a time zone, such as Europe/Berlin or UTC")
     if len(spec.windows) > MOST_WINDOWS:
         raise BadFieldError("schedule.windows", f"there may be {MOST_WINDOWS} at most")
     zone = _read("schedule.timeZone", spec.time_zone, parse_zone) if spec.time_zone else UTC
     excluded = (_read(f"schedule.excludeDates[{at}]", text, _day) for at, text in enumerate(spec.exclude_dates))
-    return Schedule(
+    return ReplicaSchedule(
         zone=zone,
         windows=tuple(_window(f"schedule.windows[{at}]", each) for at, each in enumerate(spec.windows)),
         dates=tuple(_span(f"schedule.dates[{at}]", each, zone) for at, each in enumerate(spec.dates)),
@@ -189,11 +198,11 @@ def _schedule(spec: ScheduleSpec) -> Schedule:
     )
 
 
-def _window(field: str, spec: WindowSpec) -> Window:
+def _window(field: str, spec: WindowSpec) -> CronWindow:
     start, end = _read(f"{field}.start", spec.start, _cron), _read(f"{field}.end", spec.end, _cron)
     if start == end:
         raise BadFieldError(f"{field}.end", "is the same as the start, so the window would never close")
-    return Window(spec.name, start, end, spec.replicas)
+    return CronWindow(spec.name, start, end, spec.replicas)
 
 
 def _cron(text: str) -> str:
@@ -209,13 +218,13 @@ def _cron(text: str) -> str:
     return " ".join(fields)
 
 
-def _span(field: str, spec: DateSpec, zone: tzinfo) -> Span:
+def _span(field: str, spec: DateSpec, zone: tzinfo) -> DateRange:
     """A day without a time is the whole day, also as an end."""
     start = _read(f"{field}.start", spec.start, lambda text: _moment(text, zone, 0))
     end = _read(f"{field}.end", spec.end or spec.start.strip()[:10], lambda text: _moment(text, zone, 1))
     if end <= start:
         raise BadFieldError(f"{field}.end", f"{quote(spec.end)} is not after the start")
-    return Span(spec.name, start, end, spec.replicas)
+    return DateRange(spec.name, start, end, spec.replicas)
 
 
 def _moment(text: str, zone: tzinfo, days_later: int) -> float:

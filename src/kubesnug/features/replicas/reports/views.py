@@ -9,7 +9,7 @@ from rich.text import Text
 
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.units import DAY
-from kubesnug.features.replicas.model import Backtest
+from kubesnug.features.replicas.model import ReplicaBacktest
 from kubesnug.features.replicas.reports import wording
 from kubesnug.formats.pages import charts
 from kubesnug.formats.pages.documents import json_text
@@ -18,7 +18,7 @@ from kubesnug.formats.pages.pages import render
 BARS, WIDTH = "▁▂▃▄▅▆▇█", 60
 
 
-def as_json(result: Backtest) -> str:
+def as_json(result: ReplicaBacktest) -> str:
     start, end = wording.scored(result)
     report = {
         "scored_from": start,
@@ -31,7 +31,7 @@ def as_json(result: Backtest) -> str:
     return json_text(report)
 
 
-def as_text(result: Backtest, *, with_chart: bool) -> Group:
+def as_text(result: ReplicaBacktest, *, with_chart: bool) -> Group:
     table = Table("Policy", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in wording.COLUMNS:
         table.add_column(header, justify="right")
@@ -47,23 +47,23 @@ def as_text(result: Backtest, *, with_chart: bool) -> Group:
     )
 
 
-def as_page(result: Backtest, source: str) -> str:
+def as_page(result: ReplicaBacktest, source: str) -> str:
     whole, day = _chart(result, result.first_scored), _chart(result, _last_day(result))
     return render(__package__, "replicas.html", result=result, source=source, wording=wording, whole=whole, day=day)
 
 
-def _last_day(result: Backtest) -> int:
+def _last_day(result: ReplicaBacktest) -> int:
     return max(len(result.load.values) - DAY // result.load.step, result.first_scored)
 
 
-def _series(result: Backtest, first: int) -> dict[str, Floats | Ints]:
+def _series(result: ReplicaBacktest, first: int) -> dict[str, Floats | Ints]:
     series: dict[str, Floats | Ints] = {
         name: result.runs[key].asked[first:] for key, name in wording.names(result).items()
     }
     return series | {"needed": np.nan_to_num(result.load.values[first:]) / result.scaling.capacity}
 
 
-def _chart(result: Backtest, first: int) -> charts.Chart:
+def _chart(result: ReplicaBacktest, first: int) -> charts.Chart:
     own, plain, fixed, needed = _series(result, first).items()
     lines = [
         charts.Line(*own, charts.PALETTE[0]),
@@ -74,7 +74,7 @@ def _chart(result: Backtest, first: int) -> charts.Chart:
     return charts.over_time(charts.Times(result.load.start + first * result.load.step, result.load.step), lines)
 
 
-def _last_day_in_bars(result: Backtest) -> str:
+def _last_day_in_bars(result: ReplicaBacktest) -> str:
     series = _series(result, _last_day(result))
     top = max(values.max() for values in series.values())
     lines = [f"\nReplicas on the last day, from 0 to {top:.0f}:"]

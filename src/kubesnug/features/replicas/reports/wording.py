@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from kubesnug.core.notation import format_duration
-from kubesnug.features.replicas.model import Backtest
+from kubesnug.features.replicas.model import ReplicaBacktest
 from kubesnug.features.replicas.settings import MOST_REPLICAS
 
 COLUMNS = ("Replica-hours", "Overloaded minutes", "Scaling events")
@@ -13,13 +13,13 @@ CAVEAT = (
 )
 
 
-def scored(result: Backtest) -> tuple[datetime, datetime]:
+def scored(result: ReplicaBacktest) -> tuple[datetime, datetime]:
     load = result.load
     start = load.start + result.first_scored * load.step
     return datetime.fromtimestamp(start, UTC), datetime.fromtimestamp(load.end, UTC)
 
 
-def scope(result: Backtest) -> str:
+def scope(result: ReplicaBacktest) -> str:
     (start, end), scaling = scored(result), result.scaling
     most = "or more" if scaling.maximum == MOST_REPLICAS else f"to {scaling.maximum}"
     return (
@@ -29,12 +29,12 @@ def scope(result: Backtest) -> str:
     )
 
 
-def names(result: Backtest) -> dict[str, str]:
+def names(result: ReplicaBacktest) -> dict[str, str]:
     target = result.scaling.target / result.scaling.capacity
     return {"kubesnug": "kubesnug", "hpa": f"HPA at {target:.0%}", "fixed": f"fixed {result.runs['fixed'].asked[0]}"}
 
 
-def rows(result: Backtest) -> list[tuple[str, ...]]:
+def rows(result: ReplicaBacktest) -> list[tuple[str, ...]]:
     figures = {name: result.runs[key].figures for key, name in names(result).items()}
     return [
         (name, f"{each.replica_hours:,.1f}", f"{each.overloaded_minutes:,.0f}", f"{each.scaling_events:,}")
@@ -42,7 +42,7 @@ def rows(result: Backtest) -> list[tuple[str, ...]]:
     ]
 
 
-def headline(result: Backtest) -> str:
+def headline(result: ReplicaBacktest) -> str:
     own, plain = result.runs["kubesnug"].figures, result.runs["hpa"].figures
     return (
         f"kubesnug is overloaded for {own.overloaded_minutes:,.0f} minutes against plain HPA's "
@@ -50,5 +50,5 @@ def headline(result: Backtest) -> str:
     )
 
 
-def forecast(result: Backtest) -> str:
+def forecast(result: ReplicaBacktest) -> str:
     return f"The forecast was used {result.forecast_used:.0%} of the time. At the end: {result.forecast}."

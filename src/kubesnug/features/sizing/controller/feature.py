@@ -13,9 +13,9 @@ from kubesnug.cluster.kube.watch import Watch
 from kubesnug.cluster.tasks import all_of, together
 from kubesnug.cluster.webhook.admission import Mutation, Review
 from kubesnug.features.context import Context
-from kubesnug.features.sizing.controller.forecast import Forecast
+from kubesnug.features.sizing.controller.forecast import SizeForecast
 from kubesnug.features.sizing.controller.hook import size_new_pod
-from kubesnug.features.sizing.controller.knowledge import Knowledge
+from kubesnug.features.sizing.controller.knowledge import SizingState
 from kubesnug.features.sizing.controller.larger_nodes import LargerNodes
 from kubesnug.features.sizing.controller.loans import Loans
 from kubesnug.features.sizing.controller.raising import Raiser
@@ -29,13 +29,13 @@ log = logging.getLogger(__name__)
 SHORTEST_REST, LONGEST_REST = 0.5, 5.0
 SPARE_TIME = 0.1  # rounds take no more than this share of the time
 MOST_A_ROUND = 200
-# A Job's pod that is OOM-killed may leave the mirror without ever showing it.
+# A Job's pod that is OOM-killed may leave the cache without ever showing it.
 FAILED_PODS = kinds.Kind(kinds.PODS.path, KubePod, "status.phase=Failed")
 
 
 async def run(context: Context) -> None:
     try:
-        await Sizer(context, Knowledge(context, await context.seal())).run()
+        await Sizer(context, SizingState(context, await context.seal())).run()
     finally:
         context.admission.pods.pop("sizes", None)
         context.admission.sizing_tried.set()
@@ -44,7 +44,7 @@ async def run(context: Context) -> None:
 
 
 class Sizer:
-    def __init__(self, context: Context, knowledge: Knowledge) -> None:
+    def __init__(self, context: Context, knowledge: SizingState) -> None:
         self._context, self._knowledge = context, knowledge
         self._resizer, self._restarter = Resizer(context, knowledge), Restarter(context, knowledge)
         self._larger_nodes = LargerNodes(context)
@@ -100,7 +100,7 @@ class Sizer:
         replicas = self._read_replicas()
         self._learn(replicas, now)
         fork, on_trial = context.observer.snapshot().fork(), self._larger_nodes.not_coming_for()
-        forecast = Forecast(fork, context.settings, now, partial=context.observer.partial, on_trial=on_trial)
+        forecast = SizeForecast(fork, context.settings, now, partial=context.observer.partial, on_trial=on_trial)
         done = SizingReconcile(self._knowledge, forecast, replicas, now)
         await asyncio.to_thread(done.decide)
         return done
@@ -135,7 +135,7 @@ class Sizer:
     def _read_replicas(self) -> list[Replica]:
         cache, replicas = self._context.cache, {}
         for row, pod in cache.cluster.pods:
-            if pod.managed and not (pod.terminating or pod.guest) and (source := cache.pods.get(pod.uid)):
+            if pod.managed and not (pod.terminating or pod.colocated) and (source := cache.pods.get(pod.uid)):
                 known = self._replicas.get(pod.uid)
                 fresh = known is not None and known.source is source and known.workload == pod.workload
                 if replica := known if fresh else self._knowledge.guard.call(pod.uid, self._knowledge.replica, source):

@@ -23,11 +23,11 @@ from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.sizing.controller.replica import NO_RECORD, Replica
 from kubesnug.features.sizing.decisions import requests as pooled
 from kubesnug.features.sizing.decisions.live import targets
-from kubesnug.features.sizing.decisions.live.offers import Offer, Offers
+from kubesnug.features.sizing.decisions.live.offers import NextSize, NextSizes
 from kubesnug.features.sizing.decisions.live.stateful import is_stateful, next_memory
 from kubesnug.features.sizing.decisions.live.terms import TargetRequests
-from kubesnug.features.sizing.live_settings import LiveSizingSettings
 from kubesnug.features.sizing.model.records import SizeReason
+from kubesnug.features.sizing.settings import LiveSizingSettings
 
 # A pod whose size was set this recently may be on its way through the gate at that size.
 LEAVING_THE_GATE = 5.0
@@ -38,7 +38,7 @@ class Drift(NamedTuple):
     resources: Sequence[str] = RESOURCES  # one of these must change for a resize to be worth it
 
 
-class Forecast:
+class SizeForecast:
     """Make it on the event loop, with a fork. Another thread may then `work_out` and ask it."""
 
     def __init__(
@@ -70,7 +70,7 @@ class Forecast:
             if is_enrolled((workload := history[row]).namespace, self.cluster.namespaces.get(workload.namespace, {}))
         }
 
-    def work_out(self, replicas: Mapping[Workload, Sequence[Replica]], before: Offers) -> Offers:
+    def work_out(self, replicas: Mapping[Workload, Sequence[Replica]], before: NextSizes) -> NextSizes:
         cluster, now = self.cluster, self._now
         pods, nodes = cluster.pods, cluster.nodes
         self._sizes = pooled.sizes(self.snapshot, now)
@@ -88,7 +88,7 @@ class Forecast:
                     aim=None if row is None else self._next_size([row]), replicas=0
                 )
         trial = trial if self._settings.of(LiveSizingSettings).try_oversized else None
-        self.offers = Offers(offers, self._blind, Amount(*self._largest.tolist()), trial, self._on_trial)
+        self.offers = NextSizes(offers, self._blind, Amount(*self._largest.tolist()), trial, self._on_trial)
         self._oldest = {workload: group[0] for workload, group in replicas.items()}
         self._some_wait = (pods.managed & (pods.node == NOWHERE)).any()
         return self.offers
@@ -211,7 +211,7 @@ class Forecast:
     def _memory_line(self) -> MemoryLine:
         return MemoryLine(Placer(self.snapshot, self._now))
 
-    def _offer(self, group: Sequence[Replica], before: Offers) -> Offer:
+    def _offer(self, group: Sequence[Replica], before: NextSizes) -> NextSize:
         known: defaultdict[str, list[tuple[Size, float]]] = defaultdict(list)
         for replica in group:
             for name, size in replica.asked.items():
@@ -221,7 +221,7 @@ class Forecast:
         proven = self._proven[self.cluster.pods.workload[rows[0]]]
         running = [each.running_requests(each.sizes).memory for each in group if each.source.spec.node_name]
         memory = min(running, default=before.of(group[0].workload).memory)
-        return Offer(self._next_size(rows) if proven else None, dict(known), len(group), memory)
+        return NextSize(self._next_size(rows) if proven else None, dict(known), len(group), memory)
 
     def _next_size(self, rows: Sequence[int]) -> TargetRequests:
         """Where nothing may be cut, it is no less than its running replicas have or, without any, than it asks for."""

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Collection, Mapping
 
-from kubesnug.cluster.metrics.layout import Place
+from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.reader import Prometheus
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.evidence import STARVED
@@ -23,15 +23,15 @@ TICK = 0.5
 SPARE_TIME = 0.05
 
 
-class Gauges:
+class ContainerMetrics:
     def __init__(self, context: Context) -> None:
         self.use: dict[Workload, dict[str, Amount]] = {}  # each container's fading peak
-        self.throttled: Collection[Place] = ()
+        self.throttled: Collection[ContainerKey] = ()
         # Of StatefulSets: the largest pod's memory with its page cache. Infinite until Prometheus has been
         # asked, and zero where it does not know.
         self.with_cache: dict[Workload, float] = {}
         self._context = context
-        self._stateful: dict[Place, Workload] = {}
+        self._stateful: dict[ContainerKey, Workload] = {}
         self._from_prometheus: Mapping[tuple[str, str], Mapping[str, Amount]] = {}
         self._taken_at = 0.0
 
@@ -47,7 +47,7 @@ class Gauges:
                 peaks[name] = Amount(*map(max, faded, parts.get(name, faded)))
         self.use = use
         self._stateful = {
-            Place(each.workload.namespace, each.source.metadata.name, name): each.workload
+            ContainerKey(each.workload.namespace, each.source.metadata.name, name): each.workload
             for each in replicas
             if is_stateful(each.workload) and self._context.prometheus
             for name in each.lasting

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from kubesnug.cluster.kube.enrolment import may_gate
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.webhook.admission import Mutation, Review
-from kubesnug.features.sizing.controller.knowledge import Knowledge
+from kubesnug.features.sizing.controller.knowledge import SizingState
 from kubesnug.features.sizing.controller.replica import NO_RECORD
 from kubesnug.features.sizing.decisions.live.containers import Sizable
 from kubesnug.features.sizing.kube.resize import admission_patch
 
 
-def size_new_pod(knowledge: Knowledge, review: Review) -> Mutation:
+def size_new_pod(knowledge: SizingState, review: Review) -> Mutation:
     pod = msgspec.json.decode(review.object, type=KubePod)
     pod = replace(pod, metadata=replace(pod.metadata, namespace=review.namespace))
-    if not may_gate(pod) or knowledge.is_guest(pod):
+    if not may_gate(pod) or knowledge.is_colocated(pod):
         return Mutation()
     try:
         replica = knowledge.replica(pod)

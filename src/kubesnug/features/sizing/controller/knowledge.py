@@ -4,34 +4,33 @@ import time
 
 from msgspec.structs import replace
 
-from kubesnug.cluster.faults import Guard
-from kubesnug.cluster.kube.convert import is_guest
+from kubesnug.cluster.guard import Guard
+from kubesnug.cluster.kube.convert import is_colocated
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.kube.size_records import Seal
 from kubesnug.core.objects import Workload
 from kubesnug.core.units import RESOURCES
 from kubesnug.features.context import Context
-from kubesnug.features.sizing.controller.gauges import Gauges
+from kubesnug.features.sizing.controller.gauges import ContainerMetrics
 from kubesnug.features.sizing.controller.lesson_book import LessonBook
 from kubesnug.features.sizing.controller.replica import Replica
-from kubesnug.features.sizing.controller.rules import Rules, policy_sets_targets
+from kubesnug.features.sizing.controller.rules import SizingListers, policy_sets_targets
 from kubesnug.features.sizing.decisions.live.containers import Fit, Sizable
 from kubesnug.features.sizing.decisions.live.lending import Lending, fit_within_loans, is_under_quota
-from kubesnug.features.sizing.decisions.live.offers import Offers
-from kubesnug.features.sizing.decisions.live.terms import TargetRequests, Terms, in_rollout
-from kubesnug.features.sizing.kube.hpa_targets import LiveHpa, Target
+from kubesnug.features.sizing.decisions.live.offers import NextSizes
+from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests, in_rollout
+from kubesnug.features.sizing.kube.hpa_targets import LiveHpa, LiveHpaTarget
 from kubesnug.features.sizing.kube.resize import obstacles
-from kubesnug.features.sizing.live_settings import LiveSizingSettings
 from kubesnug.features.sizing.model.records import ResourcePolicy, SizeReason
-from kubesnug.features.sizing.settings import SizingSettings
+from kubesnug.features.sizing.settings import LiveSizingSettings, SizingSettings
 
 
-class Knowledge:
+class SizingState:
     def __init__(self, context: Context, seal: Seal) -> None:
         self.settings, self.seal = context.settings, seal
-        self.rules = Rules(context.kube, context.cache.listers)
-        self.lessons, self.gauges = LessonBook(context), Gauges(context)
-        self.offers, self.guard = Offers(), Guard("sizes")
+        self.rules = SizingListers(context.kube, context.cache.listers)
+        self.lessons, self.gauges = LessonBook(context), ContainerMetrics(context)
+        self.offers, self.guard = NextSizes(), Guard("sizes")
         self.refused: dict[str, tuple[float, str]] = {}  # by uid: until when no resize is tried again, and why
         # By a node's name or a workload, and a resource: until when nothing more is lent there.
         self.recalled: dict[tuple[str | Workload, str], float] = {}
@@ -41,8 +40,8 @@ class Knowledge:
     def replica(self, source: KubePod) -> Replica:
         return Replica.of(source, self._listers.workload_of(source.metadata), self.seal.record(source.metadata))
 
-    def is_guest(self, source: KubePod) -> bool:
-        return is_guest(source, self._listers)
+    def is_colocated(self, source: KubePod) -> bool:
+        return is_colocated(source, self._listers)
 
     def resource_policy(self, replica: Replica, *, down: bool = False) -> ResourcePolicy:
         """Raises ValueError for an unreadable annotation. A pod that is `down` may be restarted unless one says no."""
@@ -51,7 +50,7 @@ class Knowledge:
         ours = in_rollout(replica.workload, self.settings.of(LiveSizingSettings).rollout) and not replica.sized_as_whole
         return resource_policy if ours else replace(resource_policy, resize=False)
 
-    def terms(self, replica: Replica, resource_policy: ResourcePolicy, *, converting: bool = False) -> Terms:
+    def terms(self, replica: Replica, resource_policy: ResourcePolicy, *, converting: bool = False) -> SizingBounds:
         """With `converting`, as they will be once the HPAs that may be converted are."""
         workload = replica.workload
         targets = (
@@ -60,7 +59,7 @@ class Knowledge:
             for target in hpa.targets()
             if target.converted is None and not (converting and self.may_convert(hpa, target, replica))
         )
-        return Terms(
+        return SizingBounds(
             workload=workload,
             resource_policy=resource_policy,
             lessons=self.lessons[workload].containers,
@@ -71,7 +70,7 @@ class Knowledge:
             use=self.gauges.use.get(workload, {}),
         )
 
-    def fit(self, replica: Replica, pod: Sizable, aim: TargetRequests | None, terms: Terms, now: float) -> Fit:
+    def fit(self, replica: Replica, pod: Sizable, aim: TargetRequests | None, terms: SizingBounds, now: float) -> Fit:
         """Within what may be lent to the replica. `pod` is the replica itself, or its replacement."""
         node = replica.source.spec.node_name if pod.exists else ""
         lending = {}
@@ -84,7 +83,7 @@ class Knowledge:
                 lending[resource] = Lending.AFTER_KILLS
         return fit_within_loans(pod._replace(kept=replica.kept), aim, terms, lending, self.settings, now)
 
-    def may_convert(self, hpa: LiveHpa, target: Target, replica: Replica) -> bool:
+    def may_convert(self, hpa: LiveHpa, target: LiveHpaTarget, replica: Replica) -> bool:
         left = target.reverted or hpa.metadata.uid in self.hpas_to_leave or policy_sets_targets(hpa)
         allowed = self.settings.of(SizingSettings).convert_hpas and target.original.editable and not left
         return allowed and replica.trigger(target.original) is not None

@@ -16,8 +16,8 @@ from kubesnug.features.context import Context
 from kubesnug.features.nodes.kube.requests import is_order
 from kubesnug.features.placement.decisions.loans import Recall, loans, recalls
 from kubesnug.features.placement.decisions.placer import Placer
-from kubesnug.features.sizing.controller.knowledge import Knowledge
-from kubesnug.features.sizing.controller.replica import Change
+from kubesnug.features.sizing.controller.knowledge import SizingState
+from kubesnug.features.sizing.controller.replica import PodResize
 from kubesnug.features.sizing.controller.resizer import Resizer
 from kubesnug.features.sizing.decisions.live.lending import with_owners_requests
 from kubesnug.features.sizing.decisions.requests import RAISE_AFTER
@@ -29,7 +29,7 @@ MOST_WAITING = 200
 
 
 class Loans:
-    def __init__(self, context: Context, knowledge: Knowledge, resizer: Resizer) -> None:
+    def __init__(self, context: Context, knowledge: SizingState, resizer: Resizer) -> None:
         self._context, self._cache, self._knowledge, self._resizer = context, context.cache, knowledge, resizer
 
     async def run(self) -> None:
@@ -45,7 +45,7 @@ class Loans:
                 guarded(each.replica.source.metadata.path, self._resizer.resize, each) for each in changes or ()
             )
 
-    def _changes(self) -> list[Change]:
+    def _changes(self) -> list[PodResize]:
         cluster, now = self._cache.cluster, time.time()
         if not (self._context.changes.allowed and (waiting := self._waiting()) and loans(cluster).any()):
             return []
@@ -58,7 +58,7 @@ class Loans:
     def _waiting(self) -> list[int]:
         """In any namespace. The newest come first, since those that have waited long are likely past help."""
         pods, sources = self._cache.cluster.pods, self._cache.pods
-        unplaced = np.flatnonzero(pods.live & (pods.node == NOWHERE) & ~pods.guest).tolist()
+        unplaced = np.flatnonzero(pods.live & (pods.node == NOWHERE) & ~pods.colocated).tolist()
         waiting = [
             row
             for row in unplaced
@@ -68,7 +68,7 @@ class Loans:
         ]
         return sorted(waiting, key=lambda row: (-pods[row].priority, -pods[row].created))[:MOST_WAITING]
 
-    def _give_back(self, row: int, wanted: list[Recall], now: float) -> Change | None:
+    def _give_back(self, row: int, wanted: list[Recall], now: float) -> PodResize | None:
         knowledge, pods = self._knowledge, self._cache.cluster.pods
         replica = knowledge.replica(self._cache.pods[pods[row].uid])
         node, resources = replica.source.spec.node_name, {RESOURCES[each.resource] for each in wanted}
@@ -81,4 +81,4 @@ class Loans:
         waiting = pods[wanted[0].waiting]
         whom = waiting.name if waiting.namespace == replica.workload.namespace else "a pod of another namespace"
         why = Why(SizeReason.GIVEN_BACK, f"what it had beyond its owner's requests kept {whom} from a node")
-        return Change(replica, sizes, None, why) if sizes != replica.sizes else None
+        return PodResize(replica, sizes, None, why) if sizes != replica.sizes else None

@@ -12,8 +12,8 @@ from kubesnug.core.reasons import Why
 from kubesnug.core.units import RESOURCES, Amount
 from kubesnug.features.context import Context
 from kubesnug.features.sizing.controller.full_size import raised_requests
-from kubesnug.features.sizing.controller.knowledge import Knowledge
-from kubesnug.features.sizing.controller.replica import Change
+from kubesnug.features.sizing.controller.knowledge import SizingState
+from kubesnug.features.sizing.controller.replica import PodResize
 from kubesnug.features.sizing.controller.resizer import Resizer, is_overtaken
 from kubesnug.features.sizing.decisions.live.lending import is_under_quota
 from kubesnug.features.sizing.model.records import SizeReason
@@ -24,7 +24,7 @@ NEARLY = 0.99
 
 
 class Raiser:
-    def __init__(self, context: Context, knowledge: Knowledge, resizer: Resizer) -> None:
+    def __init__(self, context: Context, knowledge: SizingState, resizer: Resizer) -> None:
         self._context, self._knowledge, self._resizer = context, knowledge, resizer
 
     def obstacle(self, source: KubePod, wanted: Amount) -> str:
@@ -43,7 +43,7 @@ class Raiser:
             await asyncio.sleep(CATCH_UP)
         return "the pod keeps changing"
 
-    def _plan(self, source: KubePod, wanted: Amount) -> tuple[Change | None, str]:
+    def _plan(self, source: KubePod, wanted: Amount) -> tuple[PodResize | None, str]:
         """The change that goes furthest, and why it falls short, if it does."""
         knowledge, replica = self._knowledge, self._knowledge.replica(source)
         try:
@@ -69,4 +69,4 @@ class Raiser:
         obstacle = (
             "its QoS class, its limits, a quota or something that reads its requests allows no more" if short else ""
         )
-        return Change(replica, sizes, None, why) if raised else None, obstacle
+        return PodResize(replica, sizes, None, why) if raised else None, obstacle

@@ -9,14 +9,14 @@ from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.sizes import Size
 from kubesnug.core.units import RESOURCES, Amount
-from kubesnug.features.sizing.controller.forecast import Drift, Forecast
-from kubesnug.features.sizing.controller.knowledge import Knowledge
-from kubesnug.features.sizing.controller.replica import Change, Replica
+from kubesnug.features.sizing.controller.forecast import Drift, SizeForecast
+from kubesnug.features.sizing.controller.knowledge import SizingState
+from kubesnug.features.sizing.controller.replica import PodResize, Replica
 from kubesnug.features.sizing.controller.triggers import Triggers
 from kubesnug.features.sizing.decisions.containers.draft import held_up_by_init
 from kubesnug.features.sizing.decisions.containers.qos import qos_class
 from kubesnug.features.sizing.decisions.live.containers import UNBOUNDED, Sizable, worth_it
-from kubesnug.features.sizing.decisions.live.terms import TargetRequests, Terms
+from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests
 from kubesnug.features.sizing.kube.resize import NOT_RUNNING, applied_sizes, oom_kills, oom_looping
 from kubesnug.features.sizing.model.records import ResourcePolicy, SizeReason
 
@@ -24,11 +24,11 @@ CRASH_LOOP = Why(Reason.OOM_KILLED, "it is in a crash loop")
 
 
 class SizingReconcile:
-    def __init__(self, knowledge: Knowledge, forecast: Forecast, replicas: Sequence[Replica], now: float) -> None:
+    def __init__(self, knowledge: SizingState, forecast: SizeForecast, replicas: Sequence[Replica], now: float) -> None:
         self.forecast = forecast
         self.replicas: defaultdict[Workload, list[Replica]] = defaultdict(list)
-        self.changes: list[Change] = []
-        self.restarts: list[Change] = []
+        self.changes: list[PodResize] = []
+        self.restarts: list[PodResize] = []
         self.states: list[tuple[Subject, Why]] = []  # why something is not as it would be
         self.triggers = Triggers(knowledge, self.states, now)
         self._knowledge, self._now = knowledge, now
@@ -69,7 +69,7 @@ class SizingReconcile:
         if (pending := source.status.pending_resize).reason == "Infeasible" and replica.ours:
             why = Why(SizeReason.INFEASIBLE, f"its node cannot apply the size ({pending.message or 'no cause given'})")
             if (applied := self._taken_back(replica)) != replica.sizes:
-                self.changes.append(Change(replica, applied, None, why))
+                self.changes.append(PodResize(replica, applied, None, why))
                 return
         drift = self.forecast.drift(replica, knowledge.gauges.with_cache.get(replica.workload, 0.0))
         terms = knowledge.terms(replica, resource_policy, converting=True)
@@ -125,24 +125,24 @@ class SizingReconcile:
         why = Why(SizeReason.NOT_IN_PLACE, f"{NOT_RUNNING}, so its successor gets the higher memory limit")
         self._tell(replica, why)
         if knowledge.resource_policy(replica, down=bool(looping)).allow_restart:
-            self.restarts.append(Change(replica, sizes, aim, CRASH_LOOP if looping else why))
+            self.restarts.append(PodResize(replica, sizes, aim, CRASH_LOOP if looping else why))
         return bool(looping)
 
     def _in_place(
-        self, pod: Sizable, replica: Replica, drift: Drift | None, terms: Terms
-    ) -> tuple[Change | None, Why | None]:
+        self, pod: Sizable, replica: Replica, drift: Drift | None, terms: SizingBounds
+    ) -> tuple[PodResize | None, Why | None]:
         """The change, if there is one, and else what holds the pod at its size."""
         bound = self._knowledge.fit(replica, pod, None, terms, self._now)
         aimed = self._knowledge.fit(replica, pod, drift.aim, terms, self._now) if drift else bound
         forced = bound.notes[0] if bound.notes else Why(SizeReason.OWNERS_SIZE, "its annotations bound it")
         if drift and worth_it(bound.sizes, aimed.sizes, drift.resources):
             why = drift.aim.why if bound.sizes == replica.sizes else forced
-            return Change(replica, aimed.sizes, drift.aim, why), None
+            return PodResize(replica, aimed.sizes, drift.aim, why), None
         if bound.sizes != replica.sizes:
-            return Change(replica, bound.sizes, None, forced), None
+            return PodResize(replica, bound.sizes, None, forced), None
         return None, next(iter(aimed.notes), None)
 
-    def _only_when_new(self, replica: Replica, drift: Drift | None, terms: Terms) -> Change | None:
+    def _only_when_new(self, replica: Replica, drift: Drift | None, terms: SizingBounds) -> PodResize | None:
         """The size that a replacement would get and this pod cannot."""
         obstacles = {
             (name, resource): cause
@@ -163,7 +163,7 @@ class SizingReconcile:
         if not cause or not worth_it(old, new, drift.resources if drift else RESOURCES):
             return None
         fallback = "it will be restarted" if terms.resource_policy.allow_restart else "its successor gets the new size"
-        return Change(replica, new, aim, Why(SizeReason.NOT_IN_PLACE, f"{cause}, so {fallback}"))
+        return PodResize(replica, new, aim, Why(SizeReason.NOT_IN_PLACE, f"{cause}, so {fallback}"))
 
     def _next_size(self, replica: Replica) -> TargetRequests | None:
         offers = self.forecast.offers

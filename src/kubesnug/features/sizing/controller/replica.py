@@ -7,7 +7,7 @@ from kubesnug.cluster.kube.convert import written_containers
 from kubesnug.cluster.kube.schema import KubePod, Resources
 from kubesnug.core.objects import Container, Pod, Workload
 from kubesnug.core.reasons import Why
-from kubesnug.core.sizes import Entry, Record, Size, alike, size_of
+from kubesnug.core.sizes import ContainerRecord, Size, SizeRecord, alike, size_of
 from kubesnug.core.units import RESOURCES, Amount, format_amount
 from kubesnug.features.sizing.decisions.containers import hpa
 from kubesnug.features.sizing.decisions.containers.draft import Draft
@@ -17,20 +17,20 @@ from kubesnug.features.sizing.decisions.live.terms import TargetRequests
 from kubesnug.features.sizing.kube.workloads.kept import kept_requests
 from kubesnug.features.sizing.model.workloads import HpaTarget, Kept
 
-NO_RECORD = Record(version=1, containers={}, at=0.0)
+NO_RECORD = SizeRecord(version=1, containers={}, at=0.0)
 
 
 class Replica(NamedTuple):
     source: KubePod
     workload: Workload
-    record: Record
+    record: SizeRecord
     containers: tuple[Container, ...]
     sizes: dict[str, Size]
     asked: dict[str, Size]
     kept: Kept  # the requests whose numbers mean something, and so stay the owner's
 
     @classmethod
-    def of(cls, source: KubePod, workload: Workload, record: Record | None) -> Self:
+    def of(cls, source: KubePod, workload: Workload, record: SizeRecord | None) -> Self:
         record, containers = record or NO_RECORD, written_containers(source)
         sizes = {each.name: size_of(each) for each in containers}
         return cls(source, workload, record, containers, sizes, record.originals(sizes), kept_requests(source.spec))
@@ -125,19 +125,21 @@ class Replica(NamedTuple):
         kept_until: float = 0.0,
         *,
         new: bool = False,
-    ) -> Record:
+    ) -> SizeRecord:
         old, overruled = self.record, self.record.overruled(self.sizes)
         entries = {
             name: old.containers[name]
             if name in overruled
-            else Entry(self.asked[name], size if new else self.sizes[name], size)
+            else ContainerRecord(self.asked[name], size if new else self.sizes[name], size)
             for name, size in sizes.items()
         }
         settled, assumed = (aim.settled, aim.assumed) if aim else (old.settled, old.assumed)
-        return Record(version=1, containers=entries, at=now, settled=settled, kept_until=kept_until, assumed=assumed)
+        return SizeRecord(
+            version=1, containers=entries, at=now, settled=settled, kept_until=kept_until, assumed=assumed
+        )
 
 
-class Change(NamedTuple):
+class PodResize(NamedTuple):
     replica: Replica
     sizes: Mapping[str, Size]
     aim: TargetRequests | None

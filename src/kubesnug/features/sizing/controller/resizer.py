@@ -15,8 +15,8 @@ from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.units import HOUR
 from kubesnug.features.context import Context
-from kubesnug.features.sizing.controller.knowledge import Knowledge
-from kubesnug.features.sizing.controller.replica import Change, describe
+from kubesnug.features.sizing.controller.knowledge import SizingState
+from kubesnug.features.sizing.controller.replica import PodResize, describe
 from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
 from kubesnug.features.sizing.kube.resize import applied_sizes, has_taken_effect, resize_body
 from kubesnug.features.sizing.model.records import SizeReason
@@ -28,13 +28,13 @@ AFTER_REFUSAL = HOUR
 
 
 class Resizer:
-    def __init__(self, context: Context, knowledge: Knowledge) -> None:
+    def __init__(self, context: Context, knowledge: SizingState) -> None:
         self._context, self._knowledge = context, knowledge
-        self._awaited: dict[str, Change] = {}
+        self._awaited: dict[str, PodResize] = {}
         self._converted: dict[str, set[int]] = {}  # by an HPA's uid, the places of its metrics
         self._sent: dict[str, str] = {}  # by uid, the version of an HPA that has been patched
 
-    async def resize(self, change: Change) -> None:
+    async def resize(self, change: PodResize) -> None:
         meta = change.replica.source.metadata
         if change.why.reason == SizeReason.INFEASIBLE:
             self.give_up(change, change.why.detail)
@@ -47,7 +47,7 @@ class Resizer:
             elif not is_overtaken(error):
                 log.warning("%s: cannot resize: %s", meta.path, error)
 
-    async def send(self, change: Change) -> bool:
+    async def send(self, change: PodResize) -> bool:
         if not await send_resize(self._context.changes, self._knowledge.seal, change):
             return False
         replica, meta = change.replica, change.replica.source.metadata
@@ -104,13 +104,13 @@ class Resizer:
         self._converted = {uid: set() for uid in self._sent}
         self._knowledge.hpas_to_leave.clear()
 
-    def give_up(self, change: Change, cause: str) -> None:
+    def give_up(self, change: PodResize, cause: str) -> None:
         uid = change.replica.source.metadata.uid
         self._awaited.pop(uid, None)
         self._knowledge.refused[uid] = time.time() + AFTER_REFUSAL, cause
 
 
-async def send_resize(changes: Changes, seal: Seal, change: Change) -> bool:
+async def send_resize(changes: Changes, seal: Seal, change: PodResize) -> bool:
     replica, make = change.replica, changes.make
     meta, path = replica.source.metadata, pod_path(replica.source.metadata)
     record = replica.record_of(change.sizes, change.aim, time.time(), replica.kept_until)

@@ -15,23 +15,23 @@ from kubesnug.core.reasons import Why
 from kubesnug.core.units import MINUTE
 from kubesnug.features.context import Context
 from kubesnug.features.placement.decisions.placer import Placer
-from kubesnug.features.sizing.controller.knowledge import Knowledge
+from kubesnug.features.sizing.controller.knowledge import SizingState
 from kubesnug.features.sizing.controller.reconcile import CRASH_LOOP, SizingReconcile
-from kubesnug.features.sizing.controller.replica import NO_RECORD, Change, Replica
+from kubesnug.features.sizing.controller.replica import NO_RECORD, PodResize, Replica
 from kubesnug.features.sizing.kube.resize import oom_looping
-from kubesnug.features.sizing.live_settings import LiveSizingSettings
 from kubesnug.features.sizing.model.records import SizeReason
+from kubesnug.features.sizing.settings import LiveSizingSettings
 
 # A pod that is made this soon after a restart is taken to be its replacement.
 REPLACED_WITHIN = 10 * MINUTE
 
 
 class Restarter:
-    def __init__(self, context: Context, knowledge: Knowledge) -> None:
+    def __init__(self, context: Context, knowledge: SizingState) -> None:
         self._context, self._lessons = context, knowledge.lessons
         self._before_eviction: dict[Workload, set[str]] = {}  # its pods' uids, until a new one has come
 
-    def choose(self, done: SizingReconcile, now: float) -> Change | None:
+    def choose(self, done: SizingReconcile, now: float) -> PodResize | None:
         """The workload that has waited longest goes first, so that one budget cannot hold up the rest."""
         context = self._context
         self._before_eviction = {
@@ -52,7 +52,7 @@ class Restarter:
             context.events.tell(Subject(change.replica.source.metadata), why, warning=True, topic=" restart")
         return None
 
-    async def restart(self, change: Change, done: SizingReconcile) -> None:
+    async def restart(self, change: PodResize, done: SizingReconcile) -> None:
         replica, changes = change.replica, self._context.changes
         subject = Subject(replica.source.metadata)
         why = Why(SizeReason.RESTARTED, change.detail)
@@ -67,7 +67,7 @@ class Restarter:
                 subject, Why(SizeReason.RESTART_WAITS, str(error)), warning=True, topic=" eviction"
             )
 
-    def _objection(self, change: Change, done: SizingReconcile, now: float) -> Why | None:
+    def _objection(self, change: PodResize, done: SizingReconcile, now: float) -> Why | None:
         replica = change.replica
         group, restarted_at = done.replicas[replica.workload], self._lessons[replica.workload].restarted_at
         newest = group[-1]
@@ -78,7 +78,7 @@ class Restarter:
         cause = self._cause_to_wait(change, group, done, now)
         return Why(SizeReason.RESTART_WAITS, cause) if cause else None
 
-    def _cause_to_wait(self, change: Change, group: Sequence[Replica], done: SizingReconcile, now: float) -> str:
+    def _cause_to_wait(self, change: PodResize, group: Sequence[Replica], done: SizingReconcile, now: float) -> str:
         source, cluster, row = change.replica.source, done.forecast.cluster, done.forecast.row(change.replica)
         live = self._context.cache.pods
         if not cluster.pods.movable[row]:

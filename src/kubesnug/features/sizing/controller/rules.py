@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.kube.hpa import HOLD, Hold
+from kubesnug.cluster.kube.hpa import HOLD, PolicyHold
 from kubesnug.cluster.kube.index import Index, by_namespace, by_path, whole
 from kubesnug.cluster.kube.kinds import Kind
 from kubesnug.cluster.kube.listers import Listers
@@ -25,7 +25,7 @@ from kubesnug.features.sizing.model.workloads import LimitRange, Quota
 OWNERS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
 
 
-class Rules:
+class SizingListers:
     def __init__(self, kube: Kube, listers: Listers) -> None:
         self.support = Support()
         self.hpas = Index(kube, LIVE_HPAS, lambda hpa: hpa.workload, whole)
@@ -78,7 +78,7 @@ def policy_sets_targets(hpa: LiveHpa) -> bool:
     """Whether a ReplicaPolicy writes this HPA's metrics. It would undo any change to them."""
     try:
         text = hpa.metadata.annotations.get(HOLD)
-        hold = None if text is None else msgspec.json.decode(text, type=Hold)
+        hold = None if text is None else msgspec.json.decode(text, type=PolicyHold)
     except (msgspec.DecodeError, RecursionError):
         return True
     return hold is not None and "metrics" in hold.applied

@@ -5,8 +5,8 @@ from itertools import filterfalse
 
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.reasons import Why
-from kubesnug.features.sizing.controller.knowledge import Knowledge
-from kubesnug.features.sizing.controller.replica import Change, Replica
+from kubesnug.features.sizing.controller.knowledge import SizingState
+from kubesnug.features.sizing.controller.replica import PodResize, Replica
 from kubesnug.features.sizing.controller.rules import policy_sets_targets
 from kubesnug.features.sizing.decisions.live.containers import worth_it
 from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
@@ -15,11 +15,11 @@ from kubesnug.features.sizing.model.workloads import HpaTarget
 
 
 class Triggers:
-    def __init__(self, knowledge: Knowledge, states: list[tuple[Subject, Why]], now: float) -> None:
+    def __init__(self, knowledge: SizingState, states: list[tuple[Subject, Why]], now: float) -> None:
         self.changes: list[tuple[LiveHpa, dict[HpaTarget, float]]] = []  # one with no target is to be restored
         self._knowledge, self._states, self._now = knowledge, states, now
 
-    def keep(self, group: Sequence[Replica], planned: Sequence[Change], resource_policy: ResourcePolicy) -> bool:
+    def keep(self, group: Sequence[Replica], planned: Sequence[PodResize], resource_policy: ResourcePolicy) -> bool:
         """Whether an HPA must change before these pods do. They are one workload's, oldest first."""
         waiting = False
         for hpa in filterfalse(policy_sets_targets, self._knowledge.rules.hpas[group[0].workload]):
@@ -31,7 +31,7 @@ class Triggers:
         return waiting
 
     def _new_values(
-        self, hpa: LiveHpa, group: Sequence[Replica], planned: Sequence[Change], resource_policy: ResourcePolicy
+        self, hpa: LiveHpa, group: Sequence[Replica], planned: Sequence[PodResize], resource_policy: ResourcePolicy
     ) -> dict[HpaTarget, float]:
         """A trigger follows what the owner asked for in the newest pod."""
         newest, values = group[-1], {}
@@ -54,7 +54,7 @@ class Triggers:
         return values
 
     def _misread(
-        self, read: HpaTarget, group: Sequence[Replica], planned: Sequence[Change], resource_policy: ResourcePolicy
+        self, read: HpaTarget, group: Sequence[Replica], planned: Sequence[PodResize], resource_policy: ResourcePolicy
     ) -> bool:
         """Whether the percentage would misread a pod as it is, as it is about to be, or the next one."""
         knowledge, newest = self._knowledge, group[-1]

@@ -44,7 +44,7 @@ def sizes(snapshot: Snapshot, now: float) -> Sizes:
     snapshot.forecast_new_pods(now)
     cluster, pods = snapshot.cluster, snapshot.cluster.pods
     loads = node_loads(cluster), pod_loads(cluster)
-    typical, wanted = _wanted(snapshot.model, *loads, pods.node, pods.live & ~pods.guest)
+    typical, wanted = _wanted(snapshot.model, *loads, pods.node, pods.live & ~pods.colocated)
     wanted = np.ceil(np.maximum(wanted, snapshot.settings.min_requests) / GRAIN) * GRAIN
     most = np.minimum(pods.limits, snapshot.largest_room())
     return Sizes(np.minimum(typical, most), np.minimum(wanted, most), snapshot.steering.resizes.price)

@@ -32,17 +32,17 @@ class _ManagedMeta(Meta, frozen=True):
     managed_fields: tuple[_Manager, ...] = ()
 
 
-class _Original(Struct, frozen=True):
+class _OriginalTarget(Struct, frozen=True):
     utilization: int
     value: float  # that took its place
 
 
 class _Originals(Struct, frozen=True):
     version: Literal[1]
-    targets: dict[str, _Original]  # by container/resource
+    targets: dict[str, _OriginalTarget]  # by container/resource
 
 
-class Target(NamedTuple):
+class LiveHpaTarget(NamedTuple):
     """A percentage that an HPA has, or had before it was converted."""
 
     original: HpaTarget
@@ -63,23 +63,23 @@ class LiveHpa(Hpa, frozen=True):
     def subject(self) -> Subject:
         return Subject(self.metadata, "HorizontalPodAutoscaler", "autoscaling/v2")
 
-    def targets(self) -> list[Target]:
+    def targets(self) -> list[LiveHpaTarget]:
         """An absolute target that its owner has set is not among them."""
         found, originals = [], self._originals()
         for target in self.resource_targets(editable=self._editable()):
             original = originals.get(f"{target.container}/{target.resource}")
             if target.utilization:
-                found.append(Target(target, None, reverted=original is not None))
+                found.append(LiveHpaTarget(target, None, reverted=original is not None))
             elif original and original.utilization and original.value == target.average_value:
                 before = replace(target, utilization=original.utilization, average_value=None)
-                found.append(Target(before, original.value, reverted=False))
+                found.append(LiveHpaTarget(before, original.value, reverted=False))
         return found
 
     def converting(self, values: Mapping[HpaTarget, float]) -> list[dict[str, object]]:
         """A JSON Patch that changes the targets and records their originals, in one write."""
         originals, patch = self._originals(), []
         for target, value in values.items():
-            originals[f"{target.container}/{target.resource}"] = _Original(int(target.utilization or 0), value)
+            originals[f"{target.container}/{target.resource}"] = _OriginalTarget(int(target.utilization or 0), value)
             patch.append(_set(target, {"type": "AverageValue", "averageValue": quantity(target.resource, value)}))
         record = msgspec.json.encode(_Originals(1, originals)).decode()
         return [
@@ -105,7 +105,7 @@ class LiveHpa(Hpa, frozen=True):
         managed = any(each.manager.startswith(GITOPS_MANAGERS) for each in meta.managed_fields)
         return not (marked or managed or meta.controller)
 
-    def _originals(self) -> dict[str, _Original]:
+    def _originals(self) -> dict[str, _OriginalTarget]:
         try:
             return msgspec.json.decode(self.metadata.annotations[ORIGINALS], type=_Originals).targets
         except (KeyError, msgspec.DecodeError, RecursionError):

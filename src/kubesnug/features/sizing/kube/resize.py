@@ -48,11 +48,11 @@ class _HostStatus(Part, frozen=True):
     node_info: _NodeInfo = _NodeInfo()
 
 
-class Host(Object, frozen=True):
+class NodeInfo(Object, frozen=True):
     status: _HostStatus = _HostStatus()
 
 
-HOSTS = Kind(kinds.NODES.path, Host)
+HOSTS = Kind(kinds.NODES.path, NodeInfo)
 
 
 class Support(NamedTuple):
@@ -72,9 +72,9 @@ async def read_support(kube: Kube) -> Support:
     return Support(Named("pods/resize") in served.resources, minor >= SIDECARS_FROM, minor >= LOWER_LIMITS_FROM)
 
 
-def obstacles(pod: KubePod, host: Host | None, support: Support) -> dict[tuple[str, str], str]:
+def obstacles(pod: KubePod, host: NodeInfo | None, support: Support) -> dict[tuple[str, str], str]:
     """Why a resource of a container cannot be resized in place without a restart, for each that cannot."""
-    host, found = host or Host(), {}
+    host, found = host or NodeInfo(), {}
     of_all, statuses = _of_whole_pod(pod, host, support), _statuses(pod)
     for container in (*pod.spec.init_containers, *pod.spec.containers):
         for resource in RESOURCES:
@@ -83,7 +83,7 @@ def obstacles(pod: KubePod, host: Host | None, support: Support) -> dict[tuple[s
     return found
 
 
-def _of_whole_pod(pod: KubePod, host: Host, support: Support) -> str:
+def _of_whole_pod(pod: KubePod, host: NodeInfo, support: Support) -> str:
     if not support.resize:
         return "the API server has no pods/resize"
     if "windows" in (pod.spec.os and pod.spec.os.name, host.status.node_info.operating_system):
@@ -105,7 +105,12 @@ def _of_whole_pod(pod: KubePod, host: Host, support: Support) -> str:
 
 
 def _of_container(
-    pod: KubePod, container: KubeContainer, resource: str, host: Host, support: Support, status: ContainerStatus | None
+    pod: KubePod,
+    container: KubeContainer,
+    resource: str,
+    host: NodeInfo,
+    support: Support,
+    status: ContainerStatus | None,
 ) -> str:
     if container in pod.spec.init_containers and not (container.is_sidecar and support.sidecars):
         return f"{container.name} is an init container"

@@ -83,7 +83,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
         }
 
 
-class Pooled(Struct, frozen=True, kw_only=True):
+class PooledSizes(Struct, frozen=True, kw_only=True):
     """What `run` would set. It is safe only while kubesnug runs, so no patch contains it."""
 
     sizes: Mapping[str, Size] = {}  # by container; empty while too little is known
@@ -95,7 +95,7 @@ class WorkloadSizing(Struct, frozen=True, kw_only=True):
     workload: Workload
     patch_target: Workload  # the object that holds the template
     standalone: Proposal  # safe under kube-scheduler alone
-    pooled: Pooled = Pooled()
+    pooled: PooledSizes = PooledSizes()
 
 
 class Sizing(Struct, frozen=True, kw_only=True):

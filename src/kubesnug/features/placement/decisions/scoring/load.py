@@ -37,12 +37,14 @@ def peak(usage: Usage, minutes: int) -> Floats:
     return highest.astype(np.float64)
 
 
-class Load(NamedTuple):
+class NodeUtilization(NamedTuple):
     cluster: Cluster
     unseen: Floats  # the expected use of new pods that the nodes' samples do not show yet
 
     @classmethod
-    def of(cls, cluster: Cluster, estimate: Estimate | None = None, at_least_since: float = np.inf) -> "Load":
+    def of(
+        cls, cluster: Cluster, estimate: Estimate | None = None, at_least_since: float = np.inf
+    ) -> "NodeUtilization":
         """New pods count as their estimate, by default their requests; so do all placed after `at_least_since`."""
         pods, nodes = cluster.pods, cluster.nodes
         rows = _new_pods(pods.node, pods.placed_at, pods.measured_at, nodes.measured_at, at_least_since)

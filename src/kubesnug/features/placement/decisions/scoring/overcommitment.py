@@ -8,7 +8,7 @@ from kubesnug.core.columns import Nodes
 from kubesnug.core.kernel import kernel
 from kubesnug.core.scoring import LowRiskOverCommitment
 from kubesnug.features.placement.decisions.memo import memo
-from kubesnug.features.placement.decisions.scoring.load import Load, capacity, declared_limits, mean, share
+from kubesnug.features.placement.decisions.scoring.load import NodeUtilization, capacity, declared_limits, mean, share
 from kubesnug.features.placement.decisions.scoring.rounding import nearest, whole_units
 from kubesnug.features.placement.decisions.scoring.trimaran import WINDOW_MINUTES
 
@@ -34,7 +34,7 @@ def risks(policy: LowRiskOverCommitment, cluster: Cluster, pod: int) -> tuple[Fl
     limited_after = limited + whole_units(np.maximum(pods.requests[pod], declared[pod]))
     from_limits = share((limited_after - size).clip(0), limited_after - requested_after)
 
-    load, whole = Load.of(cluster), capacity(cluster)
+    load, whole = NodeUtilization.of(cluster), capacity(cluster)
     level = share(load.level(mean, WINDOW_MINUTES), whole).clip(0, 1)
     deviation = share(load.deviation(WINDOW_MINUTES), whole) * policy.smoothing_window_size**0.5
     inputs = np.stack([level, deviation, share(requested, size).clip(0, 1), share(limited, size)])

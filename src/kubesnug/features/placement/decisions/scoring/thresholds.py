@@ -12,7 +12,14 @@ from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.scoring import LoadAware, MultiWindow
 from kubesnug.core.units import DAY, HOUR, MIB, MINUTE, RESOURCES, Amount
 from kubesnug.features.placement.decisions.refusal import Refusal
-from kubesnug.features.placement.decisions.scoring.load import Load, capacity, declared_limits, mean, peak, share
+from kubesnug.features.placement.decisions.scoring.load import (
+    NodeUtilization,
+    capacity,
+    declared_limits,
+    mean,
+    peak,
+    share,
+)
 from kubesnug.features.placement.decisions.scoring.rounding import nearest, settled, weighted_mean, whole_units
 
 # What load awareness expects of a pod with no request and no limit.
@@ -35,7 +42,7 @@ def load_aware_refusals(policy: LoadAware, cluster: Cluster, pod: int, now: floa
 
 def _load_with(policy: LoadAware, cluster: Cluster, pod: int, now: float) -> Floats:
     estimate = partial(_expected_use, policy, cluster.pods)
-    load = Load.of(cluster, estimate, now - policy.estimate_for if policy.estimate_for else np.inf)
+    load = NodeUtilization.of(cluster, estimate, now - policy.estimate_for if policy.estimate_for else np.inf)
     return whole_units(load.level(mean, 5) + estimate(np.array([pod])))
 
 
@@ -62,7 +69,7 @@ def multi_window_refusals(policy: MultiWindow, cluster: Cluster) -> Iterator[Ref
 
 
 def _percent_by_window(cluster: Cluster) -> list[Floats]:
-    load, whole = Load.of(cluster), capacity(cluster)
+    load, whole = NodeUtilization.of(cluster), capacity(cluster)
     return [settled(100 * share(load.level(statistic, minutes), whole)) for _, statistic, minutes in WINDOWS]
 
 

@@ -10,7 +10,7 @@ from kubesnug.core.columns import Pods
 from kubesnug.core.objects import Pod
 from kubesnug.core.scoring import LoadVariationRiskBalancing, TargetLoadPacking
 from kubesnug.core.units import CPU
-from kubesnug.features.placement.decisions.scoring.load import Load, capacity, mean, share
+from kubesnug.features.placement.decisions.scoring.load import NodeUtilization, capacity, mean, share
 from kubesnug.features.placement.decisions.scoring.rounding import nearest, settled
 
 WINDOW_MINUTES = 15
@@ -18,7 +18,9 @@ WINDOW_MINUTES = 15
 
 def target_load_packing(policy: TargetLoadPacking, cluster: Cluster, pod: int) -> Floats:
     estimate = partial(_expected_cpu, policy, cluster.pods)
-    cores = Load.of(cluster, estimate).level(mean, WINDOW_MINUTES)[:, CPU] + estimate(np.array([pod]))[0, CPU]
+    cores = (
+        NodeUtilization.of(cluster, estimate).level(mean, WINDOW_MINUTES)[:, CPU] + estimate(np.array([pod]))[0, CPU]
+    )
     used, target = settled(100 * share(cores, capacity(cluster)[:, CPU])), policy.target_utilization
     rising, falling = target + (100 - target) * used / target, target * (100 - used).clip(0) / (100 - target)
     return nearest(np.where(used <= target, rising, falling))
@@ -51,7 +53,7 @@ def load_variation_risk_balancing(policy: LoadVariationRiskBalancing, cluster: C
 
 
 def risk_balance_by_resource(policy: LoadVariationRiskBalancing, cluster: Cluster, pod: int) -> Floats:
-    load, whole = Load.of(cluster), capacity(cluster)
+    load, whole = NodeUtilization.of(cluster), capacity(cluster)
     level = share(load.level(mean, WINDOW_MINUTES), whole) + share(
         cluster.pods.requests[pod], cluster.nodes.allocatable
     )

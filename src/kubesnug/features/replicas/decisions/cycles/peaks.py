@@ -21,7 +21,7 @@ LEAST_DAILY_ERROR = 0.3  # or than this share of the misses at its time of day
 TINY = np.float32(1e-30)
 
 
-class Forecast(NamedTuple):
+class PeakForecast(NamedTuple):
     """Each has an entry for every slot, and one for the slot after the last."""
 
     peak: Floats
@@ -30,7 +30,7 @@ class Forecast(NamedTuple):
     cycles: Ints  # `Cycle` flags
 
 
-def forecast_peaks(peaks: Floats, per_hour: int, ahead: int) -> Forecast:
+def forecast_peaks(peaks: Floats, per_hour: int, ahead: int) -> PeakForecast:
     """`peaks` holds each slot's highest load. Each forecast covers `ahead` slots, its own included."""
     length, per_day, half_hour = len(peaks) + 1, 24 * per_hour, per_hour // 2
     peaks = peaks.astype(np.float32, copy=False)
@@ -57,7 +57,7 @@ def forecast_peaks(peaks: Floats, per_hour: int, ahead: int) -> Forecast:
     peak = np.maximum(blend(np.array(guesses), truth, ahead, per_day, PEAK_RIDGE), 0)
     error = _error(peak, truth, per_hour, ahead, whole_hours)
     rise = np.fmax(usual[half_hour // 2 :][:length] - usual[:length], 0)
-    return Forecast(peak, error, rise, find_cycles(believed, per_hour))
+    return PeakForecast(peak, error, rise, find_cycles(believed, per_hour))
 
 
 def _usual(coming: Floats, per_day: int, length: int) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.units import DAY, HOUR, STEP
-from kubesnug.features.replicas.decisions.cycles.peaks import Forecast, forecast_peaks
+from kubesnug.features.replicas.decisions.cycles.peaks import PeakForecast, forecast_peaks
 from kubesnug.features.replicas.model import Load
 
 
@@ -26,7 +26,7 @@ def slot_peaks(load: Load) -> Floats:
     return peaks
 
 
-def forecast_load(load: Load, startup: float, zone: tzinfo) -> Forecast:
+def forecast_load(load: Load, startup: float, zone: tzinfo) -> PeakForecast:
     """Each forecast reaches to the end of the slot in which replicas asked for at its start are Ready."""
     slot, peaks = steps_per_slot(load.step) * load.step, slot_peaks(load)
     per_hour, ahead = HOUR // slot, math.ceil(startup / slot) + 1
@@ -39,7 +39,7 @@ def forecast_load(load: Load, startup: float, zone: tzinfo) -> Forecast:
     local = np.full(places.max() + 1, np.nan, np.float32)
     local[distinct] = peaks[firsts]
     peak, error, rise, cycles = forecast_peaks(local, per_hour, ahead)
-    return Forecast(peak[places], error[places], rise[places], cycles[places])
+    return PeakForecast(peak[places], error[places], rise[places], cycles[places])
 
 
 def clock_offsets(start: int, step: int, length: int, zone: tzinfo) -> Ints:

@@ -26,7 +26,7 @@ def oom_ceiling(first_killed: float, settings: Settings) -> float:
     return min(max(4 * first_killed, first_killed + GIB), settings.of(SizingSettings).oom_ceiling)
 
 
-class Needs(NamedTuple):
+class ContainerNeeds(NamedTuple):
     draft: Draft
     observed: Observed
     process: Process

@@ -11,7 +11,7 @@ from kubesnug.core.sizes import Size
 from kubesnug.core.units import MIB, NOTHING, RESOURCES, Amount
 from kubesnug.features.sizing.decisions.containers import budgets, hpa, limit_ranges, qos, room
 from kubesnug.features.sizing.decisions.containers.draft import Draft, admitted, as_pod, held_up_by_init
-from kubesnug.features.sizing.decisions.containers.needs import Needs
+from kubesnug.features.sizing.decisions.containers.needs import ContainerNeeds
 from kubesnug.features.sizing.decisions.containers.observed import Observed
 from kubesnug.features.sizing.model.recommendations import Grounds, HpaChange, Proposal, Qos, Recommendation
 from kubesnug.features.sizing.model.workloads import Kept, Process, WorkloadSpec
@@ -62,7 +62,7 @@ def propose(spec: WorkloadSpec, observed: Mapping[str, Observed], settings: Sett
     for draft in drafts:
         name, process = draft.current.name, spec.processes.get(draft.current.name, _PLAIN)
         own = _of(name, requests), _of(name, spec.kept_limits)
-        Needs(draft, observed[name], process, settings, kept == "Guaranteed", *own).apply()
+        ContainerNeeds(draft, observed[name], process, settings, kept == "Guaranteed", *own).apply()
         needed.append(draft.size if draft.open else None)
         if draft.injected:
             draft.undo()

@@ -13,20 +13,20 @@ _MARGIN = 1.25
 _WITHOUT_A_PROBE = 5 * MINUTE  # half of a Deployment's default progress deadline
 
 
-class Bounds(NamedTuple):
+class StartUpLimit(NamedTuple):
     keep: float  # no limit is cut below this
     raise_to: float
     why: Why
 
 
-def cpu_bounds(process: Process, signals: Signals) -> Bounds:
+def cpu_bounds(process: Process, signals: Signals) -> StartUpLimit:
     probe, work = process.startup_probe or process.liveness_probe, signals.startup_work
     if work is None:
         cause = "a probe times its start" if probe else "a JVM's start takes much CPU"
         why = Why(Reason.START_UP, f"{cause} and none was seen, so the CPU limit is not cut")
-        return Bounds(math.inf if probe or signals.jvm or parse_flags(process.command_line) else 0, 0, why)
+        return StartUpLimit(math.inf if probe or signals.jvm or parse_flags(process.command_line) else 0, 0, why)
     seconds = probe.budget if probe else _WITHOUT_A_PROBE
     needed = _MARGIN * work / seconds
     why = Why(Reason.START_UP, "the CPU limit lets it start in time", {"core_seconds": work, "seconds": seconds})
     # More than a start has ever drawn would not speed it up.
-    return Bounds(needed, min(needed, _MARGIN * signals.startup_peak) if probe else 0, why)
+    return StartUpLimit(needed, min(needed, _MARGIN * signals.startup_peak) if probe else 0, why)

@@ -13,7 +13,7 @@ from kubesnug.core.units import RESOURCES, Amount
 from kubesnug.features.sizing.decisions.containers import limit_ranges, qos, rounding
 from kubesnug.features.sizing.decisions.containers.draft import Draft, as_pod
 from kubesnug.features.sizing.decisions.containers.room import Quotas
-from kubesnug.features.sizing.decisions.live.terms import TargetRequests, Terms
+from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests
 from kubesnug.features.sizing.model.records import SizeReason
 from kubesnug.features.sizing.model.workloads import WorkloadSpec
 from kubesnug.features.sizing.settings import SizingSettings
@@ -38,7 +38,7 @@ class Fit(NamedTuple):
     notes: list[Why]  # what overrode the aim, the weightiest first
 
 
-def fit(pod: Sizable, aim: TargetRequests | None, terms: Terms, settings: Settings, now: float) -> Fit:
+def fit(pod: Sizable, aim: TargetRequests | None, terms: SizingBounds, settings: Settings, now: float) -> Fit:
     """No limit is added or lowered, and nothing is removed."""
     drafts, qos_before = [_open(each, pod) for each in pod.containers], qos.qos_class(pod.containers)
     guaranteed = qos_before == "Guaranteed"
@@ -97,7 +97,7 @@ def _is_init(draft: Draft) -> bool:
     return draft.current.role == "init"
 
 
-def _add_requests(drafts: Sequence[Draft], terms: Terms, settings: Settings) -> None:
+def _add_requests(drafts: Sequence[Draft], terms: SizingBounds, settings: Settings) -> None:
     """None that an HPA reads, which would wake it at a trigger that nobody chose."""
     for resource, least in zip(RESOURCES, settings.min_requests, strict=True):
         if all(target.resource != resource for target in terms.hpa_targets):
@@ -117,7 +117,7 @@ def _follow_apps(init: Draft, drafts: Sequence[Draft], pod: Sizable, resource: s
 
 
 def _share(
-    drafts: Sequence[Draft], pod: Sizable, resource: str, aim: TargetRequests, terms: Terms, settings: Settings
+    drafts: Sequence[Draft], pod: Sizable, resource: str, aim: TargetRequests, terms: SizingBounds, settings: Settings
 ) -> None:
     index, running = RESOURCES.index(resource), list(filterfalse(_is_init, drafts))
     names = {each.current.name for each in running}
@@ -137,7 +137,7 @@ def _share(
             draft.requests[resource] = min(request, draft.limits.get(resource, request))
 
 
-def _bound(draft: Draft, asked: Size, resource: str, terms: Terms, now: float) -> None:
+def _bound(draft: Draft, asked: Size, resource: str, terms: SizingBounds, now: float) -> None:
     name, index, resource_policy = draft.current.name, RESOURCES.index(resource), terms.resource_policy
     had = draft.current.requests.get(resource, draft.requests[resource])
     original = asked.requests.get(resource, had)
@@ -187,7 +187,7 @@ def _grow_within(drafts: Sequence[Draft], resource: str, room: float, *, with_li
         room = max(room - max(amount, 0), 0)
 
 
-def _spec(pod: Sizable, terms: Terms) -> WorkloadSpec:
+def _spec(pod: Sizable, terms: SizingBounds) -> WorkloadSpec:
     return WorkloadSpec(
         workload=terms.workload,
         template=tuple(pod.containers),

@@ -11,7 +11,7 @@ from kubesnug.core.sizes import Size, size_of
 from kubesnug.features.sizing.decisions.containers.qos import qos_class
 from kubesnug.features.sizing.decisions.containers.rounding import exceeds
 from kubesnug.features.sizing.decisions.live.containers import Fit, Sizable, fit
-from kubesnug.features.sizing.decisions.live.terms import TargetRequests, Terms
+from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests
 from kubesnug.features.sizing.model.workloads import Quota
 
 
@@ -29,7 +29,7 @@ def is_under_quota(quotas: Iterable[Quota], resource: str) -> bool:
 def fit_within_loans(
     pod: Sizable,
     aim: TargetRequests | None,
-    terms: Terms,
+    terms: SizingBounds,
     lending: Mapping[str, Lending],
     settings: Settings,
     now: float,

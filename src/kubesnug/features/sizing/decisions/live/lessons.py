@@ -12,9 +12,8 @@ from kubesnug.core.units import DAY
 from kubesnug.features.sizing.decisions.containers import rounding
 from kubesnug.features.sizing.decisions.containers.needs import oom_ceiling
 from kubesnug.features.sizing.decisions.rules.vpa import after_oom_kill
-from kubesnug.features.sizing.live_settings import LiveSizingSettings
 from kubesnug.features.sizing.model.records import Lesson
-from kubesnug.features.sizing.settings import SizingSettings
+from kubesnug.features.sizing.settings import LiveSizingSettings, SizingSettings
 
 
 class Kill(NamedTuple):

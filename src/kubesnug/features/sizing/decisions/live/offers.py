@@ -13,7 +13,7 @@ from kubesnug.features.sizing.decisions.live.stateful import STEP_SHARE, is_stat
 from kubesnug.features.sizing.decisions.live.terms import TargetRequests
 
 
-class Offer(NamedTuple):
+class NextSize(NamedTuple):
     aim: TargetRequests | None = None  # None on probation
     # By container: what its pods have asked for, and until when each of those sizes stands as an owner's edit.
     known: Mapping[str, Sequence[tuple[Size, float]]] = {}
@@ -21,15 +21,15 @@ class Offer(NamedTuple):
     memory: float = 0.0  # the smallest request of its pods that run, or that ran last
 
 
-class Offers(NamedTuple):
-    by_workload: Mapping[Workload, Offer] = {}
+class NextSizes(NamedTuple):
+    by_workload: Mapping[Workload, NextSize] = {}
     blind: bool = True  # part of the history is missing, or no node's use is known
     largest_node: Amount = UNBOUNDED
     trial: Amount | None = None
     on_trial: Container[Workload] | None = None  # those for which no larger node will come; None where none ever can
 
-    def of(self, workload: Workload) -> Offer:
-        return self.by_workload.get(workload, Offer())
+    def of(self, workload: Workload) -> NextSize:
+        return self.by_workload.get(workload, NextSize())
 
     def may_try(self, workload: Workload) -> bool:
         return self.on_trial is None or workload in self.on_trial

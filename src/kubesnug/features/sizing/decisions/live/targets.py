@@ -9,8 +9,8 @@ from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.settings import Settings
 from kubesnug.core.units import MEMORY, MIB, RESOURCES, Amount
 from kubesnug.features.sizing.decisions.live.terms import TargetRequests
-from kubesnug.features.sizing.live_settings import LiveSizingSettings
 from kubesnug.features.sizing.model.records import SizeReason
+from kubesnug.features.sizing.settings import LiveSizingSettings
 
 # Well inside the line for placing, so that the pod still gets there when the load has moved a little.
 TRIAL_STRAIN, TRIAL_SHARE = 0.15, 0.8

@@ -21,7 +21,7 @@ class TargetRequests(NamedTuple):
     assumed: Amount | None = None  # as in a Record
 
 
-class Terms(Struct, frozen=True, kw_only=True):
+class SizingBounds(Struct, frozen=True, kw_only=True):
     workload: Workload
     resource_policy: ResourcePolicy = ResourcePolicy()
     lessons: Mapping[str, Lesson] = {}

@@ -12,7 +12,7 @@ from kubesnug.features.sizing.kube.workloads.schema import KubeLimitRange, KubeQ
 from kubesnug.features.sizing.model.workloads import HpaTarget, LimitRange, Quota
 
 
-class Bounds:
+class NamespaceBounds:
     def __init__(self, listing: Listing) -> None:
         self.hpa_targets: defaultdict[Workload, tuple[HpaTarget, ...]] = defaultdict(tuple)
         self.percentages: defaultdict[Workload, tuple[HpaTarget, ...]] = defaultdict(tuple)

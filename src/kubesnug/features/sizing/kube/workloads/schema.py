@@ -71,15 +71,15 @@ class Reference(Part, frozen=True, omit_defaults=True):
         return Workload(referrer.namespace, self.kind, self.name)
 
 
-class JobSpec(Part, frozen=True):
+class JobTemplateSpec(Part, frozen=True):
     template: Template = Template()
 
 
 class JobTemplate(Part, frozen=True):
-    spec: JobSpec = JobSpec()
+    spec: JobTemplateSpec = JobTemplateSpec()
 
 
-class ControllerSpec(JobSpec, frozen=True):
+class ControllerSpec(JobTemplateSpec, frozen=True):
     """The fields of all kinds of controller together."""
 
     replicas: int = 1
