@@ -169,7 +169,7 @@ async def test_a_burst_overflows_and_comes_back_and_all_trace_can_be_removed(api
 
 async def test_a_sweep_leaves_a_request_for_as_long_as_a_controller_may_wait_for_it(api, elsewhere, kube, monkeypatch):
     shape = InstanceType(name="small", allocatable=Amount(4, 16 * GIB), slots=110, price=0.1)
-    order = fleet.order(Meta(name="request", namespace=elsewhere), shape, fleet.Habits(), "pause").body
+    order = fleet.order(Meta(name="request", namespace=elsewhere), shape, fleet.ClusterConventions(), "pause").body
     del order["spec"]["priorityClassName"]
     api.create(order | {"kind": "Pod"}, elsewhere)
     for minutes, withdrawn in ((5.5, []), (10, [f"{elsewhere}/request"])):

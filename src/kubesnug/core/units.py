@@ -1,5 +1,6 @@
 """Resources, units and how they are written for people."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 CPU, MEMORY = 0, 1
@@ -33,3 +34,13 @@ def format_amount(resource: int, value: float) -> str:
     if resource == CPU:
         return f"{value * 1000:.0f}m" if abs(value) < 1 else f"{round(value, 2):g}"
     return f"{value / MIB:.0f}Mi" if abs(value) < GIB else f"{round(value / GIB, 2):g}Gi"
+
+
+class Scarce(StrEnum):
+    """What a node can run out of. Arrays keep this order, which begins like that of an Amount."""
+
+    CPU = "cpu"
+    MEMORY = "memory"
+    FILE_DESCRIPTORS = "fileDescriptors"
+    INODES = "inodes"
+    PIDS = "pids"

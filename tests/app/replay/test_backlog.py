@@ -42,7 +42,7 @@ def beside(scenario, sizes, on_step=lambda _: None):
 
 def test_a_backlog_raises_utilisation_within_allocatable_and_changes_no_online_decision():
     def check(parts):
-        nodes, backlog = parts[0].planner.cluster.nodes, parts[1]
+        nodes, backlog = parts[0].snapshot.cluster.nodes, parts[1]
         requested = nodes.requested[:, 1] + np.bincount(
             backlog.node, backlog.wanted[backlog.running, 1], len(nodes.live)
         )

@@ -3,9 +3,9 @@ import pytest
 
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.constraints import Constraints, Requirement
-from kubesnug.core.counts import Counts, Scarce
+from kubesnug.core.counts import Counts
 from kubesnug.core.reasons import Reason, Why
-from kubesnug.core.units import DAY, GIB, HOUR, MIB, MINUTE
+from kubesnug.core.units import DAY, GIB, HOUR, MIB, MINUTE, Scarce
 from kubesnug.features.moves.decisions.disruption import MoveReason
 from kubesnug.features.moves.decisions.rebalancer import Rebalancer
 from kubesnug.features.moves.decisions.situation import Situation

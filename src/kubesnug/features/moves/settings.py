@@ -5,10 +5,9 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from kubesnug.core.counts import Scarce
 from kubesnug.core.fields import Count, Duration, Factor, Percent, about
 from kubesnug.core.settings import PlaceholderSettings
-from kubesnug.core.units import MINUTE
+from kubesnug.core.units import MINUTE, Scarce
 
 # Without a target of its own, a rule relieves a node down to this share of its threshold.
 TARGET_SHARE = 0.9

@@ -13,8 +13,9 @@ from kubesnug.cluster.kube.summary import read_summaries
 from kubesnug.cluster.metrics.client import Client
 from kubesnug.cluster.metrics.counts import read_counts
 from kubesnug.core.arrays import Floats
-from kubesnug.core.counts import Counts, Scarce
+from kubesnug.core.counts import Counts
 from kubesnug.core.errors import KubesnugError
+from kubesnug.core.units import Scarce
 from kubesnug.features.context import Context
 from kubesnug.features.moves.settings import BUILT_IN_RULES, MoveSettings
 

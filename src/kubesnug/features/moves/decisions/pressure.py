@@ -8,10 +8,9 @@ import numpy as np
 from kubesnug.core.actions import Move
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.columns import NOWHERE, Nodes
-from kubesnug.core.counts import Scarce
 from kubesnug.core.objects import Node
 from kubesnug.core.reasons import Reason, Why
-from kubesnug.core.units import MEMORY
+from kubesnug.core.units import MEMORY, Scarce
 from kubesnug.features.moves.decisions.disruption import least_missed_first
 from kubesnug.features.moves.settings import BUILT_IN_RULES, MoveSettings, PressureRule, WorkloadClass
 from kubesnug.features.placement.decisions.placer import Placer

@@ -10,6 +10,7 @@ from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube import writes
 from kubesnug.cluster.kube.client import ApiError, Kube, is_gone, is_refusal
 from kubesnug.cluster.kube.schema import KubePod
+from kubesnug.cluster.tasks import until
 from kubesnug.core.actions import Hold, Place, Release
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Reason, Why
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 Step = Callable[[], Awaitable[None]]
 
 IN_FLIGHT = 32
+LONGEST_NOMINATION = 1.0
 # One pod that refuses every change is that pod's trouble. This many in a row are ours.
 FAILURES_THAT_STOP_GATING = 3
 WARNINGS = (Reason.DEADLINE_PASSED, Reason.FITS_NO_NODE, GateReason.NOT_ENOUGH_MEMORY)
@@ -45,6 +47,7 @@ class GateExecutor:
         self._kube, self._cache = kube, cache
         self._slots = asyncio.Semaphore(IN_FLIGHT)
         self._failed: set[str] = set()  # since the last success
+        self._unnominated: set[str] = set()  # booked, and kube-scheduler has yet to hear of it
         cache.listeners.append(self._notice)
 
     @property
@@ -75,10 +78,14 @@ class GateExecutor:
             if not is_momentary(action):
                 self.events.tell(writes.Subject(source.metadata), action.why, warning=True)
             return None
+        if isinstance(action, Place):
+            self._unnominated.add(action.pod)
         return self._attempt(source, action, nominated)
 
     async def _attempt(self, source: KubePod, action: Place | Release, nominated: Step | None) -> bool:
         uid = action.pod
+        if isinstance(action, Release) and (earlier := set(self._unnominated)):  # or it could take their room
+            await until(lambda: earlier.isdisjoint(self._unnominated), LONGEST_NOMINATION)
         try:
             async with self._slots:
                 if uid not in self._cache.pods:
@@ -94,6 +101,8 @@ class GateExecutor:
                 log.warning("%s: %s; trying again", source.metadata.path, error)
                 self._failed.add(uid)
             return False
+        finally:
+            self._unnominated.discard(uid)
         if why is None:
             return False
         self._failed.clear()
@@ -110,6 +119,7 @@ class GateExecutor:
             self._cache.unbook(action.pod)
             await writes.lift_gate(self._kube, source.metadata)
             return Why(Reason.NOMINATION_REFUSED, str(error))
+        self._unnominated.discard(action.pod)
         if nominated:
             await nominated()
         await writes.lift_gate(self._kube, source.metadata)

@@ -12,7 +12,7 @@ from kubesnug.core.units import CPU, MEMORY, MINUTE, Amount
 from kubesnug.features.placement.decisions.capacity_types import capacity_refusals
 from kubesnug.features.placement.decisions.constraints import preferred, required
 from kubesnug.features.placement.decisions.loans import fits, lent_by_node, loans, schedulable_nodes, unrequested
-from kubesnug.features.placement.decisions.making_way import has_room_beside_offline_pods, make_way
+from kubesnug.features.placement.decisions.making_way import has_room_beside_offline_pods, make_way, make_way_somewhere
 from kubesnug.features.placement.decisions.memory_line import MemoryLine
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.refusal import passing
@@ -68,7 +68,8 @@ class OverLine:
             return started
         if (fitting & holding & ~startable).any() and not self._overdue:
             return self._wait(Reason.AWAITING_BINDING, "other pods must be bound first")
-        return self._leave(fitting)
+        # Offline pods may hold a device or a port that it needs.
+        return (None if self._overdue else make_way_somewhere(self._placer, pod)) or self._leave(fitting)
 
     def _wait(self, reason: StrEnum, detail: str) -> Hold:
         self._cluster.pods.held[self._pod] = False  # it needs no new node

@@ -13,11 +13,11 @@ import numpy as np
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE, Pods
-from kubesnug.core.counts import Counts, Scarce
+from kubesnug.core.counts import Counts
 from kubesnug.core.forecast.futures import RECENT
 from kubesnug.core.forecast.growth import GROWN, extend_growth
 from kubesnug.core.forecast.node_sums import UNEXPLAINED_DEVIATION
-from kubesnug.core.units import MEMORY
+from kubesnug.core.units import MEMORY, Scarce
 from kubesnug.features.placement.decisions.constraints.census import sum_by_node
 from kubesnug.features.placement.decisions.placer import Placer
 
