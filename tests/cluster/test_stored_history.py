@@ -3,6 +3,7 @@ import time
 import numpy as np
 import pytest
 
+from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.cluster.store.history import load_hours, save_hour
 from kubesnug.cluster.stored_history import StoredHistory
 from kubesnug.core.cluster import Cluster
@@ -17,7 +18,7 @@ WEB = Workload("shop", "Deployment", "web")
 
 def reopened(folder):
     history = Workloads()
-    StoredHistory(folder, history).load()
+    StoredHistory(folder, history, SYSTEM_CLOCK).load()
     return history
 
 
@@ -30,7 +31,7 @@ async def test_samples_outlast_several_restarts(tmp_path):
     write_format(tmp_path, 30)
     for ago, cores in ((STEP, 1.0), (0, 3.0)):
         history = Workloads()
-        stored = StoredHistory(tmp_path, history)
+        stored = StoredHistory(tmp_path, history, SYSTEM_CLOCK)
         stored.load()
         history.record(time.time() - ago, np.array([history.row(WEB)]), np.full((1, 2), cores))
         await stored.save()
@@ -42,7 +43,7 @@ async def test_samples_outlast_several_restarts(tmp_path):
 
 async def test_hours_too_old_for_a_forecast_are_deleted(tmp_path):
     write_format(tmp_path, 9 * DAY // HOUR)
-    await StoredHistory(tmp_path, Workloads()).save()
+    await StoredHistory(tmp_path, Workloads(), SYSTEM_CLOCK).save()
     assert not list(tmp_path.iterdir())
 
 
@@ -71,7 +72,7 @@ async def test_an_unwritable_store_stops_nothing(tmp_path, caplog):
     (tmp_path / "file").touch()
     history = Workloads()
     history.record(time.time(), np.array([history.row(WEB)]), np.ones((1, 2)))
-    await StoredHistory(tmp_path / "file" / "history", history).save()
+    await StoredHistory(tmp_path / "file" / "history", history, SYSTEM_CLOCK).save()
     assert "not saved" in caplog.text
 
 

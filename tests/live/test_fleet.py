@@ -1,12 +1,8 @@
 """No real cloud is tried: the autoscaler is the tests' own."""
 
-import time
-from types import SimpleNamespace
-
 import pytest
 
 from kubesnug.app.settings import AllSettings
-from kubesnug.app.undo import cleanup
 from kubesnug.app.undo.cleanup import clean_up
 from kubesnug.cluster.kube.schema import Meta
 from kubesnug.core.objects import InstanceType
@@ -14,6 +10,7 @@ from kubesnug.core.units import GIB, MINUTE, Amount
 from kubesnug.features.nodes.kube import requests as fleet
 from tests.support import manifests
 from tests.support.autoscaler import KEEPS, TYPE, Autoscaler
+from tests.support.clocks import ahead_by
 from tests.support.fake_cluster import FakeCluster
 from tests.support.processes import wait_for
 
@@ -173,7 +170,7 @@ async def test_a_sweep_leaves_a_request_for_as_long_as_a_controller_may_wait_for
     del order["spec"]["priorityClassName"]
     api.create(order | {"kind": "Pod"}, elsewhere)
     for minutes, withdrawn in ((5.5, []), (10, [f"{elsewhere}/request"])):
-        monkeypatch.setattr(cleanup, "time", SimpleNamespace(time=lambda later=minutes * MINUTE: time.time() + later))
+        monkeypatch.setattr(kube, "clock", ahead_by(minutes * MINUTE))
         assert (await clean_up(kube, AllSettings())).withdrawn == withdrawn
 
 

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from kubesnug.app.settings import AllSettings
+from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.cluster.kube.convert import to_pod
 from kubesnug.cluster.kube.listers import Listers
 from kubesnug.cluster.kube.schema import KubePod
@@ -39,7 +40,9 @@ class Sizing:
         self.listers = Listers({"shop": msgspec.convert({"metadata": {"labels": labels}}, KubePod)})
         cache = SimpleNamespace(listers=self.listers, cluster=self.cluster, pods=self.sources)
         changes = SimpleNamespace(allowed=True)
-        self.context = SimpleNamespace(settings=AllSettings(), kube=None, home="", cache=cache, changes=changes)
+        self.context = SimpleNamespace(
+            settings=AllSettings(), kube=None, clock=SYSTEM_CLOCK, home="", cache=cache, changes=changes
+        )
         self.knowledge = SizingState(self.context, new_seal())
         self.knowledge.rules.support = Support(resize=True, sidecars=True)
         for number in range(nodes):

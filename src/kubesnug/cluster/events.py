@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import deque
 from contextlib import suppress
 from typing import NamedTuple
@@ -39,7 +38,7 @@ class Events:
 
     def announce(self, subject: Subject, why: Why, *, warning: bool = False) -> None:
         """Report something that happened. A dry run only logs it."""
-        self.recent.append(RecordedEvent(time.time(), subject, why))
+        self.recent.append(RecordedEvent(self._kube.clock.now(), subject, why))
         kind = "" if subject.kind == "Pod" else f"{subject.kind} "
         log.info("%s%s%s: %s", "dry run: " * self._dry_run, kind, subject.meta.path, why)
         if not self._dry_run:

@@ -7,7 +7,6 @@ constant, as it becomes a label's value.
 import asyncio
 import logging
 import threading
-import time
 import traceback
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from typing import NamedTuple, ParamSpec, TypeVar
 
 from prometheus_client import Counter
 
+from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.text import printable
 
@@ -51,7 +51,11 @@ class Guard:
     """
 
     def __init__(
-        self, part: str, *, unless: tuple[type[Exception], ...] = (), clock: Callable[[], float] = time.monotonic
+        self,
+        part: str,
+        *,
+        unless: tuple[type[Exception], ...] = (),
+        clock: Callable[[], float] = SYSTEM_CLOCK.monotonic,
     ) -> None:
         self._part, self._unless, self._clock = part, unless, clock
         self._errors = FEATURE_ERRORS.labels(part)

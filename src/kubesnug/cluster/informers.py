@@ -1,7 +1,6 @@
 """Keeps a Cluster equal to the real one, event by event, with the placements that are under way added."""
 
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,7 +33,7 @@ log = logging.getLogger(__name__)
 
 class InformerCache:
     def __init__(self, kube: Kube, colocation: ColocationSettings | None = None) -> None:
-        self.cluster = Cluster()
+        self.cluster, self.clock = Cluster(), kube.clock
         self.listers = listers = Listers(colocation=colocation) if colocation else Listers()
         self.pods: dict[str, KubePod] = {}  # by uid; it also holds those that the cluster could not take
         self.listeners: list[Callable[[str], None]] = []  # told the uid of each pod that comes, changes or goes
@@ -84,7 +83,7 @@ class InformerCache:
         """Count the pod on this node until an event shows it past the gate. Earlier events cannot undo that."""
         self._bookings[uid] = node
         pods = self.cluster.pods
-        self.cluster.put_pod(replace(pods[pods.rows[uid]], node=node), time.time())
+        self.cluster.put_pod(replace(pods[pods.rows[uid]], node=node), self.clock.now())
 
     def unbook(self, uid: str) -> None:
         """Count the pod where the API server says that it is, whatever a decision has done with it."""
@@ -94,7 +93,7 @@ class InformerCache:
     def _put_pod(self, pod: KubePod) -> None:
         uid, names = pod.metadata.uid, gates(pod)
         if names == [GATE] and uid in self.pods and len(gates(self.pods[uid])) > 1:
-            self._ours_since[uid] = time.time()
+            self._ours_since[uid] = self.clock.now()
         if GATE not in names:
             self._bookings.pop(uid, None)
         self._namespace_of[uid] = pod.metadata.namespace
@@ -147,7 +146,7 @@ class InformerCache:
             return
         row = self.cluster.pods.rows.get(uid)
         if always or row is None or self.cluster.pods[row] != pod:
-            self.cluster.put_pod(pod, time.time())
+            self.cluster.put_pod(pod, self.clock.now())
 
     def _as_booked(self, source: KubePod) -> Pod:
         pod = to_pod(source, self.listers)

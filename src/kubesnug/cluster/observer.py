@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Awaitable, Mapping
 from typing import Self
 
@@ -40,14 +39,14 @@ class Observer:
         self.containers: Mapping[tuple[str, str], Mapping[str, Amount]] = {}  # as in the last readings
         self.partial = prometheus is not None  # Prometheus may hold history that has not been read
         self.steering = Steering(settings)  # outlasts each snapshot
-        self._kube, self._cache, self._settings = kube, cache, settings
+        self._kube, self._cache, self._settings, self._clock = kube, cache, settings, cache.clock
         self._prometheus = Prometheus(prometheus) if prometheus else None
         self._snapshot: Snapshot | None = None
         self._polled, self._history_tried = asyncio.Event(), asyncio.Event()
         self._news = False
         self._nodes_joined = 0
         self._rested_at = -math.inf
-        self._tidied_at = time.monotonic()
+        self._tidied_at = self._clock.monotonic()
 
     async def __aenter__(self) -> Self:
         if self._prometheus:
@@ -60,13 +59,13 @@ class Observer:
 
     def snapshot(self) -> Snapshot:
         """The snapshot, once it has taken in all that is new."""
-        began = time.monotonic()
+        began = self._clock.monotonic()
         if self._snapshot is None:
             self._snapshot, self._news = Snapshot(self._cache.cluster, self._settings, steering=self.steering), True
         if self._news or (self._nodes_joined != self._cache.nodes_joined and began >= self._rested_at):
-            self._snapshot.observe(time.time())
+            self._snapshot.observe(self._clock.now())
             self._news, self._nodes_joined = False, self._cache.nodes_joined
-            self._rested_at = began + (time.monotonic() - began) / SPARE_TIME
+            self._rested_at = began + (self._clock.monotonic() - began) / SPARE_TIME
         return self._snapshot
 
     async def informed(self) -> None:
@@ -77,8 +76,8 @@ class Observer:
     async def poll_every(self, seconds: float) -> None:
         while True:
             await asyncio.gather(self.poll(), asyncio.sleep(seconds))
-            if time.monotonic() - self._tidied_at > HOUR:
-                self._tidied_at = time.monotonic()
+            if self._clock.monotonic() - self._tidied_at > HOUR:
+                self._tidied_at = self._clock.monotonic()
                 self.tidy()
 
     def tidy(self) -> None:
@@ -95,7 +94,7 @@ class Observer:
         source = await self._take("the metrics API", read_metrics_api(self._kube), troubles)
         if source is None and self._prometheus:
             nodes = [node for _, node in self._cache.cluster.nodes]
-            source = await self._take("Prometheus", self._prometheus.current(nodes, time.time()), troubles)
+            source = await self._take("Prometheus", self._prometheus.current(nodes, self._clock.now()), troubles)
         if source != self.source or not self._polled.is_set():
             if source:
                 log.info("current use comes from %s", source)
@@ -111,7 +110,7 @@ class Observer:
         except (KubesnugError, TimeoutError) as error:
             troubles.append(str(error) or f"{source} did not answer in time")
             return None
-        if record(self._cache.cluster, readings, time.time(), self._settings.metrics_max_age):
+        if record(self._cache.cluster, readings, self._clock.now(), self._settings.metrics_max_age):
             self.containers = readings.containers
             return source
         troubles.append(f"{source} has no recent sample of any node")
@@ -136,7 +135,7 @@ class Observer:
         return not self.partial
 
     async def _load_history(self, prometheus: Prometheus) -> None:
-        cluster, now = self._cache.cluster, time.time()
+        cluster, now = self._cache.cluster, self._clock.now()
         pods, parents = [pod for _, pod in cluster.pods], self._cache.listers.parents()
         nodes, usage = [node for _, node in cluster.nodes], cluster.usage
         for history in (usage.node_day, usage.node_minutes):

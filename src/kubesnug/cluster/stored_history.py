@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.store.history import drop_hours, load_hours, save_hour
 from kubesnug.cluster.tasks import keep_saving
+from kubesnug.core.clock import Clock
 from kubesnug.core.objects import Workload
 from kubesnug.core.readings import Backfill
 from kubesnug.core.units import HOUR, STEP, STEPS_PER_HOUR
@@ -19,13 +19,13 @@ log = logging.getLogger(__name__)
 
 
 class StoredHistory:
-    def __init__(self, folder: Path, history: Workloads) -> None:
-        self._folder, self._history = folder, history
+    def __init__(self, folder: Path, history: Workloads, clock: Clock) -> None:
+        self._folder, self._history, self._clock = folder, history, clock
         self._span = history.length * STEP
-        self._saved_at = time.time()
+        self._saved_at = self._clock.now()
 
     def load(self) -> None:
-        now, history, room, guard = time.time(), self._history, MOST_PAST_RUNS, Guard("history")
+        now, history, room, guard = self._clock.now(), self._history, MOST_PAST_RUNS, Guard("history")
         for hour in load_hours(self._folder, now - self._span, now):
             with guard.over(f"the hour from {hour.start}"):
                 for workload in (each for each in hour.keys if each not in history.rows):
@@ -39,7 +39,7 @@ class StoredHistory:
         await keep_saving(self.save, STEP)
 
     async def save(self) -> None:
-        now = time.time()
+        now = self._clock.now()
         # A sample can arrive a few minutes after its time.
         hours = [self._hour(number) for number in range(int((self._saved_at - STEP) // HOUR), int(now // HOUR) + 1)]
         try:

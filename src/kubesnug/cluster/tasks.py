@@ -1,7 +1,6 @@
 """Running tasks together, and waiting for a condition or between two rounds of work."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
@@ -11,6 +10,11 @@ LOOK_EVERY = 0.1
 SPARE_TIME, MOST_INTERVALS = 0.1, 10
 
 Result = TypeVar("Result")
+
+
+def loop_time() -> float:
+    """For how long work or a wait has taken. It runs as `asyncio.sleep` does."""
+    return asyncio.get_running_loop().time()
 
 
 @asynccontextmanager
@@ -40,14 +44,14 @@ async def keep_saving(save: Callable[[], Awaitable[None]], every: float) -> None
 
 async def until(condition: Callable[[], object], seconds: float) -> bool:
     """Whether the condition came true in time."""
-    deadline = time.monotonic() + seconds
+    deadline = loop_time() + seconds
     while not condition():
-        if time.monotonic() > deadline:
+        if loop_time() > deadline:
             return False
         await asyncio.sleep(LOOK_EVERY)
     return True
 
 
 async def rest_after(began: float, interval: float) -> None:
-    """`began` is the round's start, by the monotonic clock."""
-    await asyncio.sleep(min(max(interval, (time.monotonic() - began) / SPARE_TIME), MOST_INTERVALS * interval))
+    """`began` is the round's start, by `loop_time`."""
+    await asyncio.sleep(min(max(interval, (loop_time() - began) / SPARE_TIME), MOST_INTERVALS * interval))

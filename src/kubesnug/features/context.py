@@ -14,6 +14,7 @@ from kubesnug.cluster.observer import Observer
 from kubesnug.cluster.webhook.admission import Admission
 from kubesnug.cluster.webhook.registration import WebhookRegistration
 from kubesnug.core.board import Board
+from kubesnug.core.clock import Clock
 from kubesnug.core.settings import Settings
 from kubesnug.features.placement.controller.executor import GateExecutor
 from kubesnug.features.placement.controller.feature import PlacementController
@@ -22,6 +23,7 @@ from kubesnug.features.placement.controller.feature import PlacementController
 @dataclass(frozen=True, kw_only=True)
 class Context:
     kube: Kube  # for reading; writes go through `changes`
+    clock: Clock
     cache: InformerCache
     observer: Observer
     changes: Changes

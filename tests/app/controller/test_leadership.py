@@ -19,6 +19,7 @@ from kubesnug.features.placement.controller import feature
 from kubesnug.features.placement.controller.executor import GateExecutor
 from kubesnug.features.placement.controller.feature import PlacementController
 from tests.support.chart import NO_FEATURE
+from tests.support.clocks import NO_KUBE
 from tests.support.processes import wait_for
 
 
@@ -90,7 +91,7 @@ async def test_the_lease_is_released_even_if_a_last_renewal_lands_in_between(api
 async def test_gating_stops_during_a_stall_and_the_stall_is_logged(monkeypatch, caplog):
     monkeypatch.setattr(feature, "STUCK_AFTER", 0.5)
     monkeypatch.setattr(InformerCache, "current", True)
-    cache = InformerCache(None)
+    cache = InformerCache(NO_KUBE)
     keeper = PlacementController(
         cache, Observer(None, cache, AllSettings(), None), GateExecutor(None, cache, dry_run=False)
     )
@@ -105,7 +106,7 @@ async def test_gating_stops_during_a_stall_and_the_stall_is_logged(monkeypatch, 
 
 
 async def test_the_history_of_a_pod_without_an_owner_goes_with_the_pod():
-    cache, now = InformerCache(None), time.time()
+    cache, now = InformerCache(NO_KUBE), time.time()
     cluster = cache.cluster
     for name, kind in {"gone": "Pod", "there": "Pod", "scaled-down": "Deployment"}.items():
         row = cluster.put_pod(Pod(uid=name, name=name, workload=Workload("ci", kind, name), containers=()), now)

@@ -10,6 +10,7 @@ from kubesnug.cluster.observer import Observer
 from kubesnug.core.forecast.steering import Steering
 from kubesnug.core.objects import Workload
 from kubesnug.core.usage import Workloads
+from tests.support.clocks import NO_KUBE
 
 
 def stored(steering, history):
@@ -72,7 +73,7 @@ def test_a_damaged_record_is_refused_and_not_taken_for_a_newer_one(data):
 
 
 def test_the_accounts_outlast_the_planner_that_loading_history_replaces():
-    observer = Observer(None, InformerCache(None), AllSettings(), None)
+    observer = Observer(None, InformerCache(NO_KUBE), AllSettings(), None)
     observer.snapshot().steering.memory.charge(1)
     observer._planner = None
     assert observer.snapshot().steering.memory.debt > 1

@@ -23,6 +23,7 @@ from kubesnug.features.billing.controller.sampler import Sampler
 from kubesnug.features.billing.model.periods import Span
 from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
 from tests.support import manifests, queue_rounds
+from tests.support.clocks import NO_KUBE
 from tests.support.sizing_rounds import Sizing, replica_of
 
 ROOT = Path(__file__).parents[3]
@@ -109,7 +110,7 @@ class Town(Sizing):
         self.now, self.seal, self.cache = (
             NOW.timestamp(),
             self.knowledge.seal,
-            InformerCache(None, AllSettings().colocation),
+            InformerCache(NO_KUBE, AllSettings().colocation),
         )
         self.listers.colocation = AllSettings().colocation
         self.cache.cluster, self.cache.listers, self.cache.pods = self.cluster, self.listers, self.sources

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import time
 from decimal import Decimal
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def test_with_no_arguments_it_is_this_months_statement_with_guesses_marked():
 
 def test_the_dashboard_gets_its_own_clusters_bill_from_a_shared_ledger(file, tmp_path):
     def charges(uid):
-        shown = this_month(BillingSettings(), tmp_path, uid)
+        shown = this_month(BillingSettings(), tmp_path, uid, time.time())
         return shown and shown.lines.select("namespace", "charge").rows()
 
     start = lasting_month().start

@@ -9,6 +9,7 @@ from kubesnug.features.moves.controller.eligibility import EvictionEligibility
 from kubesnug.features.moves.controller.evictor import Evictor
 from kubesnug.features.moves.decisions.disruption import MoveReason, Way
 from tests.support import manifests
+from tests.support.clocks import NO_KUBE
 
 LABELS = {"app": "web", "pod-template-hash": "abc"}
 OWNER = {"kind": "ReplicaSet", "name": "web-abc", "uid": "set", "controller": True}
@@ -18,7 +19,7 @@ SETTLED = {"replicas": 1, "updatedReplicas": 1}
 def permits(
     annotations=None, status=SETTLED, budget=None, service=None, sizing=None, labels=LABELS, twin_on=None, **fields
 ):
-    cache, evictor = InformerCache(None), Evictor(None, None, 60)
+    cache, evictor = InformerCache(NO_KUBE), Evictor(NO_KUBE, None, 60)
     meta = {"uid": "web", "namespace": "shop", "ownerReferences": [OWNER], "annotations": annotations or {}}
     pod = manifests.pod("web", cpu="2", nodeName="a", labels=labels, metadata=meta) | {"status": {"phase": "Running"}}
     cache._put_pod(msgspec.convert(pod, KubePod))

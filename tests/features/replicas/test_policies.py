@@ -7,6 +7,7 @@ import pytest
 
 from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.changes import Changes
+from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.cluster.events import Events
 from kubesnug.cluster.kube.hpa import HOLD
 from kubesnug.core.cluster import Cluster
@@ -30,6 +31,8 @@ def pod(name, *requests):
 
 
 class Sent(list):
+    clock = SYSTEM_CLOCK
+
     async def send(self, method, path, body, **_):
         self.append((method, path.partition("?")[0].rsplit("/", 1)[-1], body))
 
@@ -41,6 +44,7 @@ def context(tmp_path):
     cluster.usage.record_pods(NOW, np.array(rows), np.array([[0.5, 1], [0.25, 1], [1, 1]]))
     events = Events(sent, dry_run=False)
     return SimpleNamespace(
+        clock=SYSTEM_CLOCK,
         **{"cache": SimpleNamespace(cluster=cluster), "settings": AllSettings(), "prometheus": None, "sent": sent},
         **{"changes": Changes(sent, events, dry_run=False), "events": events, "state_dir": tmp_path, "cluster_id": "c"},
     )

@@ -1,7 +1,6 @@
 """`kubesnug bill`."""
 
 import sys
-import time
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +11,7 @@ from typer.core import TyperGroup
 from kubesnug.app.cli import options
 from kubesnug.app.cli.bill_options import Books, PricesFile, TariffFile, month_of, with_books
 from kubesnug.app.cli.prometheus_options import with_prometheus
+from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.core.errors import InputError, ServiceError
 from kubesnug.core.notation import format_duration
 from kubesnug.core.units import DAY, HOUR
@@ -79,7 +79,7 @@ def show(
         raise InputError("--day", "is not in that month")
     view = replace(_view(span, output, by, per), day=one_day, tenant=tenant, label=label)
     ledger, pricing = books.opened(tariff, prices)
-    shown = statement(ledger, view, pricing, time.time())
+    shown = statement(ledger, view, pricing, SYSTEM_CLOCK.now())
     if shown.closed_at and (tariff or prices):
         typer.echo("note: the month is closed, so it keeps the rates and prices that it was closed with", err=True)
     _print(shown, output)
@@ -135,9 +135,9 @@ def close(
     from kubesnug.features.billing.books.statements import close_month, statement
 
     span, (ledger, pricing) = month_of(month), books.opened(tariff, prices)
-    if not close_month(ledger, span, pricing, time.time(), accept_gaps=accept_gaps):
+    if not close_month(ledger, span, pricing, SYSTEM_CLOCK.now(), accept_gaps=accept_gaps):
         typer.echo("note: the month was already closed, and stays as it was", err=True)
-    _print(statement(ledger, _view(span, output), pricing, time.time()), output)
+    _print(statement(ledger, _view(span, output), pricing, SYSTEM_CLOCK.now()), output)
 
 
 def _view(month: Span, output: BillFormat, by: By | None = None, per: Per | None = None) -> View:
@@ -154,7 +154,7 @@ def _period(month: str | None, since: str | None, until: str | None, usual: floa
 
     if month and (since or until):
         raise InputError("MONTH", "give either a month, or --from and --to")
-    latest = last_settled(time.time())
+    latest = last_settled(SYSTEM_CLOCK.now())
     end = min(read_instant(until, "--to"), latest) if until else latest
     start, end = month_of(month) if month else (read_instant(since, "--from") if since else end - int(usual), end)
     period = Span(start // HOUR * HOUR, min(-(-end // HOUR) * HOUR, latest))

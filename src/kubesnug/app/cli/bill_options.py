@@ -1,7 +1,6 @@
 """The options of `kubesnug bill`, and the periods that people type."""
 
 import re
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 
 from kubesnug.app.cli import options
 from kubesnug.app.cli.groups import option_group
+from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.cluster.store.folder import default_state_dir
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
@@ -60,7 +60,7 @@ with_books = option_group("books", _books)
 
 
 def month_of(text: str) -> Span:
-    now = Span.month_of(time.time())
+    now = Span.month_of(SYSTEM_CLOCK.now())
     if text.lower() in ("this", "last"):
         return now if text.lower() == "this" else Span.month_of(now.start - 1)
     if not (match := re.fullmatch(r"(2[0-9]{3})[-/](0?[1-9]|1[0-2])", text.strip())):

@@ -8,6 +8,7 @@ import typer
 from kubesnug.app.cli import options, plan_options
 from kubesnug.app.cli.cluster_options import with_cluster
 from kubesnug.app.cli.prometheus_options import with_prometheus
+from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.cluster.kube.access import Access
 from kubesnug.features.billing.settings import BillingSettings
 
@@ -27,7 +28,6 @@ def doctor(
 ) -> None:
     """Check versions, access, the webhook and metrics, and say how to fix each gap. It exits with 1 on a failure."""
     import asyncio
-    import time
 
     from rich.console import Console
 
@@ -37,7 +37,7 @@ def doctor(
 
     settings, namespaces = options.load_settings(settings_file), plan_options.filter_of(namespace).namespaces
     catalog = catalog or (Path(settings.of(BillingSettings).prices) if settings.of(BillingSettings).prices else None)
-    patient = CheckContext(prometheus, settings, plan_options.prices_of(catalog), namespaces, time.time())
+    patient = CheckContext(prometheus, settings, plan_options.prices_of(catalog), namespaces, SYSTEM_CLOCK.now())
     findings = asyncio.run(examine(access, patient))
     if output is options.Format.JSON:
         typer.echo(as_json(findings))

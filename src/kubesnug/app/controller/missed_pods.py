@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 
 from kubesnug.app.controller.telemetry.instruments import MISSED
@@ -29,8 +28,8 @@ async def report_misses(cache: InformerCache, home: str, gating: Callable[[], bo
             ours = may_gate(pod) and namespace != home and is_enrolled(namespace, cache.listers.labels_of(namespace))
             missed = ours and GATE not in gates(pod) and gating()
             MISSED.inc(missed)
-            if missed and time.monotonic() >= quiet_until:
-                quiet_until = time.monotonic() + WARN_EVERY
+            if missed and cache.clock.monotonic() >= quiet_until:
+                quiet_until = cache.clock.monotonic() + WARN_EVERY
                 log.warning(
                     "%s came without the gate, as the API server did not reach the webhook in time;"
                     " if that goes on, check the webhook's address and any firewall or NetworkPolicy before it",

@@ -116,6 +116,7 @@ async def _connect(options: RunOptions, stack: AsyncExitStack) -> tuple[Context,
     registration = WebhookRegistration(kube, None if options.dry_run else options.webhook, shared, jobs=jobs)
     context = Context(
         kube=kube,
+        clock=kube.clock,
         cache=cache,
         observer=observer,
         changes=Changes(kube, executor.events, dry_run=options.dry_run),
@@ -136,7 +137,7 @@ async def _connect(options: RunOptions, stack: AsyncExitStack) -> tuple[Context,
 def _follow_the_cluster(options: RunOptions, context: Context, parts: asyncio.TaskGroup) -> None:
     if not options.prometheus:
         folder = options.state_dir / "history" / context.cluster_id
-        stored = StoredHistory(folder, context.cache.cluster.usage.workloads)
+        stored = StoredHistory(folder, context.cache.cluster.usage.workloads, context.clock)
         with Guard("history").over(folder):
             stored.load()
         parts.create_task(keep_going("history", stored.keep_saving))
@@ -154,7 +155,7 @@ async def _take_part(
 ) -> Roles:
     """Start what every replica does, and from here on let the context's client write only for a leader."""
     # For what a standby may write too. With connections of its own, a renewal never queues behind other requests.
-    own = await stack.enter_async_context(Kube(options.access))
+    own = await stack.enter_async_context(Kube(options.access, context.clock))
     settings, lease = options.settings, options.settings.of(LeadershipSettings).lease_duration
     election = Election(own, context.home, lease) if options.leader_elect and not options.dry_run else None
     switch = Switch(own, context.home, context.changes)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from contextlib import suppress
 
 from kubesnug.cluster.guard import Guard
@@ -56,7 +55,7 @@ class StoredAccounts:
 
     async def save_if_due(self) -> None:
         risen = max(each.debt - self._saved_debts.get(name, 0.0) for name, each in self._steering.accounts.items())
-        if risen >= NOTABLE_DEBT or time.monotonic() - self._saved_at >= STEP:
+        if risen >= NOTABLE_DEBT or self._context.clock.monotonic() - self._saved_at >= STEP:
             await self._guard.call_async(accounts.NAME, self.save)
 
     async def save(self) -> None:
@@ -65,4 +64,4 @@ class StoredAccounts:
         balances = self._steering.balances(self._history)
         if not (record and accounts.is_newer(record)):
             await context.changes.write(accounts.store(context.home, balances, record), even_paused=True)
-        self._saved_at, self._saved_debts = time.monotonic(), balances.debts
+        self._saved_at, self._saved_debts = self._context.clock.monotonic(), balances.debts

@@ -2,13 +2,13 @@
 
 import asyncio
 import secrets
-import time
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
 from msgspec import field
 
 from kubesnug.app.dashboard.overview import Viewer
+from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.cluster.kube.client import Kube, decode
 from kubesnug.cluster.kube.schema import Part
 from kubesnug.cluster.tasks import all_of
@@ -46,7 +46,7 @@ class SignIn:
     """A browser keeps only a session's random name: cookies go to every port of a host, and a token must not."""
 
     def __init__(
-        self, kube: Kube, namespaces: Callable[[], Collection[str]], clock: Callable[[], float] = time.monotonic
+        self, kube: Kube, namespaces: Callable[[], Collection[str]], clock: Callable[[], float] = SYSTEM_CLOCK.monotonic
     ) -> None:
         self._kube, self._namespaces, self._clock = kube, namespaces, clock
         self._viewers: dict[str, tuple[Viewer, float]] = {}  # by token

@@ -1,6 +1,5 @@
 """`kubesnug explain`: judges one pod on a fresh, read-only copy of the cluster."""
 
-import time
 from typing import NamedTuple
 
 from kubesnug.cluster.informers import InformerCache
@@ -39,7 +38,7 @@ async def explain_pod(
         async with Observer(kube, cache, settings, prometheus) as observer:
             await observer.try_history()
             await observer.poll()
-    pod, now = cache.cluster.pods[row], time.time()
+    pod, now = cache.cluster.pods[row], cache.clock.now()
     Autoscaler(cache, settings.of(FleetSettings)).observe(now)
     verdicts = Placer(observer.snapshot(), now).explain(row)
     return Explanation(pod, gates(cache.pods[pod.uid]), now, observer.source, verdicts, prometheus is not None)

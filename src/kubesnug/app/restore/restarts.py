@@ -1,13 +1,13 @@
 """Replaces pods that cannot get their original size back in place, as gently as a release or a drain would."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube
 from kubesnug.cluster.kube.convert import asks_to_stay
 from kubesnug.cluster.kube.moves import evict
 from kubesnug.cluster.kube.schema import KubePod
+from kubesnug.cluster.kube.writes import timestamp
 from kubesnug.core.objects import Workload
 from kubesnug.features.sizing.controller.replica import Replica
 
@@ -56,7 +56,7 @@ class Restarts:
         """An eviction honours disruption budgets. A Deployment's only Ready pod is rolled, so that it is never down."""
         pod, workload = replica.source, replica.workload
         if workload.kind == "Deployment" and not any(each.ready for each in self._others(workload, pod)):
-            marks = {"kubectl.kubernetes.io/restartedAt": datetime.now(UTC).replace(microsecond=0)}
+            marks = {"kubectl.kubernetes.io/restartedAt": timestamp(self._kube.clock.now())}
             path = f"/apis/apps/v1/namespaces/{workload.namespace}/deployments/{workload.name}"
             body = {"spec": {"template": {"metadata": {"annotations": marks}}}}
             await self._kube.send("PATCH", path, body, content_type=STRATEGIC_MERGE)

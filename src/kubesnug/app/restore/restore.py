@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from http import HTTPStatus
@@ -85,7 +84,7 @@ class Restorer:
             self._use = (await read_metrics_api(kube)).pods
         except ServiceError:  # it only refines the order
             self._use = Readings().pods
-        deadline = time.monotonic() + options.patience
+        deadline = self._kube.clock.monotonic() + options.patience
         while True:
             steps, self._result.left, self._result.restart_helps = self._steps, {}, False
             replicas = await self._look()
@@ -93,8 +92,10 @@ class Restorer:
             if (options.dry_run or self._steps == steps) and not options.only:
                 busy.append(await self._finish_elsewhere(replicas))
             if self._steps > steps:
-                deadline = time.monotonic() + options.patience
-            if options.dry_run or (self._steps == steps and (not any(busy) or time.monotonic() >= deadline)):
+                deadline = self._kube.clock.monotonic() + options.patience
+            if options.dry_run or (
+                self._steps == steps and (not any(busy) or self._kube.clock.monotonic() >= deadline)
+            ):
                 break
             await asyncio.sleep(LOOK_AGAIN)
         unfinished = [each for each in (*replicas, *self._doubted) if _name(each.source) in self._result.left]
@@ -208,8 +209,8 @@ class Restorer:
             return
         try:
             missing = await withdraw_spare(self._kube, room.nodes)
-            if missing and time.monotonic() >= self._asked_at + ASK_AGAIN:
-                self._asked_at = time.monotonic()
+            if missing and self._kube.clock.monotonic() >= self._asked_at + ASK_AGAIN:
+                self._asked_at = self._kube.clock.monotonic()
                 await ask_for_nodes(self._kube, self._options.home, missing, room.habits)
                 self._report(f"asked the node autoscaler for {', '.join(each.name for each in missing)}")
         except ApiError as error:
@@ -261,7 +262,7 @@ class Restorer:
 
     async def _record(self, replica: Replica, sizes: Mapping[str, Size]) -> str:
         meta = replica.source.metadata
-        marks = (self._seal or new_seal()).annotations(meta, replica.record_of(sizes, None, time.time()))
+        marks = (self._seal or new_seal()).annotations(meta, replica.record_of(sizes, None, self._kube.clock.now()))
         body = {"metadata": {"resourceVersion": meta.resource_version, "annotations": marks}}
         answer = await self._kube.send("PATCH", pod_path(meta), body, content_type=STRATEGIC_MERGE)
         return decode(answer, Object, pod_path(meta)).metadata.resource_version

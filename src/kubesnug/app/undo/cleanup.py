@@ -1,7 +1,5 @@
 """Everything that kubesnug may be holding, let go of at once: gates, moves, queued work and requests for nodes."""
 
-import time
-
 from kubesnug.app.undo.sweep import Sweeper
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.writes import Swept
@@ -19,7 +17,7 @@ async def clean_up(kube: Kube, abandoned: Settings | None, *, dry_run: bool = Fa
     sweeper = Sweeper(kube, dry_run=dry_run)
     # Moves go before gates, so that their room is free again.
     if abandoned:
-        before = time.time() - abandoned.release_after
+        before = kube.clock.now() - abandoned.release_after
         await sweeper.undo_moves(before)
         await sweeper.lift_overdue_gates(abandoned)
         if abandoned.of(QueueSettings).enabled:

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import re
-import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -58,7 +57,7 @@ class Sweeper:
     async def lift_overdue_gates(self, settings: Settings) -> None:
         """Of the pods that wait for kubesnug alone, and not on purpose."""
         pods, _ = await list_items(self._kube, UNBOUND_PODS)
-        before = time.time() - settings.release_after
+        before = self._kube.clock.now() - settings.release_after
         pods = [pod for pod in pods if gates(pod) == [GATE] and pod.metadata.created <= before]
         if pods and settings.of(ColocationSettings).enabled:
             pods = list(filterfalse(await held_on_purpose(self._kube, settings.of(ColocationSettings), before), pods))

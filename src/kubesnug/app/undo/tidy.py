@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Collection
 from functools import partial
 
@@ -17,7 +16,7 @@ from kubesnug.cluster.kube.client import Kube, is_gone
 from kubesnug.cluster.kube.identity import Right, may
 from kubesnug.cluster.kube.schema import Object, Part
 from kubesnug.cluster.kube.watch import list_items
-from kubesnug.cluster.tasks import all_of
+from kubesnug.cluster.tasks import all_of, loop_time
 from kubesnug.core.errors import KubesnugError, ServiceError
 from kubesnug.core.settings import Settings
 from kubesnug.core.text import printable
@@ -105,14 +104,14 @@ def report(command: str, failed: dict[str, str]) -> None:
 async def outlast_pods(kube: Kube, home: str, labels: str, patience: float) -> None:
     """Until then, replicas with the old settings may still hold new work at admission."""
     query = {"labelSelector": labels, "fieldSelector": kinds.PODS.field_selector}
-    deadline = time.monotonic() + patience
+    deadline = loop_time() + patience
     log.info("waiting until no pod has the labels %s", printable(labels))
     while True:
         found = await kube.get(f"/api/v1/namespaces/{home}/pods", _Pods, query)
         # A pod of a lost node stays in the API after its grace period, but is sent no reviews.
         ends = {each.metadata.name: each.metadata.deletion_timestamp for each in found.items or ()}
-        if not (left := [name for name, end in ends.items() if not end or end.timestamp() > time.time()]):
+        if not (left := [name for name, end in ends.items() if not end or end.timestamp() > kube.clock.now()]):
             return
-        if time.monotonic() > deadline:
+        if loop_time() > deadline:
             raise ServiceError(f"nothing is undone, as these pods still run: {', '.join(left)}")
         await asyncio.sleep(LOOK_AGAIN)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 
 from kubesnug.app.restore import restore as sizes
 from kubesnug.app.undo import tidy
@@ -13,6 +12,7 @@ from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.lease import read_lease
 from kubesnug.cluster.kube.pause import dismiss, find_home, set_paused
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
+from kubesnug.cluster.tasks import loop_time
 from kubesnug.cluster.webhook.configuration import unregister
 from kubesnug.cluster.webhook.registration import ADMISSION_TAIL
 from kubesnug.core.settings import Settings
@@ -54,9 +54,9 @@ async def uninstall(
 
 async def _await_silence(kube: Kube, home: str) -> None:
     """A dismissed leader releases its Lease, and that of a dead one runs out."""
-    began = time.monotonic()
+    began = loop_time()
     while True:
         await asyncio.sleep(sizes.SETTLE)
         lease = await read_lease(kube, home)
-        if not (lease and lease.spec.holder_identity) or time.monotonic() - began > lease.spec.lease_duration_seconds:
+        if not (lease and lease.spec.holder_identity) or loop_time() - began > lease.spec.lease_duration_seconds:
             return

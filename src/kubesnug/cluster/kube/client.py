@@ -1,7 +1,6 @@
 """HTTP to the API server. Every failure is a ServiceError that says what was asked and what went wrong."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -11,8 +10,10 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.credentials import Credentials, load_credentials, renew_credentials
+from kubesnug.core.clock import Clock
 from kubesnug.core.errors import KubesnugError, ServiceError
 from kubesnug.core.text import one_line
 
@@ -49,7 +50,8 @@ class Kube:
 
     credentials: Credentials
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, clock: Clock = SYSTEM_CLOCK) -> None:
+        self.clock = clock
         self.may_write: Callable[[], bool] = lambda: True  # asked just before each attempt at a write
         self._access = access
         self._renewal: asyncio.Future[Credentials] | None = None
@@ -137,7 +139,7 @@ class Kube:
 
     async def _current(self, refused: Credentials | None) -> Credentials:
         """All requests share one renewal, and none waits for it longer than for an answer."""
-        if self.credentials is refused or time.time() >= self.credentials.renew_at:
+        if self.credentials is refused or self.credentials.due:
             if self._renewal is None or self._renewal.done():
                 loop = asyncio.get_running_loop()
                 self._renewal = loop.run_in_executor(None, renew_credentials, self._access, self.credentials)

@@ -3,7 +3,6 @@
 import math
 import os
 import ssl
-import time
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from kubernetes.config import ConfigException, incluster_config, kube_config
 from msgspec.structs import replace
 from yarl import URL
 
+from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.metrics.endpoint import is_loopback
 from kubesnug.core.errors import InputError
@@ -40,6 +40,11 @@ class Credentials(NamedTuple):
 
     def __repr__(self) -> str:
         return f"Credentials({self.server})"
+
+    @property
+    def due(self) -> bool:
+        """They expire in real time, whatever clock the controller has."""
+        return SYSTEM_CLOCK.now() >= self.renew_at
 
 
 def load_credentials(access: Access) -> Credentials:
@@ -95,7 +100,7 @@ def _from_kubeconfig(files: Any, access: Access) -> Credentials:
     if expiry := getattr(loader, "expiry", None):
         renew_at = expiry.timestamp() - RENEW_EARLY
     else:
-        renew_at = math.inf if "exec" in user else time.time() + REREAD_AFTER
+        renew_at = math.inf if "exec" in user else SYSTEM_CLOCK.now() + REREAD_AFTER
     headers = _headers(config, access.as_user or user.get("as"), access.as_groups or user.get("as-groups", ()))
     proxy = _proxy(config.host, cluster.get("proxy-url"))
     namespace = context.get("namespace") or "default"
@@ -124,7 +129,7 @@ def _from_service_account(access: Access) -> Credentials:
     incluster_config.load_incluster_config(config)
     namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
     headers, proxy = _headers(config, access.as_user, access.as_groups), _proxy(config.host, None)
-    renew_at = time.time() + REREAD_AFTER
+    renew_at = SYSTEM_CLOCK.now() + REREAD_AFTER
     return Credentials(config.host, headers, _tls(config), None, proxy, namespace, renew_at, in_cluster=True)
 
 

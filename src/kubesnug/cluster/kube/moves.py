@@ -1,7 +1,6 @@
 """What a move leaves in the cluster, which is all that it takes to undo it, and the writes that make one."""
 
 import re
-import time
 from collections.abc import Mapping
 from typing import Literal
 
@@ -92,7 +91,7 @@ def idle_container(image: str, requests: Mapping[str, str]) -> dict[str, object]
     }
 
 
-def reserve(placeholder: Meta, pod: Pod, priority_class: str, image: str, record: MoveRecord) -> Write:
+def reserve(placeholder: Meta, pod: Pod, priority_class: str, image: str, record: MoveRecord, now: float) -> Write:
     """It has none of the tenant's labels, and would not be scheduled even without its gate."""
     others = {name: f"{amount:.0f}" for name, amount in pod.extended_requests.items()}
     requests = {"cpu": f"{1000 * pod.requests.cpu:.0f}m", "memory": f"{pod.requests.memory:.0f}", **others}
@@ -105,7 +104,7 @@ def reserve(placeholder: Meta, pod: Pod, priority_class: str, image: str, record
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
     }
     labels = {MOVE: PLACEHOLDER, "app.kubernetes.io/managed-by": "kubesnug"}
-    meta = {"name": placeholder.name, "labels": labels, "annotations": _noted(record)}
+    meta = {"name": placeholder.name, "labels": labels, "annotations": _noted(record, now)}
     return Write("POST", f"/api/v1/namespaces/{placeholder.namespace}/pods", {"metadata": meta, "spec": spec})
 
 
@@ -113,16 +112,16 @@ def nominate(placeholder: Meta, node: str) -> Write:
     return Write("PATCH", f"{pod_path(placeholder)}/status", {"status": {"nominatedNodeName": node}}, STRATEGIC_MERGE)
 
 
-def renew(pod: Meta, record: MoveRecord) -> Write:
-    return _patch(pod, annotations=_noted(record))
+def renew(pod: Meta, record: MoveRecord, now: float) -> Write:
+    return _patch(pod, annotations=_noted(record, now))
 
 
-def detach(pod: Meta, record: MoveRecord) -> Write:
+def detach(pod: Meta, record: MoveRecord, now: float) -> Write:
     """The ReplicaSet stops counting the pod but still owns it, so the pod goes if its Deployment is deleted."""
     return _patch(
         pod,
         labels={HASH_LABEL: None, MOVE: DETACHED},
-        annotations=_noted(record),
+        annotations=_noted(record, now),
         ownerReferences=[{"uid": record.owner, "controller": False}],
     )
 
@@ -158,8 +157,8 @@ def evict(pod: Meta) -> Write:
     return Write("POST", f"{pod_path(pod)}/eviction", body)
 
 
-def mark_moved(pod: Meta) -> Write:
-    return _patch(pod, annotations={MOVED_AT: f"{time.time():.0f}"})
+def mark_moved(pod: Meta, now: float) -> Write:
+    return _patch(pod, annotations={MOVED_AT: f"{now:.0f}"})
 
 
 def moved_at(pod: KubePod) -> float:
@@ -189,8 +188,8 @@ async def deployment_changed(kube: Kube, pod: KubePod) -> bool:
     return all(each.edition != record.deployment for each in deployments)
 
 
-def _noted(record: MoveRecord) -> Mapping[str, str]:
-    return {MOVE: msgspec.json.encode(replace(record, renewed=round(time.time()))).decode()}
+def _noted(record: MoveRecord, now: float) -> Mapping[str, str]:
+    return {MOVE: msgspec.json.encode(replace(record, renewed=round(now))).decode()}
 
 
 def _patch(pod: Meta, **changes: object) -> Write:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 from http import HTTPStatus
@@ -16,7 +15,7 @@ from kubesnug.cluster.guard import Guard, Retries
 from kubesnug.cluster.kube.client import ApiError, Kube, Status, decode
 from kubesnug.cluster.kube.kinds import Item, Kind
 from kubesnug.cluster.kube.schema import Part
-from kubesnug.cluster.tasks import all_of
+from kubesnug.cluster.tasks import all_of, loop_time
 from kubesnug.core.errors import KubesnugError
 
 log = logging.getLogger(__name__)
@@ -105,7 +104,7 @@ class Watch(Generic[Item]):
     async def _follow(self, seconds: int) -> None:
         pause = FIRST_PAUSE
         while True:
-            began = time.monotonic()
+            began = loop_time()
             try:
                 if not self._version:
                     await self.list()
@@ -120,13 +119,13 @@ class Watch(Generic[Item]):
             except Exception as error:  # noqa: BLE001
                 self.current, self._version = False, ""  # a list gets past an event that cannot be handled
                 self._guard.failed(self._kind.path, error)
-            if time.monotonic() - began >= min(seconds, LONGEST_PAUSE):
+            if loop_time() - began >= min(seconds, LONGEST_PAUSE):
                 pause = FIRST_PAUSE
             if not self.current:
                 await asyncio.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, LONGEST_PAUSE)
             else:  # a proxy that ends every watch at once must not make us spin
-                await asyncio.sleep(began + FIRST_PAUSE - time.monotonic())
+                await asyncio.sleep(began + FIRST_PAUSE - loop_time())
 
     async def follow_once_loaded(self, load: Callable[[], Awaitable[None]]) -> None:
         """Call `load`, which lists and handles its own errors, until it has worked; then follow."""

@@ -41,7 +41,7 @@ class Subject(NamedTuple):
 
 async def post_event(kube: Kube, about: Subject, reason: str, message: str, *, warning: bool) -> None:
     meta = about.meta
-    now = datetime.now(UTC).replace(microsecond=0)
+    now = timestamp(kube.clock.now())
     subject = {
         "apiVersion": about.api_version,
         "kind": about.kind,
@@ -67,6 +67,11 @@ async def post_event(kube: Kube, about: Subject, reason: str, message: str, *, w
 async def _patch(kube: Kube, pod: Meta, subresource: str, changes: Mapping[str, object]) -> None:
     body = {"metadata": {"uid": pod.uid}, **changes}
     await kube.send("PATCH", pod_path(pod) + subresource, body, content_type=STRATEGIC_MERGE)
+
+
+def timestamp(time: float) -> datetime:
+    """In whole seconds, as Kubernetes keeps them."""
+    return datetime.fromtimestamp(int(time), UTC)
 
 
 def quantity(resource: str, amount: float) -> str:

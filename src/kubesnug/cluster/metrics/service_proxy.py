@@ -1,6 +1,5 @@
 """Finds Prometheus in the cluster, and reaches it through the API server's service proxy."""
 
-import time
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -69,7 +68,7 @@ def through_proxy(kube: Kube, service: Candidate, access: PrometheusAccess) -> P
     """It needs `get` on `services/proxy`, and `kube` open for as long as it is used."""
 
     async def sign_in(*_: object) -> Mapping[str, str]:
-        if time.time() >= kube.credentials.renew_at:
+        if kube.credentials.due:
             await kube.send("GET", "/version")  # any request renews them
         return CIMultiDict(kube.credentials.headers)
 

@@ -12,6 +12,8 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from kubesnug.cluster.clock import SYSTEM_CLOCK
+
 # A lone controller makes a new one at every start, so it only has to outlast the process.
 LIFETIME = timedelta(days=3650)
 CLOCK_SKEW = timedelta(days=1)
@@ -23,7 +25,7 @@ class Certificate(NamedTuple):
 
     def time_left(self, host: str) -> float:
         """In seconds. None are left of one that is damaged, not yet valid or made for another name."""
-        now = datetime.now(UTC)
+        now = datetime.fromtimestamp(SYSTEM_CLOCK.now(), UTC)
         try:
             parsed = x509.load_pem_x509_certificate(self.pem)
             names = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
@@ -45,7 +47,7 @@ class Certificate(NamedTuple):
 def self_signed(*hosts: str, lifetime: timedelta = LIFETIME) -> Certificate:
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "kubesnug")])
-    now = datetime.now(UTC)
+    now = datetime.fromtimestamp(SYSTEM_CLOCK.now(), UTC)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
         .not_valid_before(now - CLOCK_SKEW)

@@ -5,7 +5,6 @@ import logging
 import math
 import secrets
 import socket
-import time
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -21,19 +20,19 @@ ACTS_FOR, LONGEST_TRY, TRIES_EVERY = 2 / 3, 1 / 2, 2 / 15
 
 class Election:
     def __init__(self, kube: Kube, home: str, duration: float) -> None:
-        self._kube, self._home, self._duration = kube, home, duration
+        self._kube, self._home, self._duration, self._clock = kube, home, duration, kube.clock
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._seen: Lease | None = None
         self._changed_at = self._leads_until = self._trusts_until = -math.inf
 
     @property
     def leading(self) -> bool:
-        return time.monotonic() < self._leads_until
+        return self._clock.monotonic() < self._leads_until
 
     @property
     def another_gates(self) -> bool:
         """Another replica has lately been seen to renew the lease, and says that it lets pods through."""
-        return time.monotonic() < self._trusts_until
+        return self._clock.monotonic() < self._trusts_until
 
     async def run(self, stands: Callable[[], bool], gating: Callable[[], bool]) -> None:
         trouble = ""
@@ -62,23 +61,25 @@ class Election:
         # The holder of a deleted Lease acts until it notices, so what was last seen still counts.
         if self._seen and self._seen.spec.holder_identity not in ("", self._identity):
             self._leads_until = -math.inf
-            if time.monotonic() - self._changed_at < self._seen.spec.lease_duration_seconds:
+            if self._clock.monotonic() - self._changed_at < self._seen.spec.lease_duration_seconds:
                 return
-        asked = time.monotonic()
-        await write_lease(self._kube, self._home, lease, self._identity, self._duration, time.time(), gating=gating())
+        asked = self._clock.monotonic()
+        await write_lease(
+            self._kube, self._home, lease, self._identity, self._duration, self._clock.now(), gating=gating()
+        )
         self._leads_until, self._trusts_until = asked + ACTS_FOR * self._duration, -math.inf
 
     def _note(self, lease: Lease) -> None:
         # The first sight is no sign of life: the holder may have died long ago.
         alive = self._seen is not None and lease.gating and lease.spec.holder_identity != self._identity
-        self._seen, self._changed_at = lease, time.monotonic()
+        self._seen, self._changed_at = lease, self._clock.monotonic()
         self._trusts_until = self._changed_at + ACTS_FOR * lease.spec.lease_duration_seconds if alive else -math.inf
 
     async def _release(self) -> None:
         self._leads_until = self._trusts_until = -math.inf
         while (lease := await read_lease(self._kube, self._home)) and lease.spec.holder_identity == self._identity:
             try:
-                await write_lease(self._kube, self._home, lease, "", self._duration, time.time())
+                await write_lease(self._kube, self._home, lease, "", self._duration, self._clock.now())
                 return
             except ApiError as error:
                 if error.status != HTTPStatus.CONFLICT:  # with our own last renewal, which was still on its way

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from contextlib import suppress
 from functools import partial
 
@@ -95,8 +94,8 @@ class Roles:
         try:
             await context.placement.run()
         except Exception:
-            again = time.monotonic() - self._placement_failed_at < 2 * LONGEST_DELAY
-            self._placement_failed_at = time.monotonic()
+            again = context.clock.monotonic() - self._placement_failed_at < 2 * LONGEST_DELAY
+            self._placement_failed_at = context.clock.monotonic()
             if again and not context.changes.dry_run:
                 await lift_waiting_gates(context.kube, context.cache, "placement keeps failing")
             raise

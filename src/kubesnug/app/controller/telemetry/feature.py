@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
@@ -88,12 +87,12 @@ def _publish_state(context: Context) -> None:
     instruments.DRY_RUN.set(context.changes.dry_run)
     instruments.GATING.set(context.placement.healthy)
     instruments.DEADLINE.set(context.settings.release_after)
-    instruments.METRICS_AGE.set(max(time.time() - context.cache.cluster.nodes.measured_at.max(), 0))
+    instruments.METRICS_AGE.set(max(context.clock.now() - context.cache.cluster.nodes.measured_at.max(), 0))
 
 
 def _publish_risk(context: Context, logbook: Logbook) -> None:
     seconds, overloaded = logbook.pod_seconds, logbook.overloaded_pod_seconds.copy()
-    logbook.note(context.cache.cluster, time.time())
+    logbook.note(context.cache.cluster, context.clock.now())
     instruments.POD_SECONDS.inc(logbook.pod_seconds - seconds)
     risk, budgets = logbook.risk(), (context.settings.cpu_risk, context.settings.memory_risk)
     for at, resource in enumerate(RESOURCES):
@@ -103,7 +102,7 @@ def _publish_risk(context: Context, logbook: Logbook) -> None:
 
 
 async def _publish_loads(context: Context) -> None:
-    survey = NodeSurvey(context.observer.snapshot(), time.time())
+    survey = NodeSurvey(context.observer.snapshot(), context.clock.now())
     requested = context.cache.cluster.nodes.requested.sum(axis=0)
     nodes = await asyncio.to_thread(lambda: survey.nodes)
     for state in NODE_STATES:

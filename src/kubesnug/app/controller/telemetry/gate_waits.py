@@ -1,7 +1,5 @@
 """Times pods at the placement gate by what the watch shows, whoever lifts it. Offline pods have no deadline."""
 
-import time
-
 from kubesnug.app.controller.telemetry import instruments
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.enrolment import GATE, gates
@@ -18,11 +16,11 @@ class GateWaits:
     def notice(self, uid: str) -> None:
         pod = self._cache.pods.get(uid)
         if pod and awaits_deadline(pod, self._cache):
-            self._since.setdefault(uid, time.monotonic())
+            self._since.setdefault(uid, self._cache.clock.monotonic())
         elif (since := self._since.pop(uid, None)) and pod and GATE not in gates(pod):
-            instruments.GATE_WAIT.observe(time.monotonic() - since)
+            instruments.GATE_WAIT.observe(self._cache.clock.monotonic() - since)
 
     def publish(self) -> None:
-        now = time.monotonic()
+        now = self._cache.clock.monotonic()
         instruments.GATED.set(len(self._since))
         instruments.LONGEST_WAIT.set(now - min(self._since.values(), default=now))

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Generic, TypeVar
 
@@ -15,6 +14,7 @@ from kubesnug.app.dashboard.settings import DashboardSettings
 from kubesnug.app.dashboard.survey import ClusterSurvey, past_of
 from kubesnug.cluster.events import RecordedEvent
 from kubesnug.cluster.guard import Guard
+from kubesnug.cluster.tasks import loop_time
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.objects import Workload
 from kubesnug.core.prices import NO_CATALOG, PriceList
@@ -48,7 +48,7 @@ class _Kept(Generic[Value]):
         self._reading: asyncio.Task[None] | None = None
 
     async def refresh(self) -> None:
-        if not self._reading and time.monotonic() >= self._due:
+        if not self._reading and loop_time() >= self._due:
             self._reading = asyncio.create_task(self._take())
             await asyncio.wait([self._reading], timeout=PATIENCE)
             if self._reading:
@@ -57,7 +57,7 @@ class _Kept(Generic[Value]):
     async def _take(self) -> None:
         try:
             with self._guard.over(self._what):
-                self.value, self.trouble, self._due = await self._read(), "", time.monotonic() + self._lasts
+                self.value, self.trouble, self._due = await self._read(), "", loop_time() + self._lasts
                 return
             self.trouble = f"{self._what} cannot be read. kubesnug's log says why."
         except KubesnugError as error:
@@ -79,7 +79,9 @@ class LiveSource:
         async with self._gathering:
             if not (
                 self._latest
-                and 0 <= time.time() - self._latest.time < self._context.settings.of(DashboardSettings).refresh
+                and 0
+                <= self._context.clock.now() - self._latest.time
+                < self._context.settings.of(DashboardSettings).refresh
             ):
                 self._latest = await self._gather()
             return self._latest
@@ -90,7 +92,7 @@ class LiveSource:
     async def _gather(self) -> Overview:
         context, services = self._context, (self._queues, self._prices, self._statement)
         await asyncio.gather(*(each.refresh() for each in services))
-        survey = ClusterSurvey(context.observer.snapshot(), self._logbook, time.time())
+        survey = ClusterSurvey(context.observer.snapshot(), self._logbook, self._context.clock.now())
         prices, stated = self._prices.value or (NO_CATALOG, {})
         overview = await asyncio.to_thread(
             survey.overview,
@@ -120,7 +122,7 @@ class LiveSource:
         context, settings = self._context, self._context.settings.of(BillingSettings)
         if not settings.enabled:
             return None
-        return await asyncio.to_thread(this_month, settings, context.state_dir, context.cluster_id)
+        return await asyncio.to_thread(this_month, settings, context.state_dir, context.cluster_id, context.clock.now())
 
     def _mode(self) -> str:
         changes = self._context.changes

@@ -1,6 +1,5 @@
 """Statements from the ledger, and the closing of a month."""
 
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,9 +43,9 @@ class _Month(NamedTuple):
     closing: Closing | None
 
 
-def this_month(settings: BillingSettings, state_dir: Path, uid: str) -> Statement | None:
+def this_month(settings: BillingSettings, state_dir: Path, uid: str, now: float) -> Statement | None:
     """By namespace, for the cluster with this uid. It blocks. None while that has not been metered."""
-    database, now = Database(locate(state_dir, setting=settings.ledger)), time.time()
+    database = Database(locate(state_dir, setting=settings.ledger))
     try:
         ledger = Ledger(database, find_account(database, uid=uid))
     except EmptyLedgerError:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -63,10 +62,10 @@ class _Metering:
             await self._write()
 
     async def _keep_sampling(self) -> None:
-        reached = int(time.time())
+        reached = int(self._context.clock.now())
         while True:
             await asyncio.sleep(self._settings.sample_interval)
-            span = Span(reached, int(time.time()))
+            span = Span(reached, int(self._context.clock.now()))
             reached = max(span)  # the clock may be set back
             if self._context.cache.current:
                 with self._surviving("sampling"):
@@ -86,7 +85,7 @@ class _Metering:
         try:
             while True:
                 with self._surviving("metering from Prometheus"):
-                    await backfill.catch_up(self._ledger, self._known(), time.time())
+                    await backfill.catch_up(self._ledger, self._known(), self._context.clock.now())
                 await asyncio.sleep(self._settings.write_interval)
         finally:
             await client.close()
@@ -95,7 +94,7 @@ class _Metering:
         with self._surviving("reading volume claims and node prices"):
             self._sampler.claims = await read_claim_sizes(self._context.kube)
             self._sampler.annotations = await read_price_annotations(self._context.kube)
-        now = time.time()
+        now = self._context.clock.now()
         self._machines = {name: seen for name, seen in self._machines.items() if seen[1] > now - DAY}
         self._machines |= {name: (machine, now) for name, machine in self._sampler.machines().items()}
 

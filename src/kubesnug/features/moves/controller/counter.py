@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from typing import TypeVar
@@ -42,7 +41,7 @@ class CountReader:
             if client := context.prometheus and Client(context.prometheus):
                 stack.push_async_callback(client.close)
             while client or settings.kubelet_summary:
-                nodes, now, found = [node for _, node in context.cache.cluster.nodes], time.time(), []
+                nodes, now, found = [node for _, node in context.cache.cluster.nodes], context.clock.now(), []
                 if client:
                     found.append(await self._take("Prometheus", read_counts(client, nodes, now, lowest)))
                 if settings.kubelet_summary:

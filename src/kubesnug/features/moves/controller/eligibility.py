@@ -1,7 +1,6 @@
 """Gathers what the rules of disruption need to know of a pod."""
 
 import copy
-import time
 from functools import cached_property
 from typing import Any, Self
 
@@ -36,7 +35,7 @@ class EvictionEligibility:
     ) -> None:
         self._cluster, self._pods, self._claims = cache.cluster, cache.pods, cache.listers.claims
         self._interrupted = frozenset(cache.interrupted)
-        self._evictor, self._cooldown, self._sizing, self._now = evictor, cooldown, sizing, time.time()
+        self._evictor, self._cooldown, self._sizing, self._now = evictor, cooldown, sizing, cache.clock.now()
         self._sizes: dict[Workload, Amount] = {}
         self._serving: dict[int, set[str]] = {}
 

@@ -1,7 +1,6 @@
 """Evicts pods for moves and for the drain of oversold nodes, and knows what stands in the way."""
 
 import copy
-import time
 from typing import Any, Self
 
 from kubesnug.cluster.changes import Changes
@@ -25,7 +24,7 @@ class Evictor:
         self.deployments = Index(kube, DEPLOYMENTS, by_path, whole)
         self.services = Index(kube, SERVICES, by_namespace, _if_selecting_by_hash)
         self.watches: list[Watch[Any]] = [self.budgets.watch, self.deployments.watch, self.services.watch]
-        self._changes, self._retry_after = changes, retry_after
+        self._changes, self._retry_after, self._clock = changes, retry_after, kube.clock
         self._failures: dict[str, tuple[float, str]] = {}  # by uid, until when each counts; replaced and never edited
 
     @property
@@ -51,13 +50,13 @@ class Evictor:
 
     def note_failure(self, uid: str, cause: str, back_off: float = 0.0) -> None:
         """Other pods are tried for a while."""
-        now = time.monotonic()
+        now = self._clock.monotonic()
         recent = {each: failure for each, failure in self._failures.items() if failure[0] > now}
         self._failures = recent | {uid: (now + max(self._retry_after, back_off), cause)}
 
     def failure(self, uid: str) -> str:
         end, cause = self._failures.get(uid, (0.0, ""))
-        return cause if time.monotonic() < end else ""
+        return cause if self._clock.monotonic() < end else ""
 
 
 def _if_selecting_by_hash(service: Service) -> Service | None:

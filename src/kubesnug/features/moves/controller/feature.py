@@ -1,7 +1,6 @@
 """Looks for moves again and again, on a copy of the cluster, and hands them to the mover."""
 
 import asyncio
-import time
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from kubesnug.cluster.guard import Guard, keep_going
 from kubesnug.cluster.kube.enrolment import GATE, gates
 from kubesnug.cluster.kube.schema import Meta
 from kubesnug.cluster.kube.writes import Subject
-from kubesnug.cluster.tasks import rest_after, together
+from kubesnug.cluster.tasks import loop_time, rest_after, together
 from kubesnug.cluster.webhook import configuration
 from kubesnug.core.actions import MoveBatch
 from kubesnug.core.arrays import Ints
@@ -49,7 +48,7 @@ async def run(context: Context) -> None:
                 parts.create_task(keep_going("moves", work))
             lookout = _MovesController(context, evictor, counts, mover, parts)
             while True:
-                began = time.monotonic()
+                began = loop_time()
                 # A look that fails must not cut short the moves that are under way.
                 await guard.call_async(None, lookout.look)
                 await rest_after(began, settings.interval)
@@ -62,7 +61,7 @@ class _MovesController:
     ) -> None:
         self._context, self._evictor, self._counts, self._mover, self._tasks = context, evictor, counts, mover, tasks
         self._cache, self._settings = context.cache, context.settings.of(MoveSettings)
-        self._rebalancer = Rebalancer(self._settings, time.time())
+        self._rebalancer = Rebalancer(self._settings, self._context.clock.now())
         self._board = context.board
         self._seen = (-1, 0.0)
         self._guard = Guard("moves")
@@ -71,7 +70,7 @@ class _MovesController:
         if not (self._cache.current and self._evictor.current):
             return
         self._finish_swap()
-        cluster, now = self._cache.cluster, time.time()
+        cluster, now = self._cache.cluster, self._context.clock.now()
         waiting, seen = self._waiting(now), (cluster.usage.version, self._counts.latest.time)
         unsettled = waiting or cluster.nodes.pressure.any() or self._cache.interrupted or self._board.unschedulable
         if seen == self._seen and not unsettled:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import AsyncExitStack
@@ -133,7 +132,9 @@ class Mover:
                 del self.under_way[transfer.move.pod]
             self.housing -= Counter([batch.room_for] if batch.room_for else [])
             if batch.empties or batch.room_for:
-                self._reservations.resting[source] = time.time() + self._settings.keep_empty * (done and batch.empties)
+                self._reservations.resting[source] = self._context.clock.now() + self._settings.keep_empty * (
+                    done and batch.empties
+                )
 
     async def _take_turn(self, transfer: Transfer, failed: asyncio.Event) -> None:
         async with AsyncExitStack() as held:

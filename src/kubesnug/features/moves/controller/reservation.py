@@ -1,7 +1,6 @@
 """The placeholder pod that holds a move's room on its destination."""
 
 import logging
-import time
 
 from msgspec.structs import replace
 
@@ -41,14 +40,16 @@ class Reservation:
         changes, image = self._context.changes, self._context.settings.of(PlaceholderSettings).placeholder_image
         self._cache.stand_ins[self.placeholder.path], self.made = self._likeness, True
         created = await changes.write(
-            moves.reserve(self.placeholder, self._likeness, self._priority_class, image, record)
+            moves.reserve(
+                self.placeholder, self._likeness, self._priority_class, image, record, self._context.clock.now()
+            )
         )
         return bool(created and await changes.write(moves.nominate(self.placeholder, self._move.node)))
 
     def is_clear_of_offline_pods(self) -> bool:
         cluster = self._cache.cluster
         node = cluster.nodes.rows.get(self._move.node)
-        return node is None or not are_in_the_way(cluster, node, self._context.settings, time.time())
+        return node is None or not are_in_the_way(cluster, node, self._context.settings, self._context.clock.now())
 
     def flaw(self, *, old_pod_gone: bool) -> str:
         """Why the replacement could not have the room, if so. The hold is soft."""
@@ -56,7 +57,7 @@ class Reservation:
         held = self._cache.pods.get(self.promise.placeholder)
         if not held or held.status.nominated_node_name != move.node:
             return "its reservation is gone"
-        placer = Placer(self._context.observer.snapshot(), time.time())
+        placer = Placer(self._context.observer.snapshot(), self._context.clock.now())
         rows = [cluster.pods.rows[uid] for uid in (held.metadata.uid, *[move.pod] * old_pod_gone)]
         hosts = cluster.pods.node[rows]
         for row in rows:

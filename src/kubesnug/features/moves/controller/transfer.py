@@ -1,6 +1,5 @@
 """One pod's move, step by step. Whatever step it stops at, undoing what the cluster shows is safe."""
 
-import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
@@ -32,7 +31,7 @@ class GivenUpError(KubesnugError):
 
 class Transfer:
     def __init__(self, context: Context, evictor: Evictor, move: Move, others: Collection["Transfer"]) -> None:
-        self._context, self._evictor, self._cache = context, evictor, context.cache
+        self._context, self._evictor, self._cache, self._clock = context, evictor, context.cache, context.clock
         self._timeout, self._reservations = context.settings.of(MoveSettings).timeout, context.placement.reservations
         self.move, self.meta, self.evicted = move, self._cache.pods[move.pod].metadata, False
         permits, pods = EvictionEligibility.for_moves(context, evictor), self._cache.cluster.pods
@@ -70,7 +69,7 @@ class Transfer:
         """Tell the sweeper that the move is alive."""
         for each in [self.reservation.placeholder] * self.reservation.made + [self.meta] * self._detached:
             with suppress(KubesnugError):
-                await self._context.changes.write(moves.renew(each, self._record), even_paused=True)
+                await self._context.changes.write(moves.renew(each, self._record, self._clock.now()), even_paused=True)
 
     async def run(self) -> None:
         """Raises KubesnugError if the move is given up."""
@@ -84,7 +83,7 @@ class Transfer:
         self._siblings = {uid for uid, pod in self._cache.pods.items() if self._is_sibling(pod)}
         self.handing_over = True
         try:
-            await steps(with_route(self.move, "moving"), time.monotonic() + self._timeout)
+            await steps(with_route(self.move, "moving"), self._clock.monotonic() + self._timeout)
         finally:
             self.handing_over = False
         moved = Why(MoveReason.MOVED, f"replaces {self.meta.name}")
@@ -105,9 +104,10 @@ class Transfer:
     async def _replace_first(self, why: Why, deadline: float) -> None:
         assert self._deployment
         self._detached, self._record = True, replace(self._record, deployment=self._deployment.edition)
-        if not await self._context.changes.write(moves.detach(self.meta, self._record), (Subject(self.meta), why)):
+        detach = moves.detach(self.meta, self._record, self._clock.now())
+        if not await self._context.changes.write(detach, (Subject(self.meta), why)):
             raise GivenUpError(PAUSED)
-        await self._hand_over(min(time.monotonic() + CATCH_UP, deadline), deadline)
+        await self._hand_over(min(self._clock.monotonic() + CATCH_UP, deadline), deadline)
         await self._await_service(deadline)
         await self._await_recount()
         self._check_deployment()
@@ -173,10 +173,10 @@ class Transfer:
 
     async def _hand_over(self, made_by: float, deadline: float) -> None:
         promise = self.reservation.promise
-        await self._expect(lambda: self._replacement, made_by - time.monotonic(), "no replacement came")
+        await self._expect(lambda: self._replacement, made_by - self._clock.monotonic(), "no replacement came")
         await self._expect(
             lambda: promise.broken or GATE not in gates(self._new()),
-            deadline - time.monotonic(),
+            deadline - self._clock.monotonic(),
             "its replacement did not get past its gates",
         )
         self.handing_over = False
@@ -184,19 +184,26 @@ class Transfer:
         if promise.broken and not self.evicted:
             raise GivenUpError(f"{self.move.node} cannot take its replacement: {promise.broken}")
         with suppress(KubesnugError):
-            await self._context.changes.write(moves.mark_moved(self._new().metadata), even_paused=True)
+            await self._context.changes.write(
+                moves.mark_moved(self._new().metadata, self._clock.now()), even_paused=True
+            )
 
     async def _await_service(self, deadline: float) -> None:
-        ready_since, min_ready = time.monotonic(), self._deployment.spec.min_ready_seconds if self._deployment else 0
+        ready_since, min_ready = (
+            self._clock.monotonic(),
+            self._deployment.spec.min_ready_seconds if self._deployment else 0,
+        )
 
         def serves() -> bool:
             nonlocal ready_since
-            new, now = self._new(), time.monotonic()
+            new, now = self._new(), self._clock.monotonic()
             self._check_old_pod(new)
             ready_since = ready_since if new.ready else now
             return new.ready and now - ready_since >= min_ready
 
-        await self._expect(serves, deadline + min_ready - time.monotonic(), "its replacement was not Ready in time")
+        await self._expect(
+            serves, deadline + min_ready - self._clock.monotonic(), "its replacement was not Ready in time"
+        )
 
     async def _expect(self, condition: Callable[[], object], seconds: float, otherwise: str) -> None:
         if not await self._until(condition, seconds):

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from kubesnug.cluster.kube.enrolment import GATE, gates
 from kubesnug.cluster.kube.schema import KubeNode
-from kubesnug.cluster.tasks import rest_after, together
+from kubesnug.cluster.tasks import loop_time, rest_after, together
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.prices import NO_CATALOG, PriceList
@@ -47,7 +46,7 @@ async def run(context: Context) -> None:
 async def _repeat(step: Callable[[], Awaitable[None]], interval: float) -> None:
     failing = False
     while True:
-        began = time.monotonic()
+        began = loop_time()
         try:
             await step()
             failing = False
@@ -70,14 +69,14 @@ class _NodesController:
     async def look(self) -> None:
         if not self._cache.current:
             return
-        self._autoscaler.observe(time.time())
+        self._autoscaler.observe(self._context.clock.now())
         try:
             await self._buy()
         finally:
             await keep_marks(self._context, self._kept)
 
     async def _buy(self) -> None:
-        cluster, orders, now = self._cache.cluster, self._orders, time.time()
+        cluster, orders, now = self._cache.cluster, self._orders, self._context.clock.now()
         if not (cluster.pods.managed | cluster.pods.colocated).any():
             self._kept = set()
             await orders.cancel(set(orders.open))

@@ -1,6 +1,5 @@
 """The requests for nodes that are open. Each is a pod, so they outlive the process."""
 
-import time
 import uuid
 from collections.abc import Collection
 from contextlib import suppress
@@ -56,7 +55,7 @@ class NodeRequests:
 
     def sold_out(self) -> set[tuple[object, ...]]:
         """The identities of the shapes that did not come lately. One that was only late is not among them."""
-        nodes, oldest = self._cache.cluster.nodes, time.time() - self._settings.retry_after
+        nodes, oldest = self._cache.cluster.nodes, self._context.clock.now() - self._settings.retry_after
         self._misses = [
             miss
             for miss in self._misses
@@ -101,7 +100,12 @@ class NodeRequests:
 
     def _outcome(self, order: KubePod, shape: InstanceType) -> Why | None:
         """How the request has ended, if it has."""
-        meta, host, nodes, now = order.metadata, order.spec.node_name, self._cache.cluster.nodes, time.time()
+        meta, host, nodes, now = (
+            order.metadata,
+            order.spec.node_name,
+            self._cache.cluster.nodes,
+            self._context.clock.now(),
+        )
         new = [nodes[nodes.rows[name]] for name in sorted(nodes.rows.keys() - self._known)]
         if node := next((each.name for each in new if each.name == host or _serves_as(each, shape)), None):
             return Why(FleetReason.ARRIVED, node, {"seconds": now - meta.created})

@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-import time
 from functools import partial
 
 from kubesnug.cluster.guard import keep_going
-from kubesnug.cluster.tasks import rest_after, together
+from kubesnug.cluster.tasks import loop_time, rest_after, together
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.features.context import Context
@@ -33,7 +32,7 @@ async def run(context: Context) -> None:
             parts.create_task(host.follow())
             parts.create_task(keep_going(NAME, partial(keep_beating, context)))
             while True:
-                began = time.monotonic()
+                began = loop_time()
                 await asyncio.gather(*host.look())
                 await rest_after(began, settings.interval)
     finally:
@@ -45,7 +44,7 @@ async def keep_beating(context: Context) -> None:
     while True:
         try:
             if context.placement.healthy and context.cache.cluster.pods.colocated.any():
-                write = renewal(context.home, time.time())
+                write = renewal(context.home, context.clock.now())
                 await context.changes.write(write, even_paused=True)
                 failing = False
         except KubesnugError as error:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -70,7 +69,7 @@ class OfflineController:
 
     def look(self) -> list[Awaitable[None]]:
         """Decide, and return the writes that are left to make."""
-        cluster, now = self._cache.cluster, time.time()
+        cluster, now = self._cache.cluster, self._context.clock.now()
         self._unschedulable.drop_old_bookings(now)
         if not self._cache.current:
             return []
@@ -146,10 +145,10 @@ class OfflineController:
     async def _resize(self, colocated: OfflinePod, change: PodResize) -> None:
         meta = colocated.replica.source.metadata
         try:
-            await send_resize(self._context.changes, self._seal, change)
+            await send_resize(self._context.changes, self._seal, change, self._context.clock.now())
         except KubesnugError as error:
             if isinstance(error, ApiError) and is_refusal(error):
-                colocated.rigid_until = time.time() + HOUR
+                colocated.rigid_until = self._context.clock.now() + HOUR
                 why = Why(OfflineReason.REFUSED, f"it cannot be squeezed, only evicted: {error}")
                 self._context.events.announce(Subject(meta), why, warning=True)
             elif not is_overtaken(error):
@@ -159,9 +158,9 @@ class OfflineController:
         meta = colocated.replica.source.metadata
         try:
             if await self._context.changes.write(evict(meta), (Subject(meta), why)):
-                colocated.leaving_since = time.time()
+                colocated.leaving_since = self._context.clock.now()
         except KubesnugError as error:
             if not is_overtaken(error):
-                colocated.stays_until = time.time() + ASK_AGAIN_AFTER
+                colocated.stays_until = self._context.clock.now() + ASK_AGAIN_AFTER
                 why = Why(OfflineReason.REFUSED, f"it should make room, but cannot be evicted: {error}")
                 self._context.events.tell(Subject(meta), why, warning=True, topic=" offline")

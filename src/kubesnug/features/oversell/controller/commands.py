@@ -2,17 +2,17 @@
 
 import asyncio
 import logging
-import time
-from datetime import UTC, datetime
+from datetime import datetime
 
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.events import Events
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube
+from kubesnug.cluster.kube.writes import timestamp
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.observer import Observer
-from kubesnug.cluster.tasks import together
+from kubesnug.cluster.tasks import loop_time, together
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.notation import format_duration
 from kubesnug.core.settings import Settings
@@ -44,7 +44,7 @@ async def drain(
         changes = Changes(kube, events, dry_run=dry_run)
         keeper = AllocatableController(cache, changes, events, settings)
         await cache.load()
-        await _mark(changes, datetime.now(UTC).replace(microsecond=0))
+        await _mark(changes, timestamp(kube.clock.now()))
         async with Observer(kube, cache, settings, prometheus) as observer, together() as parts:
             tasks = [parts.create_task(each) for each in (cache.follow(), events.post())]
             if keeper.oversold:
@@ -72,7 +72,7 @@ async def _mark(changes: Changes, stopped_at: datetime | None) -> None:
 async def _empty(
     cache: InformerCache, keeper: AllocatableController, drain: Drain, longest: float, *, once: bool
 ) -> None:
-    deadline, said = time.monotonic() + longest, ""
+    deadline, said = loop_time() + longest, ""
     while True:
         stuck = await _step(keeper, drain) if cache.current else said
         if stuck and stuck != said:
@@ -81,7 +81,7 @@ async def _empty(
         await asyncio.sleep(SHORTEST_PAUSE)
         if once or (cache.current and not keeper.oversold):
             return
-        if time.monotonic() > deadline:
+        if loop_time() > deadline:
             raise ServiceError(
                 f"after {format_duration(longest)}, nodes are still oversold ({len(keeper.oversold)}),"
                 f" so the webhook stays and it is not safe to uninstall{stuck}"

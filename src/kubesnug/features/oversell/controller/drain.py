@@ -1,7 +1,6 @@
 """Takes pods off the nodes that go back to their real allocatable, a round at a time."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Set
 
@@ -42,7 +41,9 @@ class Drain:
             ready, self.leaving(), EvictionEligibility(self._cache, self._evictor).on_copy(fork.cluster).standing
         )
         planned = await asyncio.to_thread(
-            lambda: plan_round(Placer(fork, time.time()), named(fork.cluster, closed), progress, self._leave)
+            lambda: plan_round(
+                Placer(fork, self._cache.clock.now()), named(fork.cluster, closed), progress, self._leave
+            )
         )
         self.obstacles = {
             node: {pods[uid].metadata.path: why for uid, why in left.items() if uid in pods}

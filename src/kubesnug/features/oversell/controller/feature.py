@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from http import HTTPStatus
 
 from kubesnug.cluster.changes import Changes
@@ -10,7 +9,7 @@ from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import ApiError
 from kubesnug.cluster.kube.identity import Right, may
 from kubesnug.cluster.kube.writes import Subject
-from kubesnug.cluster.tasks import rest_after, until
+from kubesnug.cluster.tasks import loop_time, rest_after, until
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
@@ -91,10 +90,10 @@ class _Oversell:
 
     async def _pass_and_wait(self) -> None:
         """A change to a node's size or labels, or the stop mark, cuts the wait short."""
-        began, seen, interval = time.monotonic(), self._news(), self._settings.interval
+        began, seen, interval = loop_time(), self._news(), self._settings.interval
         pause = min(interval, PAUSE_WHEN_UNSETTLED) if await self._try_pass() else interval
         await rest_after(began, SHORTEST_PAUSE)
-        await until(lambda: self._news() != seen, began + pause - time.monotonic())
+        await until(lambda: self._news() != seen, began + pause - loop_time())
 
     def _news(self) -> tuple[int, bool]:
         return self._cache.cluster.nodes.version, is_stopped(self._cache.listers.namespaces[STOP_MARK_HOLDER])

@@ -1,6 +1,5 @@
 """Keeps each node's advertised allocatable between what it has admitted and what it may offer."""
 
-import time
 from collections.abc import Set
 from http import HTTPStatus
 
@@ -59,7 +58,7 @@ class AllocatableController:
         staying = cluster.pods.live.copy()
         staying[[cluster.pods.rows[uid] for uid in leaving & cluster.pods.rows.keys()]] = False
         bound, kept = admitted(cluster), admitted(cluster, staying)
-        offered = offers(cluster, oversell, settings.metrics_max_age, time.time())
+        offered = offers(cluster, oversell, settings.metrics_max_age, self._cache.clock.now())
 
         def change_for(name: str) -> tuple[KubeNode, OversoldRecord, OversellReason] | None:
             node, row = nodes[name], cluster.nodes.rows[name]

@@ -4,7 +4,6 @@ import asyncio
 import heapq
 import logging
 import math
-import time
 from collections import defaultdict
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -45,6 +44,7 @@ class PlacementController:
 
     def __init__(self, cache: InformerCache, observer: Observer, executor: GateExecutor) -> None:
         self._cache, self._observer, self._executor = cache, observer, executor
+        self._clock = cache.clock
         self.reservations = Reservations()
         self._met: dict[str, float] = {}  # when each pod that is ours to decide was first seen
         self._due: dict[str, float] = {}  # those of them that are not on their way through yet
@@ -60,15 +60,15 @@ class PlacementController:
     @property
     def healthy(self) -> bool:
         """Whether a pod that is gated now would be let through. Any thread may ask."""
-        return time.monotonic() - self._beat < STUCK_AFTER and self._cache.current and self._executor.working
+        return self._clock.monotonic() - self._beat < STUCK_AFTER and self._cache.current and self._executor.working
 
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as under_way:
                 while True:
-                    if STUCK_AFTER < (stall := time.monotonic() - self._beat) < math.inf:
+                    if STUCK_AFTER < (stall := self._clock.monotonic() - self._beat) < math.inf:
                         log.warning("the controller was stalled for %.0f s, and pods started without it", stall)
-                    self._beat = time.monotonic()
+                    self._beat = self._clock.monotonic()
                     self._arrival.clear()
                     snapshot, batch = self._guard.call("the forecast", self._observer.snapshot), self._next_batch()
                     for action in self._decide(snapshot, batch):
@@ -89,7 +89,7 @@ class PlacementController:
             self._due.pop(uid, None)
             self._offline_pods.discard(uid)
         elif uid not in self._met and not (self._executor.dry_run and pod.spec.node_name):
-            self._met[uid], self._due[uid] = time.monotonic(), 0.0
+            self._met[uid], self._due[uid] = self._clock.monotonic(), 0.0
             if is_colocated(pod, self._cache.listers):
                 self._offline_pods.add(uid)
             self._arrival.set()
@@ -115,7 +115,7 @@ class PlacementController:
         return fit and set(gates(pod)) <= {GATE} and not self._objection(pod.metadata.uid)
 
     def _next_batch(self) -> list[str]:
-        now, pods = time.monotonic(), self._cache.pods
+        now, pods = self._clock.monotonic(), self._cache.pods
         due = [uid for uid, at in self._due.items() if at <= now]
         batch = heapq.nsmallest(
             BATCH, due, key=lambda uid: (uid in self._offline_pods, -pods[uid].spec.priority, self._due[uid])
@@ -133,11 +133,11 @@ class PlacementController:
             if not (objection := self._objection(uid)):
                 judged.append(uid)
                 cluster.unassign(cluster.pods.rows[uid])
-            elif time.monotonic() - self._met[uid] < ENROLMENT_DELAY:
-                self._due[uid] = time.monotonic() + TICK
+            elif self._clock.monotonic() - self._met[uid] < ENROLMENT_DELAY:
+                self._due[uid] = self._clock.monotonic() + TICK
             else:
                 actions.append(Release(uid, Why(Reason.CANNOT_JUDGE, objection)))
-        placer = self._guard.call("new pods", Placer, snapshot, time.time()) if snapshot and judged else None
+        placer = self._guard.call("new pods", Placer, snapshot, self._clock.now()) if snapshot and judged else None
         for uid in judged:
             action = placer and self._guard.call(self._cache.pods[uid].metadata.path, self._admit, placer, uid)
             actions.append(action or Release(uid, Why(Reason.CANNOT_JUDGE, "choosing a node failed; see the log")))
@@ -186,4 +186,4 @@ class PlacementController:
     def _retry(self, uid: str) -> None:
         if uid in self._met:
             ahead = len(self._due) - len(self._offline_pods) * (uid not in self._offline_pods)
-            self._due[uid] = time.monotonic() + max(RETRY_AFTER, ahead / RETRIES_A_SECOND)
+            self._due[uid] = self._clock.monotonic() + max(RETRY_AFTER, ahead / RETRIES_A_SECOND)

@@ -1,13 +1,12 @@
 """Runs the queues in a cluster."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 from kubesnug.cluster.kube.schema import KubePod
-from kubesnug.cluster.tasks import together
+from kubesnug.cluster.tasks import loop_time, together
 from kubesnug.core.columns import Pods
 from kubesnug.features.context import Context
 from kubesnug.features.queues.controller.executor import QueueExecutor
@@ -30,7 +29,7 @@ REST = 2
 
 
 async def run(context: Context) -> None:
-    sources, hooks = Sources(context.kube), Hooks()
+    sources, hooks = Sources(context.kube), Hooks(context.clock)
     await sources.load_when_possible()
     evicted: set[str] = set()
 
@@ -87,9 +86,9 @@ async def _keep_allocating(
             paused, acting = context.changes.paused, context.changes.allowed
             if acting:
                 snapshot = replace(snapshot, pod_sizes=await sizes.of(snapshot))
-            began = time.time()
+            began = loop_time()
             played = await play_round(snapshot, context.settings, memory, context.observer)
-            spent, sources.groups_wanted = time.time() - began, _lacks_members(played)
+            spent, sources.groups_wanted = loop_time() - began, _lacks_members(played)
             _mark_buyers(context.cache.cluster.pods, played)
             if paused:  # no notice is given, so no grace period or timeout may run
                 memory = Memory(Earlier(memory.earlier.members), guard=memory.guard)

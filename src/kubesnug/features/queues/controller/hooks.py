@@ -1,11 +1,10 @@
 """Holds new work at admission: a Job by suspending it, a pod by a gate."""
 
-import time
-
 import msgspec
 
 from kubesnug.cluster.kube.schema import Object
 from kubesnug.cluster.webhook.admission import Mutation, Review
+from kubesnug.core.clock import Clock
 from kubesnug.features.queues.decisions.tree import Tree
 from kubesnug.features.queues.kube import marks as marking
 from kubesnug.features.queues.kube.objects import KubeJob
@@ -15,13 +14,14 @@ STUCK_AFTER = 120.0
 
 
 class Hooks:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._tree: Tree | None = None
         self._until, self._kueue = 0.0, True
 
     def hold_for(self, tree: Tree | None, *, kueue: bool = True) -> None:
         """Call it again and again. None holds nothing."""
-        self._tree, self._until, self._kueue = tree, time.monotonic() + STUCK_AFTER, kueue
+        self._tree, self._until, self._kueue = tree, self._clock.monotonic() + STUCK_AFTER, kueue
 
     def job(self, review: Review) -> Mutation:
         job = msgspec.json.decode(review.object, type=KubeJob)
@@ -36,6 +36,6 @@ class Hooks:
 
     def _applies(self, review: Review, named: str) -> bool:
         tree = self._tree
-        if tree is None or not tree.queues or time.monotonic() > self._until:
+        if tree is None or not tree.queues or self._clock.monotonic() > self._until:
             return False
         return bool(named or tree.default_for(review.namespace))

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -72,7 +71,7 @@ class PodSizes:
         }
 
     def _older_than(self, seconds: float) -> set[bytes]:
-        return {key for key, answer in self._answers.items() if time.monotonic() - answer.time > seconds}
+        return {key for key, answer in self._answers.items() if self._kube.clock.monotonic() - answer.time > seconds}
 
     async def _await(self, jobs: dict[bytes, KubeJob]) -> None:
         if new := [self._ask(key, job) for key, job in jobs.items() if key not in self._asked]:
@@ -88,7 +87,7 @@ class PodSizes:
 
     def _collect(self) -> None:
         for key in [key for key, task in self._asked.items() if task.done()]:
-            self._answers[key] = _Answer(self._asked.pop(key).result(), time.monotonic())
+            self._answers[key] = _Answer(self._asked.pop(key).result(), self._kube.clock.monotonic())
 
     async def _dry_run(self, job: KubeJob) -> Resources | None:
         try:

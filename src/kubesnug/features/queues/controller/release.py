@@ -1,7 +1,6 @@
 """Lets go of queued work without any decision: at the controller's exit, and in its absence."""
 
 import asyncio
-import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -51,7 +50,7 @@ async def release_queued(kube: Kube, silent_for: float | None = None, *, dry_run
     With `silent_for`, only if no controller has written to any Queue for that long past its heartbeat.
     """
     swept, slots = Swept(), asyncio.Semaphore(IN_FLIGHT)
-    if silent_for is not None and time.time() - await _last_heartbeat(kube) < HEARTBEAT + silent_for:
+    if silent_for is not None and kube.clock.now() - await _last_heartbeat(kube) < HEARTBEAT + silent_for:
         return swept
 
     async def send(patch: Patch) -> None:

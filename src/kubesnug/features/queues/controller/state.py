@@ -1,7 +1,6 @@
 """A copy of all that one round reads, which another thread may work on."""
 
 import copy
-import time
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
@@ -55,7 +54,7 @@ def take_snapshot(sources: Sources, cache: InformerCache, evicted: Set[str] = fr
     classes = sources.classes.values()
     pods = ((cache.pods[pod.uid], pod) for _, pod in cache.cluster.pods if pod.uid in cache.pods)
     return QueueState(
-        now=time.time(),
+        now=cache.clock.now(),
         tree=sources.tree,
         jobs=list(sources.jobs.values()),
         pods=[(source, pod) for source, pod in pods if sources.queues or source.spec.scheduling_gates],

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
 from contextlib import suppress
 from http import HTTPStatus
@@ -93,7 +92,7 @@ class _Steering:
         others = [each for each in self._policies[meta.namespace].values() if each is not policy]
         hpas = list(self._hpas[policy.workload])
         pilot = self._pilots.setdefault(meta.uid, PolicyReconciler(context, self._loads, policy.status))
-        await pilot.update(policy, hpas, holding.obstacle(policy, hpas, others), time.time())
+        await pilot.update(policy, hpas, holding.obstacle(policy, hpas, others), context.clock.now())
 
     def _put_policy(self, policy: ReplicaPolicy) -> None:
         meta = policy.metadata

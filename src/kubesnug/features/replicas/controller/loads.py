@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -110,7 +109,7 @@ class Loads:
         pods = [pod for _, pod in cache.cluster.pods if pod.namespace == namespace]
         live = Live(pods, set(waiting), cache.listers.parents())
         try:
-            evidence = await prometheus.evidence(live, time.time(), HISTORY, [namespace])
+            evidence = await prometheus.evidence(live, self._context.clock.now(), HISTORY, [namespace])
         finally:
             for track in waiting.values():
                 track.awaited = False
@@ -125,8 +124,8 @@ class Loads:
     async def _save(self) -> None:
         for workload, track in list(self._tracks.items()):
             with self._guard.over(f"the saved load of {'/'.join(workload)}"):
-                await asyncio.to_thread(save_load, self._folder, workload, track.before(time.time()))
-        await asyncio.to_thread(drop_loads, self._folder, time.time() - HISTORY)
+                await asyncio.to_thread(save_load, self._folder, workload, track.before(self._context.clock.now()))
+        await asyncio.to_thread(drop_loads, self._folder, self._context.clock.now() - HISTORY)
 
 
 def pods_of(cluster: Cluster, workload: Workload) -> Ints:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -10,7 +9,7 @@ from kubesnug.cluster.kube import kinds
 from kubesnug.cluster.kube.enrolment import is_enrolled
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.kube.watch import Watch
-from kubesnug.cluster.tasks import all_of, together
+from kubesnug.cluster.tasks import all_of, loop_time, together
 from kubesnug.cluster.webhook.admission import Mutation, Review
 from kubesnug.features.context import Context
 from kubesnug.features.sizing.controller.forecast import SizeForecast
@@ -80,22 +79,22 @@ class Sizer:
         while True:
             await self._act(done, parts)
             await self._rest(took)
-            began = time.monotonic()
+            began = loop_time()
             done = await self._decide()
-            took = time.monotonic() - began
+            took = loop_time() - began
 
     async def _rest(self, took: float) -> None:
         cluster = self._context.cache.cluster
-        seen, until = (cluster.usage.version, cluster.nodes.version), time.monotonic() + LONGEST_REST
+        seen, until = (cluster.usage.version, cluster.nodes.version), loop_time() + LONGEST_REST
         await asyncio.sleep(max(took / SPARE_TIME, SHORTEST_REST))
         while not self._news.is_set() and seen == (cluster.usage.version, cluster.nodes.version):
-            if time.monotonic() > until:
+            if loop_time() > until:
                 return
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), SHORTEST_REST)
 
     async def _decide(self) -> SizingReconcile:
-        context, now = self._context, time.time()
+        context, now = self._context, self._context.clock.now()
         self._news.clear()
         replicas = self._read_replicas()
         self._learn(replicas, now)
@@ -129,7 +128,7 @@ class Sizer:
         await all_of(guarded(each.replica.source.metadata.path, self._resizer.resize, each) for each in changes)
         await guarded("the node autoscaler's Events", self._larger_nodes.review, done)
         idle = self._restart is None or self._restart.done()
-        if idle and (restart := self._restarter.choose(done, time.time())):
+        if idle and (restart := self._restarter.choose(done, self._context.clock.now())):
             self._restart = parts.create_task(guarded("a restart", self._restarter.restart, restart, done))
 
     def _read_replicas(self) -> list[Replica]:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Collection, Mapping
 
 from kubesnug.cluster.metrics.layout import ContainerKey
@@ -61,7 +60,7 @@ class ContainerMetrics:
         usage, failing = self._context.cache.cluster.usage, False
         async with Prometheus(endpoint) as prometheus:
             while True:
-                began, version = time.time(), usage.version
+                began, version = self._context.clock.now(), usage.version
                 try:
                     await self._ask(prometheus, began)
                     failing = False
@@ -69,7 +68,7 @@ class ContainerMetrics:
                     if not failing:
                         log.warning("throttling and page cache are not seen: %s", error)
                     self.throttled, failing = (), True
-                await asyncio.sleep(min((time.time() - began) / SPARE_TIME, 60))
+                await asyncio.sleep(min((self._context.clock.now() - began) / SPARE_TIME, 60))
                 while usage.version == version:  # noqa: ASYNC110
                     await asyncio.sleep(TICK)
 

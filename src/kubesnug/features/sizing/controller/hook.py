@@ -1,7 +1,5 @@
 """Sizes a pod as it is created. It answers from memory, on the webhook's thread."""
 
-import time
-
 import msgspec
 from msgspec.structs import replace
 
@@ -27,7 +25,7 @@ def size_new_pod(knowledge: SizingState, review: Review) -> Mutation:
     # With a record, this is the second call: what an injector has done since the first stands.
     if replica.record is not NO_RECORD or not resource_policy.resize:
         return Mutation()
-    now, settings, offers = time.time(), knowledge.settings, knowledge.offers
+    now, settings, offers = knowledge.clock.now(), knowledge.settings, knowledge.offers
     kept_until = offers.kept_until(replica.workload, replica.asked, settings, now)
     kept_until *= kept_until > now
     aim = None if kept_until else offers.aim(replica.workload, replica.running_requests(replica.asked), settings)

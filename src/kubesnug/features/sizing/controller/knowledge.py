@@ -1,7 +1,5 @@
 """All that sizing knows between rounds. The webhook's thread and a round's only read it."""
 
-import time
-
 from msgspec.structs import replace
 
 from kubesnug.cluster.guard import Guard
@@ -27,7 +25,7 @@ from kubesnug.features.sizing.settings import LiveSizingSettings, SizingSettings
 
 class SizingState:
     def __init__(self, context: Context, seal: Seal) -> None:
-        self.settings, self.seal = context.settings, seal
+        self.settings, self.seal, self.clock = context.settings, seal, context.clock
         self.rules = SizingListers(context.kube, context.cache.listers)
         self.lessons, self.gauges = LessonBook(context), ContainerMetrics(context)
         self.offers, self.guard = NextSizes(), Guard("sizes")
@@ -91,6 +89,6 @@ class SizingState:
     def obstacles(self, replica: Replica) -> dict[tuple[str, str], str]:
         source = replica.source
         until, cause = self.refused.get(source.metadata.uid, (0.0, ""))
-        if time.time() < until:
+        if self.clock.now() < until:
             return {(name, resource): cause for name in replica.sizes for resource in RESOURCES}
         return obstacles(source, self.rules.hosts.first(source.spec.node_name), self.rules.support)

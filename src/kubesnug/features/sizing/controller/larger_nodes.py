@@ -1,7 +1,5 @@
 """Finds out whether a node will come for a pod that is larger than every node. Only if none will is the pod tried."""
 
-import time
-
 from kubesnug.core.objects import Workload
 from kubesnug.core.units import MINUTE
 from kubesnug.features.context import Context
@@ -26,7 +24,7 @@ class LargerNodes:
         return frozenset(self._refused) if for_sale else None
 
     async def review(self, done: SizingReconcile) -> None:
-        now = time.time()
+        now = self._context.clock.now()
         self._refused &= done.replicas.keys()
         self._asked_at = {workload: at for workload, at in self._asked_at.items() if now - at < ANSWER_TIME}
         for workload, group in done.replicas.items():

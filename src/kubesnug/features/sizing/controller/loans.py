@@ -1,13 +1,12 @@
 """Gives raised requests back as soon as they keep a pod from a node. It does not wait for a round of sizing."""
 
 import asyncio
-import time
 from collections import defaultdict
 
 import numpy as np
 
 from kubesnug.cluster.kube.enrolment import gates
-from kubesnug.cluster.tasks import all_of
+from kubesnug.cluster.tasks import all_of, loop_time
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Why
@@ -36,17 +35,17 @@ class Loans:
         cluster, seen, took = self._cache.cluster, None, 0.0
         while True:
             await asyncio.sleep(max(LOOK_EVERY, took / SPARE_TIME))
-            began, awaiting = time.monotonic(), np.count_nonzero(cluster.pods.awaits_resize)
+            began, awaiting = loop_time(), np.count_nonzero(cluster.pods.awaits_resize)
             state = cluster.pods.version, cluster.nodes.version, cluster.usage.version, awaiting
             changes = self._knowledge.guard.call("raised requests", self._changes) if state != seen else None
-            seen, took = None if changes else state, time.monotonic() - began
+            seen, took = None if changes else state, loop_time() - began
             guarded = self._knowledge.guard.call_async
             await all_of(
                 guarded(each.replica.source.metadata.path, self._resizer.resize, each) for each in changes or ()
             )
 
     def _changes(self) -> list[PodResize]:
-        cluster, now = self._cache.cluster, time.time()
+        cluster, now = self._cache.cluster, self._context.clock.now()
         if not (self._context.changes.allowed and (waiting := self._waiting()) and loans(cluster).any()):
             return []
         by_borrower: defaultdict[int, list[Recall]] = defaultdict(list)

@@ -1,7 +1,6 @@
 """Carries out resizes: the record first, then the size. One is done only when the kubelet shows the new values."""
 
 import logging
-import time
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -48,7 +47,7 @@ class Resizer:
                 log.warning("%s: cannot resize: %s", meta.path, error)
 
     async def send(self, change: PodResize) -> bool:
-        if not await send_resize(self._context.changes, self._knowledge.seal, change):
+        if not await send_resize(self._context.changes, self._knowledge.seal, change, self._context.clock.now()):
             return False
         replica, meta = change.replica, change.replica.source.metadata
         if replica.source.spec.node_name and change.why.reason != SizeReason.INFEASIBLE:
@@ -59,7 +58,7 @@ class Resizer:
 
     def review(self) -> None:
         """Report what has become of earlier resizes."""
-        pods, events, now = self._context.cache.pods, self._context.events, time.time()
+        pods, events, now = self._context.cache.pods, self._context.events, self._context.clock.now()
         for uid, change in list(self._awaited.items()):
             if (pod := pods.get(uid)) is None:
                 del self._awaited[uid]
@@ -107,13 +106,13 @@ class Resizer:
     def give_up(self, change: PodResize, cause: str) -> None:
         uid = change.replica.source.metadata.uid
         self._awaited.pop(uid, None)
-        self._knowledge.refused[uid] = time.time() + AFTER_REFUSAL, cause
+        self._knowledge.refused[uid] = self._context.clock.now() + AFTER_REFUSAL, cause
 
 
-async def send_resize(changes: Changes, seal: Seal, change: PodResize) -> bool:
+async def send_resize(changes: Changes, seal: Seal, change: PodResize, now: float) -> bool:
     replica, make = change.replica, changes.make
     meta, path = replica.source.metadata, pod_path(replica.source.metadata)
-    record = replica.record_of(change.sizes, change.aim, time.time(), replica.kept_until)
+    record = replica.record_of(change.sizes, change.aim, now, replica.kept_until)
     marks = {
         "resourceVersion": meta.resource_version,
         "annotations": seal.annotations(meta, record),

@@ -1,6 +1,5 @@
 """Restarts pods that cannot be resized in place, one at a time: by their owner's leave, or in a crash loop."""
 
-import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -56,7 +55,7 @@ class Restarter:
         replica, changes = change.replica, self._context.changes
         subject = Subject(replica.source.metadata)
         why = Why(SizeReason.RESTARTED, change.detail)
-        self._lessons.note_restart(replica.workload, time.time())
+        self._lessons.note_restart(replica.workload, self._context.clock.now())
         if not await self._lessons.save():  # a successor could not tell whether this restart has worked
             return
         try:
