@@ -374,8 +374,9 @@ def test_a_detached_pod_follows_a_change_of_its_deployment(api, control_plane, f
 
 FAULTY = """
 import runpy
+from kubesnug.cluster import evictor
 from kubesnug.cluster.kube import moves
-from kubesnug.features.moves.controller import eligibility, evictor
+from kubesnug.features.moves.controller import eligibility
 
 def breaking(module, name, app):
     real = getattr(module, name)
@@ -391,7 +392,7 @@ breaking(eligibility, "requests_at_admission", "unreadable")
 breaking(moves, "record_for", "unbookable")
 breaking(moves, "mark_moved", "midway")
 breaking(moves, "mark_spare", "midway")
-breaking(evictor, "evict", "fails-once")
+breaking(evictor, "_eviction", "fails-once")
 runpy.run_module("kubesnug", run_name="__main__")
 """
 

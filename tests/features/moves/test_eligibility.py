@@ -5,8 +5,8 @@ from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.budgets import Budget, Deployment, Service
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.webhook.admission import Mutation
+from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.controller.eligibility import EvictionEligibility
-from kubesnug.features.moves.controller.evictor import Evictor
 from kubesnug.features.moves.decisions.disruption import MoveReason, Way
 from tests.support import manifests
 from tests.support.clocks import NO_KUBE
@@ -19,7 +19,7 @@ SETTLED = {"replicas": 1, "updatedReplicas": 1}
 def permits(
     annotations=None, status=SETTLED, budget=None, service=None, sizing=None, labels=LABELS, twin_on=None, **fields
 ):
-    cache, evictor = InformerCache(NO_KUBE), Evictor(NO_KUBE, None, 60)
+    cache, blockers = InformerCache(NO_KUBE), EvictionBlockers(NO_KUBE, 60)
     meta = {"uid": "web", "namespace": "shop", "ownerReferences": [OWNER], "annotations": annotations or {}}
     pod = manifests.pod("web", cpu="2", nodeName="a", labels=labels, metadata=meta) | {"status": {"phase": "Running"}}
     cache._put_pod(msgspec.convert(pod, KubePod))
@@ -27,18 +27,18 @@ def permits(
     deployment["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = fields.pop("grace", 30)
     deployment["spec"] |= fields
     named = {"metadata": {"namespace": "shop", "name": "web"}}
-    evictor.deployments.put(msgspec.convert(deployment | named, Deployment))
+    blockers.deployments.put(msgspec.convert(deployment | named, Deployment))
     if budget:
         fields = {"spec": {"selector": {"matchLabels": budget}}, "status": {"disruptionsAllowed": 1}}
-        evictor.budgets.put(msgspec.convert(fields | named, Budget))
+        blockers.budgets.put(msgspec.convert(fields | named, Budget))
     if service:
-        evictor.services.put(msgspec.convert({"spec": {"selector": service}} | named, Service))
+        blockers.services.put(msgspec.convert({"spec": {"selector": service}} | named, Service))
     if twin_on:
         ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         twin = manifests.pod("twin", nodeName=twin_on, labels=labels, metadata=meta | {"uid": "twin"})
         cache._put_pod(msgspec.convert(twin | {"status": ready}, KubePod))
     cache.interrupted.add("doomed")
-    return EvictionEligibility(cache, evictor, 600, sizing).on_copy(cache.cluster.fork())
+    return EvictionEligibility(cache, blockers, 600, sizing).on_copy(cache.cluster.fork())
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from kubesnug.cluster.changes import Changes
+from kubesnug.cluster.events import Events
+from kubesnug.cluster.evictor import evict
 from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube
 from kubesnug.cluster.kube.convert import asks_to_stay
-from kubesnug.cluster.kube.moves import evict
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.kube.writes import timestamp
 from kubesnug.core.objects import Workload
@@ -33,7 +35,7 @@ class Restarts:
 
     def __init__(self, kube: Kube) -> None:
         self.under_way: dict[Workload, Restart] = {}
-        self._kube = kube
+        self._kube, self._changes = kube, Changes(kube, Events(kube, dry_run=False), dry_run=False)
         self._pods: Mapping[Workload, Sequence[KubePod]] = {}
 
     def follow(self, pods: Mapping[Workload, Sequence[KubePod]]) -> list[KubePod]:
@@ -61,8 +63,7 @@ class Restarts:
             body = {"spec": {"template": {"metadata": {"annotations": marks}}}}
             await self._kube.send("PATCH", path, body, content_type=STRATEGIC_MERGE)
         else:
-            write = evict(pod.metadata)
-            await self._kube.send(write.method, write.path, write.body)
+            await evict(self._changes, pod.metadata)
         before = self._pods[workload]
         self.under_way[workload] = Restart(pod, sum(each.ready for each in before), _bound(before))
 

@@ -147,16 +147,6 @@ def undo(pod: KubePod) -> Write | None:
     return attach(pod.metadata, record) if (record := record_of(pod)) else None
 
 
-def evict(pod: Meta) -> Write:
-    body = {
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": {"name": pod.name, "namespace": pod.namespace},
-        "deleteOptions": {"preconditions": {"uid": pod.uid}},
-    }
-    return Write("POST", f"{pod_path(pod)}/eviction", body)
-
-
 def mark_moved(pod: Meta, now: float) -> Write:
     return _patch(pod, annotations={MOVED_AT: f"{now:.0f}"})
 

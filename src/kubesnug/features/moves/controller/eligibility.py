@@ -22,7 +22,7 @@ from kubesnug.core.objects import Pod, Workload
 from kubesnug.core.reasons import Why
 from kubesnug.core.units import Amount
 from kubesnug.features.context import Context
-from kubesnug.features.moves.controller.evictor import UNEXPECTED, Evictor
+from kubesnug.features.moves.controller.blockers import UNEXPECTED, EvictionBlockers
 from kubesnug.features.moves.decisions.disruption import Allowance, EvictionFacts, MoveReason, Way, way_to_move
 from kubesnug.features.moves.settings import MoveSettings
 
@@ -31,25 +31,25 @@ class EvictionEligibility:
     """Answers for one moment: make a new one after any `await`."""
 
     def __init__(
-        self, cache: InformerCache, evictor: Evictor, cooldown: float = 0.0, sizing: Hook | None = None
+        self, cache: InformerCache, blockers: EvictionBlockers, cooldown: float = 0.0, sizing: Hook | None = None
     ) -> None:
         self._cluster, self._pods, self._claims = cache.cluster, cache.pods, cache.listers.claims
         self._interrupted = frozenset(cache.interrupted)
-        self._evictor, self._cooldown, self._sizing, self._now = evictor, cooldown, sizing, cache.clock.now()
+        self._blockers, self._cooldown, self._sizing, self._now = blockers, cooldown, sizing, cache.clock.now()
         self._sizes: dict[Workload, Amount] = {}
         self._serving: dict[int, set[str]] = {}
 
     @classmethod
-    def for_moves(cls, context: Context, evictor: Evictor) -> Self:
+    def for_moves(cls, context: Context, blockers: EvictionBlockers) -> Self:
         return cls(
-            context.cache, evictor, context.settings.of(MoveSettings).cooldown, context.admission.pods.get("sizes")
+            context.cache, blockers, context.settings.of(MoveSettings).cooldown, context.admission.pods.get("sizes")
         )
 
     def on_copy(self, cluster: Cluster) -> Self:
         """For another thread, with a fork of the cache's cluster."""
         twin = copy.copy(self)
         twin._cluster, twin._pods, twin._claims = cluster, dict(self._pods), dict(self._claims)
-        twin._evictor = self._evictor.snapshot()
+        twin._blockers = self._blockers.snapshot()
         return twin
 
     def standing(self, uid: str) -> EvictionFacts:
@@ -58,7 +58,7 @@ class EvictionEligibility:
         return EvictionFacts(
             running=source.status.phase == "Running" and not pod.terminating,
             budgets=[Allowance(each.metadata.name, each.allows(source)) for each in self.budgets(uid)],
-            failure=self._evictor.failure(uid),
+            failure=self._blockers.failure(uid),
             stays_for=0 if pod.node in self._interrupted else round(moved_at(source) + self._cooldown - self._now),
             rolling_out=bool(deployment and deployment.rolling_out),
             served_elsewhere=bool(self._serving_nodes(row) - self._interrupted - {pod.node}),
@@ -84,11 +84,11 @@ class EvictionEligibility:
 
     def budgets(self, uid: str) -> list[Budget]:
         pod = self._pod(uid)
-        return [each for each in self._evictor.budgets[pod.namespace] if each.covers(pod.labels)]
+        return [each for each in self._blockers.budgets[pod.namespace] if each.covers(pod.labels)]
 
     def deployment(self, uid: str) -> Deployment | None:
         namespace, kind, name = self._pod(uid).workload
-        return self._evictor.deployments.first(f"{namespace}/{name}") if kind == "Deployment" else None
+        return self._blockers.deployments.first(f"{namespace}/{name}") if kind == "Deployment" else None
 
     def has_surplus(self, uid: str) -> bool:
         """More pods run than its Deployment asks for, as after a move that is not yet undone. Its status omits some."""
@@ -112,7 +112,7 @@ class EvictionEligibility:
         detached = {key: value for key, value in pod.labels.items() if key != HASH_LABEL}
         if not all(budget.covers(detached) for budget in self.budgets(pod.uid)):
             return f"its disruption budget selects it by {HASH_LABEL}"
-        services = self._evictor.services[pod.namespace]
+        services = self._blockers.services[pod.namespace]
         if any(service.spec.selector.items() <= pod.labels.items() for service in services):
             return f"a Service selects it by {HASH_LABEL}"
         return ""

@@ -18,9 +18,9 @@ from kubesnug.core.columns import NOWHERE
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
+from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.controller.counter import CountReader
 from kubesnug.features.moves.controller.eligibility import EvictionEligibility, GuardedPermits
-from kubesnug.features.moves.controller.evictor import Evictor
 from kubesnug.features.moves.controller.mover import Mover
 from kubesnug.features.moves.controller.transfer import with_route
 from kubesnug.features.moves.decisions.disruption import MoveReason
@@ -37,16 +37,16 @@ TOPIC = " move"
 
 async def run(context: Context) -> None:
     settings, counts = context.settings.of(MoveSettings), CountReader(context)
-    evictor = Evictor(context.kube, context.changes, settings.retry_after)
+    blockers = EvictionBlockers(context.kube, settings.retry_after)
     guard = Guard("moves")
-    with Mover(context, evictor) as mover:
+    with Mover(context, blockers) as mover:
         await mover.undo_leftovers()
-        for watch in evictor.watches:
+        for watch in blockers.watches:
             await watch.list()
         async with together() as parts:
-            for work in (*(watch.follow for watch in evictor.watches), counts.keep_reading, mover.renew_records):
+            for work in (*(watch.follow for watch in blockers.watches), counts.keep_reading, mover.renew_records):
                 parts.create_task(keep_going("moves", work))
-            lookout = _MovesController(context, evictor, counts, mover, parts)
+            lookout = _MovesController(context, blockers, counts, mover, parts)
             while True:
                 began = loop_time()
                 # A look that fails must not cut short the moves that are under way.
@@ -57,9 +57,9 @@ async def run(context: Context) -> None:
 
 class _MovesController:
     def __init__(
-        self, context: Context, evictor: Evictor, counts: CountReader, mover: Mover, tasks: asyncio.TaskGroup
+        self, context: Context, blockers: EvictionBlockers, counts: CountReader, mover: Mover, tasks: asyncio.TaskGroup
     ) -> None:
-        self._context, self._evictor, self._counts, self._mover, self._tasks = context, evictor, counts, mover, tasks
+        self._context, self._blockers, self._counts, self._mover, self._tasks = context, blockers, counts, mover, tasks
         self._cache, self._settings = context.cache, context.settings.of(MoveSettings)
         self._rebalancer = Rebalancer(self._settings, self._context.clock.now())
         self._board = context.board
@@ -67,7 +67,7 @@ class _MovesController:
         self._guard = Guard("moves")
 
     async def look(self) -> None:
-        if not (self._cache.current and self._evictor.current):
+        if not (self._cache.current and self._blockers.current):
             return
         self._finish_swap()
         cluster, now = self._cache.cluster, self._context.clock.now()
@@ -85,7 +85,7 @@ class _MovesController:
     def _situation(self, fork: Cluster, waiting: list[str], now: float) -> Situation:
         return Situation(
             now,
-            GuardedPermits(EvictionEligibility.for_moves(self._context, self._evictor), fork, self._guard),
+            GuardedPermits(EvictionEligibility.for_moves(self._context, self._blockers), fork, self._guard),
             self._counts.latest,
             waiting,
             moving=set(self._mover.under_way),

@@ -23,7 +23,7 @@ from kubesnug.core.errors import KubesnugError
 from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
-from kubesnug.features.moves.controller.evictor import UNEXPECTED, Evictor
+from kubesnug.features.moves.controller.blockers import UNEXPECTED, EvictionBlockers
 from kubesnug.features.moves.controller.transfer import CATCH_UP, Transfer
 from kubesnug.features.moves.decisions.disruption import MoveReason
 from kubesnug.features.moves.settings import MoveSettings
@@ -38,10 +38,10 @@ RENEWALS = 3
 class Mover:
     """Use it in a `with` block."""
 
-    def __init__(self, context: Context, evictor: Evictor) -> None:
+    def __init__(self, context: Context, blockers: EvictionBlockers) -> None:
         self.under_way: dict[str, Transfer] = {}  # by the uid of the pod that leaves
         self.housing = context.board.housing
-        self._context, self._evictor, self._settings = context, evictor, context.settings.of(MoveSettings)
+        self._context, self._blockers, self._settings = context, blockers, context.settings.of(MoveSettings)
         self._reservations = context.placement.reservations
         self._guard = Guard("moves")
         self._marked: set[str] = set()  # the pods that have a part in some move
@@ -72,7 +72,7 @@ class Mover:
         transfers = []
         for move in batch.moves:
             try:
-                transfers.append(Transfer(self._context, self._evictor, move, self.under_way.values()))
+                transfers.append(Transfer(self._context, self._blockers, move, self.under_way.values()))
             except Exception as error:  # noqa: BLE001
                 self._note_failure(self._context.cache.pods[move.pod].metadata, error)
                 return
@@ -166,7 +166,7 @@ class Mover:
             cause, back_off = str(error), 0.0
         else:
             cause, back_off = UNEXPECTED, self._guard.failed(pod.path, error)
-        self._evictor.note_failure(pod.uid, cause, back_off)
+        self._blockers.note_failure(pod.uid, cause, back_off)
         return cause
 
     async def _house(self, workload: Workload, node: str) -> None:

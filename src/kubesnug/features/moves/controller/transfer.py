@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from kubesnug.cluster.evictor import evict
 from kubesnug.cluster.kube import moves
 from kubesnug.cluster.kube.enrolment import GATE, gates
 from kubesnug.cluster.kube.schema import KubePod
@@ -14,8 +15,8 @@ from kubesnug.core.actions import Move
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
+from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.controller.eligibility import EvictionEligibility
-from kubesnug.features.moves.controller.evictor import Evictor
 from kubesnug.features.moves.controller.reservation import Reservation
 from kubesnug.features.moves.decisions.disruption import LONGEST_STOP, MoveReason, Way
 from kubesnug.features.moves.settings import MoveSettings
@@ -30,11 +31,13 @@ class GivenUpError(KubesnugError):
 
 
 class Transfer:
-    def __init__(self, context: Context, evictor: Evictor, move: Move, others: Collection["Transfer"]) -> None:
-        self._context, self._evictor, self._cache, self._clock = context, evictor, context.cache, context.clock
+    def __init__(
+        self, context: Context, blockers: EvictionBlockers, move: Move, others: Collection["Transfer"]
+    ) -> None:
+        self._context, self._blockers, self._cache, self._clock = context, blockers, context.cache, context.clock
         self._timeout, self._reservations = context.settings.of(MoveSettings).timeout, context.placement.reservations
         self.move, self.meta, self.evicted = move, self._cache.pods[move.pod].metadata, False
-        permits, pods = EvictionEligibility.for_moves(context, evictor), self._cache.cluster.pods
+        permits, pods = EvictionEligibility.for_moves(context, blockers), self._cache.cluster.pods
         self.reservation = Reservation(context, move, permits.replacement_requests(move.pod))
         # Moves that share one of these take turns.
         self.turns = [
@@ -79,7 +82,7 @@ class Transfer:
         await until(lambda: isinstance(self._way(), Way), CATCH_UP)
         await self._expect(self._gate_is_free, self._timeout, "other moves kept its destination busy")
         steps = self._replace_first if self._recheck() is Way.REPLACE_FIRST else self._evict_first
-        self._deployment = EvictionEligibility.for_moves(self._context, self._evictor).deployment(self.move.pod)
+        self._deployment = EvictionEligibility.for_moves(self._context, self._blockers).deployment(self.move.pod)
         self._siblings = {uid for uid, pod in self._cache.pods.items() if self._is_sibling(pod)}
         self.handing_over = True
         try:
@@ -114,13 +117,13 @@ class Transfer:
         self._check_old_pod(self._new())
         if not (self.evicted or self._new().ready):
             raise GivenUpError("its replacement is no longer Ready")
-        await self._evictor.evict(self.meta)
+        await evict(self._context.changes, self.meta, even_paused=True)
         self.evicted, self._detached = True, False
 
     async def _evict_first(self, why: Why, deadline: float) -> None:
         if self.holds_gate:
             self.reservation.promise.release = self._release_once_stopped
-        self.evicted = await self._evictor.evict(self.meta, why)
+        self.evicted = await evict(self._context.changes, self.meta, why)
         if not self.evicted:
             raise GivenUpError(PAUSED)
         await self._hand_over(deadline, deadline)
@@ -138,7 +141,7 @@ class Transfer:
 
     async def _await_recount(self) -> None:
         """A budget over a pod with no controller may allow nothing until it has counted the replacement."""
-        budgets, namespace = self._evictor.budgets, self.meta.namespace
+        budgets, namespace = self._blockers.budgets, self.meta.namespace
         if budget := next((each for each in budgets[namespace] if each.covers(self.meta.labels)), None):
             near = (pod for pod in self._cache.pods.values() if pod.metadata.namespace == namespace)
             ready, uid = sum(pod.ready and budget.covers(pod.metadata.labels) for pod in near), budget.metadata.uid
@@ -156,7 +159,7 @@ class Transfer:
         row = pods.rows.get(self.move.pod)
         if row is None or not pods.managed[row]:
             return None
-        permits = EvictionEligibility.for_moves(self._context, self._evictor)
+        permits = EvictionEligibility.for_moves(self._context, self._blockers)
         way = permits.way(self.move.pod)
         if way is Way.REPLACE_FIRST and permits.has_surplus(self.move.pod):
             return Why(MoveReason.ROLLING_OUT, "its workload has more pods than replicas already")
@@ -165,7 +168,7 @@ class Transfer:
     def _recheck(self) -> Way:
         if not isinstance(way := self._way(), Way):
             raise GivenUpError(str(way or "it is gone, or no longer enrolled"))
-        if not (self._context.placement.healthy and self._evictor.current):
+        if not (self._context.placement.healthy and self._blockers.current):
             raise GivenUpError("kubesnug is out of touch with the cluster")
         if flaw := self.reservation.flaw(old_pod_gone=way is Way.EVICT_FIRST):
             raise GivenUpError(flaw)
@@ -219,7 +222,7 @@ class Transfer:
     def _check_deployment(self) -> None:
         """A detached pod would not follow its Deployment's scaling or rollout, so it is handed back at any change."""
         if self._detached and self._deployment:
-            latest = self._evictor.deployments.first(self._deployment.metadata.path)
+            latest = self._blockers.deployments.first(self._deployment.metadata.path)
             if latest is None or latest.edition != self._deployment.edition:
                 raise GivenUpError("its Deployment was changed")
 

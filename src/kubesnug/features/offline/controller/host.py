@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from kubesnug.cluster.evictor import evict
 from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import ApiError, is_refusal
 from kubesnug.cluster.kube.index import Index, by_path, whole
-from kubesnug.cluster.kube.moves import evict
 from kubesnug.cluster.kube.size_records import Seal
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.arrays import Ints
@@ -157,7 +157,7 @@ class OfflineController:
     async def _evict(self, colocated: OfflinePod, why: Why) -> None:
         meta = colocated.replica.source.metadata
         try:
-            if await self._context.changes.write(evict(meta), (Subject(meta), why)):
+            if await evict(self._context.changes, meta, why):
                 colocated.leaving_since = self._context.clock.now()
         except KubesnugError as error:
             if not is_overtaken(error):

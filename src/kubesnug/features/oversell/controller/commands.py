@@ -16,7 +16,7 @@ from kubesnug.cluster.tasks import loop_time, together
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.notation import format_duration
 from kubesnug.core.settings import Settings
-from kubesnug.features.moves.controller.evictor import Evictor
+from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.oversell.controller.drain import Drain, summary
 from kubesnug.features.oversell.controller.feature import SHORTEST_PAUSE, unregister
@@ -51,8 +51,8 @@ async def drain(
                 await observer.try_history()
                 tasks.append(parts.create_task(observer.poll_every(METRICS_INTERVAL)))
                 await observer.informed()
-            evictor = Evictor(kube, changes, settings.of(MoveSettings).retry_after)
-            await _empty(cache, keeper, Drain(cache, observer, evictor, leave), longest, once=dry_run)
+            blockers = EvictionBlockers(kube, settings.of(MoveSettings).retry_after)
+            await _empty(cache, keeper, Drain(cache, observer, changes, blockers, leave), longest, once=dry_run)
             for task in tasks:
                 task.cancel()
         await unregister(changes)

@@ -4,6 +4,8 @@ import asyncio
 from collections import Counter
 from collections.abc import Set
 
+from kubesnug.cluster.changes import Changes
+from kubesnug.cluster.evictor import evict
 from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.client import ApiError
@@ -12,8 +14,8 @@ from kubesnug.cluster.observer import Observer
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
+from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.controller.eligibility import EvictionEligibility
-from kubesnug.features.moves.controller.evictor import Evictor
 from kubesnug.features.nodes.decisions.fleet import named
 from kubesnug.features.oversell.decisions.drain import Leave, Progress, plan_round
 from kubesnug.features.oversell.model import OversellReason
@@ -21,9 +23,12 @@ from kubesnug.features.placement.decisions.placer import Placer
 
 
 class Drain:
-    def __init__(self, cache: InformerCache, observer: Observer, evictor: Evictor, leave: Leave) -> None:
+    def __init__(
+        self, cache: InformerCache, observer: Observer, changes: Changes, blockers: EvictionBlockers, leave: Leave
+    ) -> None:
         self.obstacles: dict[str, dict[str, Why]] = {}  # of the last round, by node and by namespace/name
-        self._cache, self._observer, self._evictor, self._leave = cache, observer, evictor, leave
+        self._cache, self._observer, self._blockers, self._leave = cache, observer, blockers, leave
+        self._changes = changes
         self._evicted: set[str] = set()  # the watch may not show it yet
         self._guard = Guard("oversell", unless=(KubesnugError,))
 
@@ -35,10 +40,10 @@ class Drain:
 
     async def round(self, closed: Set[str]) -> bool:
         """Whether any pod was evicted."""
-        await self._evictor.budgets.watch.list()
+        await self._blockers.budgets.watch.list()
         fork, pods, ready = self._observer.snapshot().fork(), self._cache.pods, self._ready()
         progress = Progress(
-            ready, self.leaving(), EvictionEligibility(self._cache, self._evictor).on_copy(fork.cluster).standing
+            ready, self.leaving(), EvictionEligibility(self._cache, self._blockers).on_copy(fork.cluster).standing
         )
         planned = await asyncio.to_thread(
             lambda: plan_round(
@@ -62,10 +67,10 @@ class Drain:
 
     async def _evict(self, uid: str, why: Why) -> bool:
         try:
-            if (pod := self._cache.pods.get(uid)) and await self._evictor.evict(pod.metadata, why):
+            if (pod := self._cache.pods.get(uid)) and await evict(self._changes, pod.metadata, why):
                 self._evicted.add(uid)
         except ApiError as error:
-            self._evictor.note_failure(uid, str(error))
+            self._blockers.note_failure(uid, str(error))
         return uid in self._evicted
 
 

@@ -13,7 +13,7 @@ from kubesnug.cluster.tasks import loop_time, rest_after, until
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
-from kubesnug.features.moves.controller.evictor import Evictor
+from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.oversell.controller.drain import Drain, is_stuck, summary
 from kubesnug.features.oversell.controller.keeper import AllocatableController
@@ -65,8 +65,8 @@ class _Oversell:
         self._context, self._settings = context, context.settings.of(OversellSettings)
         self._cache, self._nodes = context.cache, context.cache.nodes
         self._keeper = AllocatableController(context.cache, context.changes, context.events, context.settings)
-        evictor = Evictor(context.kube, context.changes, context.settings.of(MoveSettings).retry_after)
-        self._drain = Drain(context.cache, context.observer, evictor, Leave())
+        blockers = EvictionBlockers(context.kube, context.settings.of(MoveSettings).retry_after)
+        self._drain = Drain(context.cache, context.observer, context.changes, blockers, Leave())
         self._registered = False
         self._misses = 0
 

@@ -1,17 +1,16 @@
 """Makes the cluster agree with a round. No start uses the room of a stop in the same round, so each goes by itself."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from http import HTTPStatus
 
+from kubesnug.cluster.evictor import evict
 from kubesnug.cluster.kube.client import STRATEGIC_MERGE, ApiError, decode, is_gone
 from kubesnug.cluster.kube.enrolment import gates
 from kubesnug.cluster.kube.kinds import Item, pod_path
-from kubesnug.cluster.kube.moves import evict
 from kubesnug.cluster.kube.schema import KubePod, Object
-from kubesnug.cluster.kube.writes import Subject, Write
+from kubesnug.cluster.kube.writes import Write
 from kubesnug.cluster.tasks import until
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
@@ -28,8 +27,6 @@ LONGEST_ECHO = 10.0
 RELEASE_DELAY = 1.0
 QUEUED, ADMITTED = Why(QueueReason.QUEUED, "it waits for its turn"), Why(QueueReason.ADMITTED)
 RELEASED = Why(QueueReason.RELEASED, "no queue applies to it any more")
-# In each of the Eviction API's refusals over budgets, which come with several statuses.
-BUDGET = re.compile("disruption ?budget", re.IGNORECASE)
 
 
 class QueueExecutor:
@@ -75,7 +72,7 @@ class QueueExecutor:
             if not tasks and len(cuts) > 1:
                 await self._stop_group([member for member, _ in cuts], back_off, why)
             else:
-                await _all(self._cut(member, own, back_off, (member.subject, why)) for member, own in cuts)
+                await _all(self._cut(member, own, back_off, why) for member, own in cuts)
             await _all(self._patch(each, why) for each in _patches(work, tasks, back_off))
         except Exception:
             played.memory.not_carried_out(work)
@@ -93,15 +90,15 @@ class QueueExecutor:
                 await self._changes.write(Write("PATCH", path, mark, STRATEGIC_MERGE))
             if self._changes.paused:
                 return
-        await _all(self._cut(member, 0, back_off, (member.subject, why), finishing=True) for member in others)
-        await self._cut(last, 0, back_off, (last.subject, why), finishing=True)
+        await _all(self._cut(member, 0, back_off, why, finishing=True) for member in others)
+        await self._cut(last, 0, back_off, why, finishing=True)
 
     async def _cut(
         self,
         member: Member,
         tasks: int,
         back_off: BackOff,
-        about: tuple[Subject, Why] | None,
+        why: Why | None,
         *,
         dry_run: bool = False,
         finishing: bool = False,
@@ -110,18 +107,14 @@ class QueueExecutor:
 
         async def send(write: Write) -> bytes | None:
             write = write._replace(path=write.path + "?dryRun=All" * dry_run)
-            return await self._changes.write(write, about, even_paused=finishing)
+            return await self._changes.write(write, (member.subject, why) if why else None, even_paused=finishing)
 
         source, meta = member.source, member.source.metadata
         if isinstance(source, KubePod):
-            try:
-                answer = await send(evict(meta))
-            except ApiError as error:
-                if not BUDGET.search(str(error)):
-                    raise
-                options = {"preconditions": {"uid": meta.uid}, "dryRun": ["All"] * dry_run}
-                answer = await send(Write("DELETE", pod_path(meta), options))
-            if answer and not dry_run:
+            evicted = await evict(
+                self._changes, meta, why, even_paused=finishing, despite_budgets=True, server_dry_run=dry_run
+            )
+            if evicted and not dry_run:
                 self._expect(self._pods, meta.uid, lambda seen: bool(seen.metadata.deletion_timestamp))
         elif not member.objection and (body := granting(source, tasks, back_off, member.added_to)):
             try:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kubesnug.cluster.evictor import evict
 from kubesnug.cluster.kube.convert import allows_downtime
-from kubesnug.cluster.kube.moves import evict, part_in_move
+from kubesnug.cluster.kube.moves import part_in_move
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.errors import KubesnugError
@@ -59,7 +60,7 @@ class Restarter:
         if not await self._lessons.save():  # a successor could not tell whether this restart has worked
             return
         try:
-            if await changes.write(evict(subject.meta), (subject, why)) is not None:
+            if await evict(changes, subject.meta, why):
                 self._before_eviction[replica.workload] = _uids(done.replicas[replica.workload])
         except KubesnugError as error:
             self._context.events.tell(

@@ -1,30 +1,26 @@
-"""Evicts pods for moves and for the drain of oversold nodes, and knows what stands in the way."""
+"""What stands in the way of an eviction: budgets, Deployments, Services and recent failures."""
 
 import copy
 from typing import Any, Self
 
-from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.kube.budgets import BUDGETS, DEPLOYMENTS, SERVICES, Service
-from kubesnug.cluster.kube.client import ApiError, Kube, is_gone
+from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.index import Index, by_namespace, by_path, whole
-from kubesnug.cluster.kube.moves import HASH_LABEL, evict
-from kubesnug.cluster.kube.schema import Meta
+from kubesnug.cluster.kube.moves import HASH_LABEL
 from kubesnug.cluster.kube.watch import Watch
-from kubesnug.cluster.kube.writes import Subject
-from kubesnug.core.reasons import Why
 
 UNEXPECTED = "an unexpected error, which is in kubesnug's log"
 
 
-class Evictor:
+class EvictionBlockers:
     """Its owner lists or follows the watches that it needs."""
 
-    def __init__(self, kube: Kube, changes: Changes, retry_after: float) -> None:
+    def __init__(self, kube: Kube, retry_after: float) -> None:
         self.budgets = Index(kube, BUDGETS, by_namespace, whole)
         self.deployments = Index(kube, DEPLOYMENTS, by_path, whole)
         self.services = Index(kube, SERVICES, by_namespace, _if_selecting_by_hash)
         self.watches: list[Watch[Any]] = [self.budgets.watch, self.deployments.watch, self.services.watch]
-        self._changes, self._retry_after, self._clock = changes, retry_after, kube.clock
+        self._retry_after, self._clock = retry_after, kube.clock
         self._failures: dict[str, tuple[float, str]] = {}  # by uid, until when each counts; replaced and never edited
 
     @property
@@ -37,16 +33,6 @@ class Evictor:
         twin.budgets, twin.deployments = self.budgets.snapshot(), self.deployments.snapshot()
         twin.services = self.services.snapshot()
         return twin
-
-    async def evict(self, pod: Meta, why: Why | None = None) -> bool:
-        """Whether the pod is on its way out, or gone. Without `why` it ends a move, which no pause holds up."""
-        about = (Subject(pod), why) if why else None
-        try:
-            return await self._changes.write(evict(pod), about, even_paused=not why) is not None
-        except ApiError as error:
-            if not is_gone(error):
-                raise
-            return True
 
     def note_failure(self, uid: str, cause: str, back_off: float = 0.0) -> None:
         """Other pods are tried for a while."""
