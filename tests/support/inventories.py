@@ -3,12 +3,12 @@
 import msgspec
 
 from kubesnug.app.plan.inventory import to_inventory
+from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.listers import Listers
-from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
 from kubesnug.features.sizing.kube.workloads import schema
 from kubesnug.features.sizing.kube.workloads.listing import Listing
 
-STRUCTS = {"Pod": schema.RunPod, "HPA": LiveHpa, "Quota": schema.KubeQuota, "LimitRange": schema.KubeLimitRange}
+STRUCTS = {"Pod": schema.RunPod, "HPA": Hpa, "Quota": schema.KubeQuota, "LimitRange": schema.KubeLimitRange}
 
 
 def read(*things):

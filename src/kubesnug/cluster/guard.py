@@ -32,7 +32,7 @@ REMEMBERED = 10_000
 LOG_EVERY = 300.0
 
 
-class _BackOff(NamedTuple):
+class _Retry(NamedTuple):
     delay: float
     until: float
 
@@ -59,7 +59,7 @@ class Guard:
     ) -> None:
         self._part, self._unless, self._clock = part, unless, clock
         self._errors = FEATURE_ERRORS.labels(part)
-        self._failed: dict[Hashable, _BackOff] = {}
+        self._failed: dict[Hashable, _Retry] = {}
         self._logged: dict[Hashable, float] = {}
         self._lock = threading.Lock()
 
@@ -119,7 +119,7 @@ class Guard:
         with self._lock:
             before = self._failed.pop(key, None)
             delay = min(2 * before.delay, LONGEST_DELAY) if before else FIRST_DELAY
-            self._failed[key] = _BackOff(delay, now + delay)
+            self._failed[key] = _Retry(delay, now + delay)
             if len(self._failed) > REMEMBERED:
                 del self._failed[next(iter(self._failed))]
             logged = self._logged.get(origin)

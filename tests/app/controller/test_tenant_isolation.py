@@ -14,6 +14,7 @@ import pytest
 
 from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.informers import InformerCache
+from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.schema import KubePod, Meta, Object
 from kubesnug.cluster.kube.size_records import new_seal
 from kubesnug.core.sizes import ContainerRecord, Size, SizeRecord
@@ -21,7 +22,6 @@ from kubesnug.core.units import GIB, MIB, Amount
 from kubesnug.features.billing.controller.journal import Journal
 from kubesnug.features.billing.controller.sampler import Sampler
 from kubesnug.features.billing.model.periods import Span
-from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
 from tests.support import manifests, queue_rounds
 from tests.support.clocks import NO_KUBE
 from tests.support.sizing_rounds import Sizing, replica_of
@@ -178,7 +178,7 @@ def play_tenant(chance, fake_cluster, twin):
         kind["other/mine"] = msgspec.convert({"metadata": parent}, Object)
     target = {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "AverageValue", "averageValue": "1"}}}
     spec = {"scaleTargetRef": {"kind": "StatefulSet", "name": "web"}, "maxReplicas": 9, "metrics": [target]}
-    fake_cluster.knowledge.rules.hpas.put(msgspec.convert({"metadata": parent, "spec": spec}, LiveHpa))
+    fake_cluster.knowledge.rules.hpas.put(msgspec.convert({"metadata": parent, "spec": spec}, Hpa))
     for name in ("idle-0", "idle-1", "idle-2", "idle-3"):
         written = {"labels": marks(chance), "annotations": marks(chance)}
         written |= owner(chance.choice(OWNER_KINDS), chance.choice(OWNER_NAMES))

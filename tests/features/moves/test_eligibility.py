@@ -2,8 +2,8 @@ import msgspec
 import pytest
 
 from kubesnug.cluster.informers import InformerCache
-from kubesnug.cluster.kube.budgets import Budget, Deployment, Service
-from kubesnug.cluster.kube.schema import KubePod
+from kubesnug.cluster.kube.budgets import Budget, Deployment
+from kubesnug.cluster.kube.schema import KubePod, Service
 from kubesnug.cluster.webhook.admission import Mutation
 from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.controller.eligibility import EvictionEligibility

@@ -9,7 +9,7 @@ from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.cluster.events import Events
-from kubesnug.cluster.kube.hpa import HOLD
+from kubesnug.cluster.kube.hpa import HOLD, Hpa
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.objects import Container, Pod, Workload
 from kubesnug.core.units import DAY
@@ -17,7 +17,7 @@ from kubesnug.features.replicas.controller.holding import obstacle
 from kubesnug.features.replicas.controller.loads import Loads, Track, pods_of
 from kubesnug.features.replicas.controller.pilot import PolicyReconciler
 from kubesnug.features.replicas.controller.stored_loads import save_load, saved_load
-from kubesnug.features.replicas.kube.held_hpa import Hpa, cpu_target, hold_patch
+from kubesnug.features.replicas.kube.held_hpa import cpu_target, hold_patch
 from kubesnug.features.replicas.kube.policy import ReplicaPolicy
 
 NOW = 1_767_600_000.0  # 2026-01-05 08:00 UTC

@@ -4,13 +4,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubesnug.cluster.kube.convert import to_pod
+from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.listers import Listers
 from kubesnug.cluster.kube.pause import ConfigMap, says_paused
 from kubesnug.cluster.kube.schema import KubePod, Meta
 from kubesnug.cluster.kube.size_records import RECORD, SEAL, claimed_record, new_seal
 from kubesnug.core.sizes import ContainerRecord, Size, SizeRecord
 from kubesnug.core.units import GIB, MIB, Amount
-from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
+from kubesnug.features.sizing.kube.hpa_targets import (
+    percentage_targets,
+)
 from kubesnug.features.sizing.kube.resize import NodeInfo, Support, has_taken_effect, obstacles
 from kubesnug.features.sizing.kube.resource_policy import read_resource_policy
 from kubesnug.features.sizing.model.records import ResourcePolicy
@@ -124,7 +127,7 @@ def test_any_annotation_gives_sound_bounds_or_a_message(marks):
 )
 def test_an_hpa_that_something_else_writes_is_recognised(meta, editable):
     metrics = [{"resource": {"name": "cpu", "target": {"averageUtilization": 70}}}]
-    (target,) = msgspec.convert({"metadata": meta, "spec": {"metrics": metrics}}, LiveHpa).targets()
+    (target,) = percentage_targets(msgspec.convert({"metadata": meta, "spec": {"metrics": metrics}}, Hpa))
     assert target.original.editable == editable
 
 

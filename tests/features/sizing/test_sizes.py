@@ -4,9 +4,10 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
+from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.schema import Object
 from kubesnug.core.units import GIB, HOUR, MIB, Amount
-from kubesnug.features.sizing.kube.hpa_targets import ORIGINALS, LiveHpa
+from kubesnug.features.sizing.kube.hpa_targets import ORIGINALS
 from tests.support import manifests
 from tests.support.builders import measure
 from tests.support.sizes import size
@@ -124,7 +125,7 @@ def add_hpa(sizing, target, applied, **marks):
         "metrics": [{"resource": {"name": "cpu", "target": target}}],
     }
     hpa = {"metadata": {"namespace": "shop", "name": "web", "uid": "hpa", "annotations": marks}, "spec": spec}
-    sizing.knowledge.rules.hpas.put(msgspec.convert(hpa, LiveHpa))
+    sizing.knowledge.rules.hpas.put(msgspec.convert(hpa, Hpa))
 
 
 def test_a_percentage_that_a_replica_policy_sets_is_left_alone_and_so_is_the_request_that_it_reads(sizing):

@@ -17,6 +17,7 @@ from kubesnug.cluster.kube import kinds
 from kubesnug.cluster.kube.client import JSON_PATCH, STRATEGIC_MERGE, ApiError, Kube, decode
 from kubesnug.cluster.kube.convert import amounts, to_pod
 from kubesnug.cluster.kube.enrolment import is_daemon
+from kubesnug.cluster.kube.hpa import HPAS, Hpa
 from kubesnug.cluster.kube.kinds import pod_path
 from kubesnug.cluster.kube.listers import Listers, claim_paths
 from kubesnug.cluster.kube.metrics_api import read_metrics_api
@@ -34,7 +35,11 @@ from kubesnug.features.sizing.controller.replica import Replica, describe
 from kubesnug.features.sizing.controller.rules import policy_sets_targets
 from kubesnug.features.sizing.decisions.live.containers import UNBOUNDED
 from kubesnug.features.sizing.decisions.live.restoring import Shortfall, restorable, to_replace, was_killed
-from kubesnug.features.sizing.kube.hpa_targets import LIVE_HPAS, ORIGINALS, LiveHpa
+from kubesnug.features.sizing.kube.hpa_targets import (
+    ORIGINALS,
+    percentage_targets,
+    restoring_patch,
+)
 from kubesnug.features.sizing.kube.resize import HOSTS, has_taken_effect, obstacles, read_support, resize_body
 
 # For controllers to hear of the pause, and to finish the writes that they have begun.
@@ -99,7 +104,7 @@ class Restorer:
                 break
             await asyncio.sleep(LOOK_AGAIN)
         unfinished = [each for each in (*replicas, *self._doubted) if _name(each.source) in self._result.left]
-        for hpa in (await list_items(kube, LIVE_HPAS))[0]:
+        for hpa in (await list_items(kube, HPAS))[0]:
             if ORIGINALS in hpa.metadata.annotations and options.covers("sizes"):
                 await self._restore_hpa(hpa, [each for each in unfinished if each.workload == hpa.workload])
         return self._result
@@ -282,8 +287,11 @@ class Restorer:
             self._done(name, self._sent[name])
         return False
 
-    async def _restore_hpa(self, hpa: LiveHpa, unfinished: list[Replica]) -> None:
-        name, converted = f"hpa/{hpa.metadata.path}", [each.original for each in hpa.targets() if each.converted]
+    async def _restore_hpa(self, hpa: Hpa, unfinished: list[Replica]) -> None:
+        name, converted = (
+            f"hpa/{hpa.metadata.path}",
+            [each.original for each in percentage_targets(hpa) if each.converted],
+        )
         if policy_sets_targets(hpa):
             self._result.left[name] = "a ReplicaPolicy sets its targets; run this again once that has let go of it"
             return
@@ -293,8 +301,8 @@ class Restorer:
         try:
             if not self._options.dry_run:
                 await asyncio.sleep(self._options.pace)
-                now = await self._kube.get(hpa.path, LiveHpa)  # its status changes every few seconds
-                await self._kube.send("PATCH", hpa.path, now.restoring(), content_type=JSON_PATCH)
+                now = await self._kube.get(hpa.path, Hpa)  # its status changes every few seconds
+                await self._kube.send("PATCH", hpa.path, restoring_patch(now), content_type=JSON_PATCH)
         except ApiError as error:
             self._result.left[name] = str(error)
             return

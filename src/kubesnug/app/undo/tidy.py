@@ -13,6 +13,7 @@ from kubesnug.cluster.events import Events
 from kubesnug.cluster.guard import keep_going
 from kubesnug.cluster.kube import kinds
 from kubesnug.cluster.kube.client import Kube, is_gone
+from kubesnug.cluster.kube.hpa import hpas_in
 from kubesnug.cluster.kube.identity import Right, may
 from kubesnug.cluster.kube.schema import Object, Part
 from kubesnug.cluster.kube.watch import list_items
@@ -23,7 +24,6 @@ from kubesnug.core.text import printable
 from kubesnug.features.context import Context
 from kubesnug.features.queues.controller.release import release_queued
 from kubesnug.features.replicas.controller import holding
-from kubesnug.features.replicas.kube.held_hpa import hpas_in
 from kubesnug.features.replicas.kube.policy import FINALIZER, POLICIES
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ RESIZE_PACE, KUBELET_PATIENCE, LOOK_AGAIN = 0.05, 30.0, 1.0
 STUCK = {"queues": Right("patch", "jobs.batch"), "replicas": Right("patch", "replicapolicies.kubesnug.io")}
 
 
-class _Pods(Part, frozen=True):
+class _MetadataList(Part, frozen=True):
     items: list[Object] | None = None
 
 
@@ -107,7 +107,7 @@ async def outlast_pods(kube: Kube, home: str, labels: str, patience: float) -> N
     deadline = loop_time() + patience
     log.info("waiting until no pod has the labels %s", printable(labels))
     while True:
-        found = await kube.get(f"/api/v1/namespaces/{home}/pods", _Pods, query)
+        found = await kube.get(f"/api/v1/namespaces/{home}/pods", _MetadataList, query)
         # A pod of a lost node stays in the API after its grace period, but is sent no reviews.
         ends = {each.metadata.name: each.metadata.deletion_timestamp for each in found.items or ()}
         if not (left := [name for name, end in ends.items() if not end or end.timestamp() > kube.clock.now()]):

@@ -1,17 +1,11 @@
-"""What says whether a pod may be disrupted: its budgets, its Deployment and the Services that select it."""
+"""What says whether a pod may be disrupted: its budgets and its Deployment."""
 
 from collections.abc import Mapping
 
-from msgspec import field
-
 from kubesnug.cluster.kube.constraints import to_selector
 from kubesnug.cluster.kube.kinds import Kind
-from kubesnug.cluster.kube.schema import KubePod, LabelSelector, Meta, Object, Part, PodSpec
+from kubesnug.cluster.kube.schema import KubePod, LabelSelector, Object, Part, PodTemplate, Strategy
 from kubesnug.core.constraints import selects
-
-
-class _Versioned(Meta, frozen=True):
-    generation: int = 0
 
 
 class _BudgetSpec(Part, frozen=True):
@@ -27,7 +21,6 @@ class _BudgetStatus(Part, frozen=True):
 
 
 class Budget(Object, frozen=True):
-    metadata: _Versioned = _Versioned()
     spec: _BudgetSpec = _BudgetSpec()
     status: _BudgetStatus = _BudgetStatus()
 
@@ -46,28 +39,11 @@ class Budget(Object, frozen=True):
         return spare or self.disruptions > 0
 
 
-class _RollingUpdate(Part, frozen=True):
-    max_surge: int | str = "25%"
-
-
-class _Strategy(Part, frozen=True):
-    type: str = ""
-    rolling_update: _RollingUpdate = _RollingUpdate()
-
-
-class _TemplateSpec(PodSpec, frozen=True):
-    termination_grace_period_seconds: int = 30
-
-
-class _Template(Object, frozen=True):
-    spec: _TemplateSpec = _TemplateSpec()
-
-
 class _DeploymentSpec(Part, frozen=True):
     replicas: int = 1
     min_ready_seconds: int = 0
-    strategy: _Strategy = _Strategy()
-    template: _Template = _Template()
+    strategy: Strategy = Strategy()
+    template: PodTemplate = PodTemplate()
 
 
 class _DeploymentStatus(Part, frozen=True):
@@ -77,7 +53,6 @@ class _DeploymentStatus(Part, frozen=True):
 
 
 class Deployment(Object, frozen=True):
-    metadata: _Versioned = _Versioned()
     spec: _DeploymentSpec = _DeploymentSpec()
     status: _DeploymentStatus = _DeploymentStatus()
 
@@ -94,7 +69,8 @@ class Deployment(Object, frozen=True):
     @property
     def surges(self) -> bool:
         """Its releases may run a pod more than its replicas. Percentages round up, so only zero allows none."""
-        return not self.recreates and bool(str(self.spec.strategy.rolling_update.max_surge).strip("0%"))
+        surge = self.spec.strategy.rolling_update.max_surge
+        return not self.recreates and (surge is None or bool(str(surge).strip("0%")))
 
     @property
     def rolling_out(self) -> bool:
@@ -103,14 +79,5 @@ class Deployment(Object, frozen=True):
         return status.observed_generation < self.metadata.generation or not counted
 
 
-class _ServiceSpec(Part, frozen=True):
-    selector: dict[str, str] = field(default_factory=dict)
-
-
-class Service(Object, frozen=True):
-    spec: _ServiceSpec = _ServiceSpec()
-
-
 BUDGETS = Kind("/apis/policy/v1/poddisruptionbudgets", Budget)
 DEPLOYMENTS = Kind("/apis/apps/v1/deployments", Deployment)
-SERVICES = Kind("/api/v1/services", Service)

@@ -22,13 +22,13 @@ class _User(Part, frozen=True):
     username: str = ""
 
 
-class _Status(Part, frozen=True):
+class _SelfReviewStatus(Part, frozen=True):
     allowed: bool = False
     user_info: _User = _User()
 
 
-class _Review(Part, frozen=True):
-    status: _Status
+class _SelfReview(Part, frozen=True):
+    status: _SelfReviewStatus
 
 
 async def may(kube: Kube, right: Right) -> bool:
@@ -45,5 +45,5 @@ async def own_namespace(kube: Kube) -> str | None:
     return name.removeprefix(_ACCOUNT).partition(":")[0] if name.startswith(_ACCOUNT) else None
 
 
-async def _review(kube: Kube, path: str, body: object) -> _Status:
-    return decode(await kube.send("POST", path, body), _Review, path).status
+async def _review(kube: Kube, path: str, body: object) -> _SelfReviewStatus:
+    return decode(await kube.send("POST", path, body), _SelfReview, path).status

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from kubesnug.cluster.kube.client import JSON
-from kubesnug.cluster.kube.schema import KubeNode, KubePod, Meta, Object, PersistentVolumeClaim, Volume
+from kubesnug.cluster.kube.schema import KubeNode, KubePod, Meta, Object, PersistentVolumeClaim, Service, Volume
 
 Item = TypeVar("Item", bound=Object)
 
@@ -27,6 +27,7 @@ PODS = Kind("/api/v1/pods", KubePod, "status.phase!=Succeeded,status.phase!=Fail
 UNBOUND_PODS = Kind("/api/v1/pods", KubePod, "spec.nodeName=")
 CLAIMS = Kind("/api/v1/persistentvolumeclaims", PersistentVolumeClaim)
 VOLUMES = Kind("/api/v1/persistentvolumes", Volume)
+SERVICES = Kind("/api/v1/services", Service)
 REPLICA_SETS = Kind("/apis/apps/v1/replicasets", Object)
 JOBS = Kind("/apis/batch/v1/jobs", Object)
 

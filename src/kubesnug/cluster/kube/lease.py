@@ -12,14 +12,14 @@ API_VERSION = "coordination.k8s.io/v1"
 GATING = "kubesnug.io/gating"
 
 
-class _Spec(Part, frozen=True):
+class _LeaseSpec(Part, frozen=True):
     holder_identity: str = ""
     lease_duration_seconds: int = 0
     renew_time: datetime | None = None
 
 
 class Lease(Object, frozen=True):
-    spec: _Spec = _Spec()
+    spec: _LeaseSpec = _LeaseSpec()
 
     @property
     def gating(self) -> bool:

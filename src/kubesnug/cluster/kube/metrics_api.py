@@ -14,7 +14,7 @@ from kubesnug.core.readings import Reading, Readings
 from kubesnug.core.units import RESOURCES, Amount
 
 
-class _Container(Part, frozen=True):
+class _ContainerUsage(Part, frozen=True):
     name: str = ""
     usage: Quantities = field(default_factory=dict)
 
@@ -22,7 +22,7 @@ class _Container(Part, frozen=True):
 class _Metrics(Object, frozen=True):
     timestamp: datetime | None = None
     usage: Quantities = field(default_factory=dict)  # of a node
-    containers: tuple[_Container, ...] = ()  # of a pod
+    containers: tuple[_ContainerUsage, ...] = ()  # of a pod
 
 
 _NODES = Kind("/apis/metrics.k8s.io/v1beta1/nodes", _Metrics)
@@ -42,7 +42,7 @@ async def read_metrics_api(kube: Kube) -> Readings:
 
 def _readings(items: list[_Metrics]) -> Iterator[tuple[Meta, Reading, dict[str, Amount]]]:
     for item in items:
-        written = item.containers or (_Container(usage=item.usage),)
+        written = item.containers or (_ContainerUsage(usage=item.usage),)
         try:
             parts = [Amount(*(parse_quantity(each.usage[name]) for name in RESOURCES)) for each in written]
         except (KeyError, ValueError):  # part of a sample would understate the use

@@ -1,12 +1,14 @@
 """Kubernetes objects as the API server sends them, with only the fields that are read."""
 
 from datetime import datetime
+from typing import Any
 
 from msgspec import Struct, field
 
 from kubesnug.core.constraints import Requirement, Taint, Toleration
 
 Quantities = dict[str, str]
+Json = dict[str, Any]
 
 
 class Part(Struct, frozen=True, rename="camel", gc=False):
@@ -31,6 +33,7 @@ class Meta(Part, frozen=True):
     owner_references: tuple[Owner, ...] = ()
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
+    generation: int = 0
 
     @property
     def controller(self) -> Owner | None:
@@ -226,6 +229,8 @@ class PodSpec(Part, frozen=True):
     priority: int = 0
     priority_class_name: str = ""
     active_deadline_seconds: int = 0
+    termination_grace_period_seconds: int = 30
+    restart_policy: str = ""
     node_selector: dict[str, str] = {}
     affinity: Affinity = Affinity()
     tolerations: tuple[Toleration, ...] = ()
@@ -234,6 +239,23 @@ class PodSpec(Part, frozen=True):
     resource_claims: tuple[Named, ...] = ()
     scheduling_group: Part | None = None
     workload_ref: Part | None = None  # its name in Kubernetes 1.35
+
+
+class PodTemplate(Object, frozen=True):
+    spec: PodSpec = PodSpec()
+
+
+class Surge(Part, frozen=True):
+    max_surge: int | str | None = None
+
+
+class Strategy(Part, frozen=True):
+    """Of any kind of controller."""
+
+    type: str = ""
+    rolling_update: Surge = Surge()
+    canary: Surge | None = None
+    blue_green: Part | None = None
 
 
 class Termination(Part, frozen=True):
@@ -312,6 +334,7 @@ class KubeNode(Object, frozen=True):
 class ClaimSpec(Part, frozen=True):
     volume_name: str = ""
     access_modes: tuple[str, ...] = ()
+    resources: Resources = Resources()
 
 
 class ClaimStatus(Part, frozen=True):
@@ -333,3 +356,21 @@ class VolumeSpec(Part, frozen=True):
 
 class Volume(Object, frozen=True):
     spec: VolumeSpec = VolumeSpec()
+
+
+class ServicePort(Part, frozen=True):
+    port: int
+    name: str = ""
+
+
+class ServiceSpec(Part, frozen=True):
+    selector: dict[str, str] = {}
+    ports: tuple[ServicePort, ...] = ()
+
+
+class Service(Object, frozen=True):
+    spec: ServiceSpec = ServiceSpec()
+
+
+class Secret(Object, frozen=True):
+    data: dict[str, bytes] = {}

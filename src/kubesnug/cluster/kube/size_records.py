@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from kubesnug.cluster.kube.client import ApiError, Kube
-from kubesnug.cluster.kube.schema import Meta, Object
+from kubesnug.cluster.kube.schema import Meta, Secret
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.sizes import SizeRecord
 
@@ -51,17 +51,13 @@ class Seal(NamedTuple):
         ).hexdigest()
 
 
-class _Secret(Object, frozen=True):
-    data: dict[str, bytes] = msgspec.field(default_factory=dict)
-
-
 def new_seal() -> Seal:
     return Seal(secrets.token_bytes(KEY_BYTES))
 
 
 async def read_seal(kube: Kube, home: str) -> Seal | None:
     try:
-        secret = await kube.get(f"/api/v1/namespaces/{home}/secrets/{SECRET}", _Secret)
+        secret = await kube.get(f"/api/v1/namespaces/{home}/secrets/{SECRET}", Secret)
     except ApiError as error:
         if error.status == HTTPStatus.NOT_FOUND:
             return None

@@ -25,12 +25,12 @@ class _Pids(Part, frozen=True):
     maxpid: int | None = None
 
 
-class _Node(Part, frozen=True):
+class _NodeStats(Part, frozen=True):
     fs: _Disk = _Disk()
     rlimit: _Pids = _Pids()
 
 
-class _Reference(Part, frozen=True):
+class _PodReference(Part, frozen=True):
     namespace: str
     name: str
 
@@ -39,15 +39,15 @@ class _Processes(Part, frozen=True, rename=None):
     process_count: int | None = None
 
 
-class _Pod(Part, frozen=True):
-    pod_ref: _Reference
+class _PodStats(Part, frozen=True):
+    pod_ref: _PodReference
     disk: _Disk = field(name="ephemeral-storage", default=_Disk())
     processes: _Processes = field(name="process_stats", default=_Processes())
 
 
 class _Summary(Part, frozen=True):
-    node: _Node = _Node()
-    pods: tuple[_Pod, ...] | None = None
+    node: _NodeStats = _NodeStats()
+    pods: tuple[_PodStats, ...] | None = None
 
 
 async def read_summaries(kube: Kube, names: Iterable[str], now: float) -> Counts:

@@ -25,7 +25,7 @@ class Candidate(NamedTuple):
         return f"/api/v1/namespaces/{self.namespace}/services/{target}/proxy{self.prefix}"
 
 
-class _Product(NamedTuple):
+class _KnownServer(NamedTuple):
     name: str  # a pattern for the Service's name, or for its application and component
     ports: tuple[int, ...]
     prefix: str = ""
@@ -33,14 +33,14 @@ class _Product(NamedTuple):
 
 # Stores that keep a long history come before the Prometheus that feeds them.
 _PRODUCTS = (
-    _Product(r"thanos.*query-?frontend", (9090, 10902)),
-    _Product(r"thanos.*quer(y|ier)$", (9090, 10902, 9091)),
-    _Product(r"(mimir|cortex).*query-frontend$|^mimir$", (8080, 9009), "/prometheus"),
-    _Product(r"(mimir|cortex).*(gateway|nginx)$(?<!store-gateway)", (80, 8080), "/prometheus"),
-    _Product(r"vmselect", (8481,), "/select/0/prometheus"),
-    _Product(r"vmsingle|victoria-?metrics(-single)?(-server)?$", (8428, 8429)),
-    _Product(r"(^|-)prometheus(-server|-k8s|-service|-svc)?$", (9090, 80)),
-    _Product(r"prometheus-operated$", (9090,)),
+    _KnownServer(r"thanos.*query-?frontend", (9090, 10902)),
+    _KnownServer(r"thanos.*quer(y|ier)$", (9090, 10902, 9091)),
+    _KnownServer(r"(mimir|cortex).*query-frontend$|^mimir$", (8080, 9009), "/prometheus"),
+    _KnownServer(r"(mimir|cortex).*(gateway|nginx)$(?<!store-gateway)", (80, 8080), "/prometheus"),
+    _KnownServer(r"vmselect", (8481,), "/select/0/prometheus"),
+    _KnownServer(r"vmsingle|victoria-?metrics(-single)?(-server)?$", (8428, 8429)),
+    _KnownServer(r"(^|-)prometheus(-server|-k8s|-service|-svc)?$", (9090, 80)),
+    _KnownServer(r"prometheus-operated$", (9090,)),
 )
 _HELPERS = re.compile(r"exporter|alertmanager|pushgateway|adapter|grafana(?!.*mimir)|kube-state|-operator$|grpc")
 _WEB_PORTS = ("web", "http-web", "http", "http-metrics", "https")
@@ -67,7 +67,7 @@ def _names(service: CandidateService) -> list[str]:
     return [service.name, f"{application}-{component}".strip("-")]
 
 
-def _port(service: CandidateService, product: _Product) -> tuple[str, int] | None:
+def _port(service: CandidateService, product: _KnownServer) -> tuple[str, int] | None:
     by_number = (port for number in product.ports for port in service.ports if port[1] == number)
     by_name = (port for name in _WEB_PORTS for port in service.ports if port[0] == name)
     return next(by_number, None) or next(by_name, None)

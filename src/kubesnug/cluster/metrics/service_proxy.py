@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
 from multidict import CIMultiDict
 from yarl import URL
 
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.kube.schema import Meta
+from kubesnug.cluster.kube.kinds import SERVICES
+from kubesnug.cluster.kube.watch import list_items
 from kubesnug.cluster.metrics.access import PrometheusAccess
 from kubesnug.cluster.metrics.discovery import Candidate, CandidateService, likely_services
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
@@ -17,24 +17,6 @@ from kubesnug.core.errors import InputError, ServiceError
 MOST_TRIED = 6
 
 
-class _Port(Struct):
-    port: int
-    name: str = ""
-
-
-class _Spec(Struct):
-    ports: tuple[_Port, ...] = ()
-
-
-class _Service(Struct):
-    metadata: Meta
-    spec: _Spec
-
-
-class _Services(Struct):
-    items: tuple[_Service, ...] = ()
-
-
 async def find_endpoint(access: PrometheusAccess, kube: Kube, now: float) -> PrometheusEndpoint:
     """The URL that the user gave, or else the first likely Service that has containers' series."""
     if access.url:
@@ -42,12 +24,12 @@ async def find_endpoint(access: PrometheusAccess, kube: Kube, now: float) -> Pro
     if access.signs_in:
         raise InputError("--prometheus", "give the URL; the API server's proxy does not pass credentials on")
     try:
-        listed = await kube.get("/api/v1/services", _Services)
+        listed, _ = await list_items(kube, SERVICES)
     except ServiceError as error:
         raise ServiceError(f"cannot look for Prometheus, so give its URL with --prometheus: {error}") from None
     services = (
         CandidateService(meta.namespace, meta.name, [(port.name, port.port) for port in each.spec.ports], meta.labels)
-        for each in listed.items
+        for each in listed
         if (meta := each.metadata)
     )
     failures = []

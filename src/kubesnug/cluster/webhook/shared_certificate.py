@@ -2,10 +2,8 @@
 
 from datetime import timedelta
 
-from msgspec import field
-
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.kube.schema import Object
+from kubesnug.cluster.kube.schema import Secret
 from kubesnug.cluster.kube.versioned import find, put
 from kubesnug.cluster.webhook.certificate import Certificate, self_signed
 
@@ -15,17 +13,13 @@ RENEWED_AT, REPLACED_AT = 1 / 3, 1 / 6
 _SLOTS = ("previous", "tls")
 
 
-class _Secret(Object, frozen=True):
-    data: dict[str, bytes] = field(default_factory=dict)
-
-
 class SharedCertificate:
     def __init__(self, kube: Kube, home: str, lifetime: float) -> None:
         self._kube, self._secrets, self._lifetime = kube, f"/api/v1/namespaces/{home}/secrets", lifetime
 
     async def current(self, host: str) -> Certificate | None:
         """The one to serve, with the other one to trust appended. None until a leader has made one."""
-        secret = await find(self._kube, f"{self._secrets}/{NAME}", _Secret)
+        secret = await find(self._kube, f"{self._secrets}/{NAME}", Secret)
         data = secret.data if secret else {}
         stored = (Certificate(data.get(f"{slot}.crt", b""), data.get(f"{slot}.key", b"")) for slot in _SLOTS)
         valid = [each for each in stored if each.time_left(host) > 0]

@@ -5,24 +5,15 @@ from contextlib import suppress
 from kubesnug.cluster.kube import kinds
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.kinds import Kind
-from kubesnug.cluster.kube.schema import ClaimStatus, Object, Part, Resources
+from kubesnug.cluster.kube.schema import Object
 from kubesnug.cluster.kube.watch import list_items
 from kubesnug.core.notation import parse_quantity
 from kubesnug.core.prices import PRICE_ANNOTATION
 
 
-class _ClaimSpec(Part, frozen=True):
-    resources: Resources = Resources()
-
-
-class _Claim(Object, frozen=True):
-    spec: _ClaimSpec = _ClaimSpec()
-    status: ClaimStatus = ClaimStatus()
-
-
 async def read_claim_sizes(kube: Kube) -> dict[tuple[str, str], float]:
     """The bytes that each bound claim asks for, by namespace and name."""
-    claims, _ = await list_items(kube, Kind(kinds.CLAIMS.path, _Claim))
+    claims, _ = await list_items(kube, kinds.CLAIMS)
     sizes = {}
     for claim in claims:
         with suppress(KeyError, ValueError):

@@ -35,7 +35,7 @@ class _BillRow(NamedTuple):
     style: str = ""
 
 
-class _Column(NamedTuple):
+class _TextColumn(NamedTuple):
     header: str
     cells: list[str]
 
@@ -63,11 +63,11 @@ def as_text(statement: Statement, width: int) -> Group:
 def _tables(statement: Statement, width: int) -> Iterator[Table | Text]:
     """One table where that leaves the names room. Otherwise money comes first, and use in tables of its own."""
     rows = list(_rows(statement))
-    names = [_Column(statement.view.by.title(), [row.name for row in rows])]
+    names = [_TextColumn(statement.view.by.title(), [row.name for row in rows])]
     if statement.view.per is not Per.MONTH:
-        names.append(_Column(statement.view.per.title(), [row.when for row in rows]))
+        names.append(_TextColumn(statement.view.per.title(), [row.when for row in rows]))
     marked = COSTS | {"node_cost": COSTS["node_cost"] + "*" * statement.node_cost_guessed}
-    costs = [_Column(header, [f"{row.sums[name]:,}" for row in rows]) for name, header in marked.items()]
+    costs = [_TextColumn(header, [f"{row.sums[name]:,}" for row in rows]) for name, header in marked.items()]
     amounts = list(_amounts(statement, rows))
     room = width - min(names[0].width, ROOM_FOR_NAMES) - sum(each.width for each in names[1:])
     groups = (
@@ -83,7 +83,7 @@ def _tables(statement: Statement, width: int) -> Iterator[Table | Text]:
         yield from (table, Text())
 
 
-def _packed(columns: list[_Column], room: int) -> list[list[_Column]]:
+def _packed(columns: list[_TextColumn], room: int) -> list[list[_TextColumn]]:
     groups = [columns[:1]]
     for column in columns[1:]:
         if sum(each.width for each in groups[-1]) + column.width > room:
@@ -92,13 +92,13 @@ def _packed(columns: list[_Column], room: int) -> list[list[_Column]]:
     return groups
 
 
-def _amounts(statement: Statement, rows: list[_BillRow]) -> Iterator[_Column]:
+def _amounts(statement: Statement, rows: list[_BillRow]) -> Iterator[_TextColumn]:
     """Volumes and traffic are shown where they cost something."""
     for meter in METERS:
         values = [row.sums[meter.quantity] / meter.per_unit for row in rows]
         if meter.quantity in RESOURCES or (values[-1] and getattr(statement.terms.tariff.rates, meter.rate)):
             decimals = 2 if values[-1] < 10_000 else 0
-            yield _Column(AMOUNTS[meter.quantity], [f"{value:,.{decimals}f}" for value in values])
+            yield _TextColumn(AMOUNTS[meter.quantity], [f"{value:,.{decimals}f}" for value in values])
 
 
 def _rows(statement: Statement) -> Iterator[_BillRow]:

@@ -3,10 +3,12 @@
 import copy
 from typing import Any, Self
 
-from kubesnug.cluster.kube.budgets import BUDGETS, DEPLOYMENTS, SERVICES, Service
+from kubesnug.cluster.kube.budgets import BUDGETS, DEPLOYMENTS
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.index import Index, by_namespace, by_path, whole
+from kubesnug.cluster.kube.kinds import SERVICES
 from kubesnug.cluster.kube.moves import HASH_LABEL
+from kubesnug.cluster.kube.schema import Service
 from kubesnug.cluster.kube.watch import Watch
 
 UNEXPECTED = "an unexpected error, which is in kubesnug's log"

@@ -19,13 +19,13 @@ ANSWERS = {
 }
 
 
-class _Source(Part, frozen=True):
+class _EventSource(Part, frozen=True):
     component: str = ""
 
 
 class _PodEvent(Object, frozen=True, rename="camel"):
     reason: str = ""
-    source: _Source = _Source()
+    source: _EventSource = _EventSource()
     last_timestamp: datetime | None = None
 
 

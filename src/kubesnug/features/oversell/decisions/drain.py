@@ -41,10 +41,10 @@ class Round(NamedTuple):
 
 def plan_round(placer: Placer, closed: Mask, progress: Progress, leave: Leave) -> Round:
     """The evictions that can start now from the closed nodes. It books them, so give it a fork."""
-    return _Drain(placer, closed, progress, leave).plan()
+    return _DrainPlanner(placer, closed, progress, leave).plan()
 
 
-class _Drain:
+class _DrainPlanner:
     def __init__(self, placer: Placer, closed: Mask, progress: Progress, leave: Leave) -> None:
         self._placer, self._closed, self._progress, self._leave = placer, closed, progress, leave
         self._pods, self._nodes = placer.cluster.pods, placer.cluster.nodes

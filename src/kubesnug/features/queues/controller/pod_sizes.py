@@ -28,7 +28,7 @@ FRESH_FOR = 2.0
 RENEW_AFTER, RENEWALS = 15.0, 8
 
 
-class _Answer(NamedTuple):
+class _DryRunResult(NamedTuple):
     requests: Resources | None  # None if the pod was refused
     time: float
 
@@ -38,7 +38,7 @@ class PodSizes:
         self._kube, self._tasks, self._answered = kube, tasks, answered
         self._guard = Guard("queues")
         self._keys: dict[str, bytes] = {}  # by uid, for the last snapshot
-        self._answers: dict[bytes, _Answer] = {}  # by template
+        self._answers: dict[bytes, _DryRunResult] = {}  # by template
         self._asked: dict[bytes, asyncio.Task[Resources | None]] = {}
         self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(IN_FLIGHT))
 
@@ -87,7 +87,7 @@ class PodSizes:
 
     def _collect(self) -> None:
         for key in [key for key, task in self._asked.items() if task.done()]:
-            self._answers[key] = _Answer(self._asked.pop(key).result(), self._kube.clock.monotonic())
+            self._answers[key] = _DryRunResult(self._asked.pop(key).result(), self._kube.clock.monotonic())
 
     async def _dry_run(self, job: KubeJob) -> Resources | None:
         try:

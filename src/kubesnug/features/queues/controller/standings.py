@@ -3,33 +3,17 @@
 from contextlib import suppress
 from http import HTTPStatus
 
-from msgspec import field
-
 from kubesnug.cluster.kube.client import ApiError, Kube
-from kubesnug.cluster.kube.kinds import Kind
 from kubesnug.cluster.kube.watch import list_items
 from kubesnug.core.notation import parse_quantity
 from kubesnug.features.queues.decisions.tree import Tree
-from kubesnug.features.queues.kube.objects import QUEUES, KubeQueue, QueueStatus, to_queue
+from kubesnug.features.queues.kube.objects import QUEUES, to_queue
 from kubesnug.features.queues.model import QueueStanding
-
-
-class _QueueStatus(QueueStatus, frozen=True):
-    deserved: dict[str, str] = field(default_factory=dict)
-    used: dict[str, str] = field(default_factory=dict)
-    borrowed: dict[str, str] = field(default_factory=dict)
-    waiting: dict[str, str] = field(default_factory=dict)
-    running_jobs: int = 0
-    waiting_jobs: int = 0
-
-
-class _Queue(KubeQueue, frozen=True):
-    status: _QueueStatus = field(default_factory=_QueueStatus)
 
 
 async def read_standings(kube: Kube) -> list[QueueStanding]:
     try:
-        items, _ = await list_items(kube, Kind(QUEUES.path, _Queue))
+        items, _ = await list_items(kube, QUEUES)
     except ApiError as error:
         if error.status == HTTPStatus.NOT_FOUND:
             return []

@@ -14,7 +14,7 @@ from kubesnug.cluster.kube.schema import (
     Object,
     Owner,
     Part,
-    PodSpec,
+    PodTemplate,
     Resources,
 )
 from kubesnug.core.notation import parse_quantity
@@ -39,6 +39,12 @@ class QueueStatus(Part, frozen=True):
     observed_at: datetime | None = None
     claiming_since: datetime | None = None
     conditions: tuple[Condition, ...] = ()
+    deserved: dict[str, str] = field(default_factory=dict)
+    used: dict[str, str] = field(default_factory=dict)
+    borrowed: dict[str, str] = field(default_factory=dict)
+    waiting: dict[str, str] = field(default_factory=dict)
+    running_jobs: int = 0
+    waiting_jobs: int = 0
 
 
 class KubeQueue(Object, frozen=True):
@@ -46,18 +52,8 @@ class KubeQueue(Object, frozen=True):
     status: QueueStatus = QueueStatus()
 
 
-class TemplateSpec(PodSpec, frozen=True):
-    priority_class_name: str = ""
-    restart_policy: str = ""
-
-
-class JobPodTemplate(Part, frozen=True):
-    metadata: Meta = Meta()
-    spec: TemplateSpec = TemplateSpec()
-
-
 class JobSpec(Part, frozen=True):
-    template: JobPodTemplate = JobPodTemplate()
+    template: PodTemplate = PodTemplate()
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False

@@ -8,6 +8,7 @@ from http import HTTPStatus
 
 from kubesnug.cluster.guard import Guard, keep_going
 from kubesnug.cluster.kube.client import ApiError
+from kubesnug.cluster.kube.hpa import HPAS, Hpa, hpas_in
 from kubesnug.cluster.kube.index import Index, whole
 from kubesnug.cluster.kube.watch import Watch, follow_all, list_items
 from kubesnug.cluster.tasks import together
@@ -16,7 +17,6 @@ from kubesnug.features.context import Context
 from kubesnug.features.replicas.controller import holding
 from kubesnug.features.replicas.controller.loads import Loads
 from kubesnug.features.replicas.controller.pilot import PolicyReconciler
-from kubesnug.features.replicas.kube.held_hpa import HPAS, Hpa, hpas_in
 from kubesnug.features.replicas.kube.policy import FINALIZER, POLICIES, ReplicaPolicy
 from kubesnug.features.replicas.settings import ReplicaSettings
 
@@ -24,10 +24,10 @@ log = logging.getLogger(__name__)
 
 
 async def run(context: Context) -> None:
-    await _Steering(context).run()
+    await _ReplicasController(context).run()
 
 
-class _Steering:
+class _ReplicasController:
     def __init__(self, context: Context) -> None:
         self._context, self._loads = context, Loads(context)
         self._policies: defaultdict[str, dict[str, ReplicaPolicy]] = defaultdict(dict)  # by namespace and name

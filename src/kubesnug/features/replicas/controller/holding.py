@@ -6,11 +6,12 @@ import msgspec
 
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.kube.client import JSON_PATCH, MERGE_PATCH
-from kubesnug.cluster.kube.hpa import HOLD
+from kubesnug.cluster.kube.hpa import HOLD, Hpa, hpas_in
+from kubesnug.cluster.kube.schema import Json
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.reasons import Why
-from kubesnug.features.replicas.kube.held_hpa import Hpa, hold_patch, hpas_in, new_hpa, release_patch
-from kubesnug.features.replicas.kube.policy import FINALIZER, Json, ReplicaPolicy
+from kubesnug.features.replicas.kube.held_hpa import hold_patch, new_hpa, release_patch
+from kubesnug.features.replicas.kube.policy import FINALIZER, ReplicaPolicy
 from kubesnug.features.replicas.model import POLICY_API, POLICY_KIND, ReplicaReason
 
 # Otherwise a misspelt field is dropped in silence, and would be written again and again.

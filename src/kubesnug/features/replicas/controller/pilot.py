@@ -8,6 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from kubesnug.cluster.kube.client import JSON_PATCH, ApiError
+from kubesnug.cluster.kube.hpa import Hpa
+from kubesnug.cluster.kube.schema import Json
 from kubesnug.core.reasons import Why
 from kubesnug.core.units import MINUTE, STEP
 from kubesnug.features.context import Context
@@ -15,8 +17,8 @@ from kubesnug.features.replicas.controller import holding
 from kubesnug.features.replicas.controller.loads import Loads, Track, pods_of
 from kubesnug.features.replicas.controller.status import PolicyCondition, Report, other_controller
 from kubesnug.features.replicas.decisions.steering import Outlook, floor_at, outlook_after
-from kubesnug.features.replicas.kube.held_hpa import Hpa, cpu_target, with_cpu_target_times
-from kubesnug.features.replicas.kube.policy import BadFieldError, Json, PolicySpec, ReplicaPolicy, scaling_of
+from kubesnug.features.replicas.kube.held_hpa import cpu_target, with_cpu_target_times
+from kubesnug.features.replicas.kube.policy import BadFieldError, PolicySpec, ReplicaPolicy, scaling_of
 from kubesnug.features.replicas.model import ReplicaReason, Scaling
 from kubesnug.features.replicas.settings import ReplicaSettings
 

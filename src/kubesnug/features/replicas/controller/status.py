@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from kubesnug.cluster.kube.schema import Json
 from kubesnug.core.reasons import Why
-from kubesnug.features.replicas.kube.policy import Json
 from kubesnug.features.replicas.model import ReplicaReason
 
 

@@ -3,63 +3,16 @@
 import copy
 import math
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
-from kubesnug.cluster.kube.hpa import HOLD, PolicyHold
-from kubesnug.cluster.kube.kinds import Kind
-from kubesnug.cluster.kube.schema import Object, Part
+from kubesnug.cluster.kube.hpa import HOLD, Hpa, PolicyHold
+from kubesnug.cluster.kube.schema import Json
 from kubesnug.core.notation import parse_quantity
-from kubesnug.core.objects import Pod, Workload
-from kubesnug.features.replicas.kube.policy import Json, ReplicaPolicy
+from kubesnug.core.objects import Pod
+from kubesnug.features.replicas.kube.policy import ReplicaPolicy
 from kubesnug.features.replicas.model import POLICY_API, POLICY_KIND
-
-Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
-
-
-class _Original(Part, frozen=True, forbid_unknown_fields=True):
-    min_replicas: Count = 1
-    max_replicas: Count = 1
-    metrics: list[Json] | None = None
-    behavior: Json | None = None
-
-
-class Hpa(Object, frozen=True, kw_only=True):
-    spec: Json
-
-    @property
-    def path(self) -> str:
-        return f"{hpas_in(self.metadata.namespace).path}/{self.metadata.name}"
-
-    @property
-    def hold(self) -> PolicyHold | None:
-        """Raises msgspec.DecodeError where the annotation is not one that this version wrote."""
-        if (text := self.metadata.annotations.get(HOLD)) is None:
-            return None
-        try:
-            hold = msgspec.json.decode(text, type=PolicyHold)
-        except RecursionError:
-            raise msgspec.DecodeError("it is nested too deeply") from None
-        msgspec.convert(hold.original, _Original)
-        return hold
-
-    @property
-    def own_spec(self) -> Json:
-        """As it would be without the policy."""
-        return self.spec | (self.hold.original if self.hold else {})
-
-    @property
-    def workload(self) -> Workload:
-        target = self.spec["scaleTargetRef"]
-        return Workload(self.metadata.namespace, target["kind"], target["name"])
-
-
-HPAS = Kind("/apis/autoscaling/v2/horizontalpodautoscalers", Hpa)
-
-
-def hpas_in(namespace: str) -> Kind[Hpa]:
-    return Kind(f"/apis/autoscaling/v2/namespaces/{namespace}/horizontalpodautoscalers", Hpa)
 
 
 def new_hpa(policy: ReplicaPolicy, plain: Json, wanted: Json) -> Json:

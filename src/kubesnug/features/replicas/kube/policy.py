@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 from cronsim import CronSim, CronSimError
 
 from kubesnug.cluster.kube.kinds import Kind
-from kubesnug.cluster.kube.schema import Meta, Object, Part
+from kubesnug.cluster.kube.schema import Json, Meta, Object, Part
 from kubesnug.core.notation import format_duration, parse_duration, parse_quantity, quote
 from kubesnug.core.objects import Workload
 from kubesnug.core.units import DAY
@@ -28,7 +28,6 @@ from kubesnug.features.replicas.settings import LONGEST_STARTUP, MOST_REPLICAS, 
 from kubesnug.features.sizing.kube.workloads.schema import Reference
 
 T = TypeVar("T")
-Json = dict[str, Any]
 Replicas = Annotated[int, msgspec.Meta(ge=1, le=MOST_REPLICAS)]
 
 FINALIZER = "kubesnug.io/restore-hpa"
@@ -91,7 +90,6 @@ class PolicySpec(Part, frozen=True, omit_defaults=True):
 
 
 class PolicyMeta(Meta, frozen=True):
-    generation: int = 0
     finalizers: tuple[str, ...] = ()
 
 

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.convert import is_colocated
+from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.kube.size_records import Seal
 from kubesnug.core.objects import Workload
@@ -17,7 +18,10 @@ from kubesnug.features.sizing.decisions.live.containers import Fit, Sizable
 from kubesnug.features.sizing.decisions.live.lending import Lending, fit_within_loans, is_under_quota
 from kubesnug.features.sizing.decisions.live.offers import NextSizes
 from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests, in_rollout
-from kubesnug.features.sizing.kube.hpa_targets import LiveHpa, LiveHpaTarget
+from kubesnug.features.sizing.kube.hpa_targets import (
+    LiveHpaTarget,
+    percentage_targets,
+)
 from kubesnug.features.sizing.kube.resize import obstacles
 from kubesnug.features.sizing.model.records import ResourcePolicy, SizeReason
 from kubesnug.features.sizing.settings import LiveSizingSettings, SizingSettings
@@ -54,7 +58,7 @@ class SizingState:
         targets = (
             target.original
             for hpa in self.rules.hpas[workload]
-            for target in hpa.targets()
+            for target in percentage_targets(hpa)
             if target.converted is None and not (converting and self.may_convert(hpa, target, replica))
         )
         return SizingBounds(
@@ -81,7 +85,7 @@ class SizingState:
                 lending[resource] = Lending.AFTER_KILLS
         return fit_within_loans(pod._replace(kept=replica.kept), aim, terms, lending, self.settings, now)
 
-    def may_convert(self, hpa: LiveHpa, target: LiveHpaTarget, replica: Replica) -> bool:
+    def may_convert(self, hpa: Hpa, target: LiveHpaTarget, replica: Replica) -> bool:
         left = target.reverted or hpa.metadata.uid in self.hpas_to_leave or policy_sets_targets(hpa)
         allowed = self.settings.of(SizingSettings).convert_hpas and target.original.editable and not left
         return allowed and replica.trigger(target.original) is not None

@@ -6,6 +6,7 @@ from http import HTTPStatus
 
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.kube.client import JSON_PATCH, STRATEGIC_MERGE, ApiError, decode, is_refusal
+from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.kinds import pod_path
 from kubesnug.cluster.kube.schema import Object
 from kubesnug.cluster.kube.size_records import Seal
@@ -16,7 +17,11 @@ from kubesnug.core.units import HOUR
 from kubesnug.features.context import Context
 from kubesnug.features.sizing.controller.knowledge import SizingState
 from kubesnug.features.sizing.controller.replica import PodResize, describe
-from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
+from kubesnug.features.sizing.kube.hpa_targets import (
+    conversion_patch,
+    percentage_targets,
+    restoring_patch,
+)
 from kubesnug.features.sizing.kube.resize import applied_sizes, has_taken_effect, resize_body
 from kubesnug.features.sizing.model.records import SizeReason
 from kubesnug.features.sizing.model.workloads import HpaTarget
@@ -74,18 +79,18 @@ class Resizer:
         for uid in [each for each in self._sent if not self._knowledge.rules.hpas.has(each)]:
             del self._sent[uid], self._converted[uid]
 
-    async def change_hpa(self, hpa: LiveHpa, values: Mapping[HpaTarget, float]) -> None:
+    async def change_hpa(self, hpa: Hpa, values: Mapping[HpaTarget, float]) -> None:
         uid, places = hpa.metadata.uid, self._converted.get(hpa.metadata.uid, set())
         if self._sent.get(uid) == hpa.metadata.resource_version:
             return
-        if any(each.converted is None and each.original.position in places for each in hpa.targets()):
+        if any(each.converted is None and each.original.position in places for each in percentage_targets(hpa)):
             self._knowledge.hpas_to_leave.add(uid)  # it was replaced, record and all
             return
         why = Why(
             Reason.HPA_CONVERTED, "it scales at the same use", {f"target_{t.resource}": v for t, v in values.items()}
         )
         why = why if values else Why(SizeReason.OWNERS_SIZE, "its pods are not sized, so its targets are as they were")
-        patch = hpa.converting(values) if values else hpa.restoring()
+        patch = conversion_patch(hpa, values) if values else restoring_patch(hpa)
         try:
             if await self._context.changes.make(
                 "PATCH", hpa.path, patch, content_type=JSON_PATCH, about=(hpa.subject, why)

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.kube.hpa import HOLD, PolicyHold
+from kubesnug.cluster.kube.hpa import HPAS, Hpa
 from kubesnug.cluster.kube.index import Index, by_namespace, by_path, whole
 from kubesnug.cluster.kube.kinds import Kind
 from kubesnug.cluster.kube.listers import Listers
@@ -14,7 +14,6 @@ from kubesnug.cluster.kube.schema import Meta, Object
 from kubesnug.cluster.kube.watch import follow_all
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.objects import Workload
-from kubesnug.features.sizing.kube.hpa_targets import LIVE_HPAS, LiveHpa
 from kubesnug.features.sizing.kube.resize import HOSTS, Support, read_support
 from kubesnug.features.sizing.kube.resource_policy import read_resource_policy
 from kubesnug.features.sizing.kube.workloads import listing
@@ -28,7 +27,7 @@ OWNERS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
 class SizingListers:
     def __init__(self, kube: Kube, listers: Listers) -> None:
         self.support = Support()
-        self.hpas = Index(kube, LIVE_HPAS, lambda hpa: hpa.workload, whole)
+        self.hpas = Index(kube, HPAS, lambda hpa: hpa.workload, whole)
         self.hosts = Index(kube, HOSTS, by_path, whole)
         self._kube, self._listers = kube, listers
         self._ranges = Index(kube, listing.LIMIT_RANGES, by_namespace, read_limit_range)
@@ -74,11 +73,10 @@ class SizingListers:
         return read_resource_policy(defaults, namespace.metadata.annotations, pod.annotations, *own)
 
 
-def policy_sets_targets(hpa: LiveHpa) -> bool:
+def policy_sets_targets(hpa: Hpa) -> bool:
     """Whether a ReplicaPolicy writes this HPA's metrics. It would undo any change to them."""
     try:
-        text = hpa.metadata.annotations.get(HOLD)
-        hold = None if text is None else msgspec.json.decode(text, type=PolicyHold)
-    except (msgspec.DecodeError, RecursionError):
+        hold = hpa.hold
+    except msgspec.DecodeError:
         return True
     return hold is not None and "metrics" in hold.applied

@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from itertools import filterfalse
 
+from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.reasons import Why
 from kubesnug.features.sizing.controller.knowledge import SizingState
 from kubesnug.features.sizing.controller.replica import PodResize, Replica
 from kubesnug.features.sizing.controller.rules import policy_sets_targets
 from kubesnug.features.sizing.decisions.live.containers import worth_it
-from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
+from kubesnug.features.sizing.kube.hpa_targets import (
+    percentage_targets,
+)
 from kubesnug.features.sizing.model.records import ResourcePolicy, SizeReason
 from kubesnug.features.sizing.model.workloads import HpaTarget
 
 
 class Triggers:
     def __init__(self, knowledge: SizingState, states: list[tuple[Subject, Why]], now: float) -> None:
-        self.changes: list[tuple[LiveHpa, dict[HpaTarget, float]]] = []  # one with no target is to be restored
+        self.changes: list[tuple[Hpa, dict[HpaTarget, float]]] = []  # one with no target is to be restored
         self._knowledge, self._states, self._now = knowledge, states, now
 
     def keep(self, group: Sequence[Replica], planned: Sequence[PodResize], resource_policy: ResourcePolicy) -> bool:
@@ -24,18 +27,18 @@ class Triggers:
         waiting = False
         for hpa in filterfalse(policy_sets_targets, self._knowledge.rules.hpas[group[0].workload]):
             values = self._new_values(hpa, group, planned, resource_policy)
-            converted = any(target.converted is not None for target in hpa.targets())
+            converted = any(target.converted is not None for target in percentage_targets(hpa))
             if values or (converted and not resource_policy.resize and not any(each.changed for each in group)):
                 self.changes.append((hpa, values))
             waiting |= bool(values)
         return waiting
 
     def _new_values(
-        self, hpa: LiveHpa, group: Sequence[Replica], planned: Sequence[PodResize], resource_policy: ResourcePolicy
+        self, hpa: Hpa, group: Sequence[Replica], planned: Sequence[PodResize], resource_policy: ResourcePolicy
     ) -> dict[HpaTarget, float]:
         """A trigger follows what the owner asked for in the newest pod."""
         newest, values = group[-1], {}
-        for target in hpa.targets():
+        for target in percentage_targets(hpa):
             read, trigger = target.original, newest.trigger(target.original)
             if target.reverted or hpa.metadata.uid in self._knowledge.hpas_to_leave:
                 detail = "its target does not stay absolute, so the requests that it reads are left to their owner"

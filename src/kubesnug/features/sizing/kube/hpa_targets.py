@@ -1,16 +1,16 @@
 """HPA targets that are made absolute, so that they mean the same whatever the requests are."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubesnug.cluster.kube.kinds import Kind
-from kubesnug.cluster.kube.schema import Meta, Part
-from kubesnug.cluster.kube.writes import Subject, quantity
-from kubesnug.features.sizing.kube.workloads.schema import Hpa
+from kubesnug.cluster.kube.hpa import Hpa
+from kubesnug.cluster.kube.writes import quantity
+from kubesnug.core.notation import parse_quantity
+from kubesnug.core.units import RESOURCES
 from kubesnug.features.sizing.model.workloads import HpaTarget
 
 # It needs no seal: whoever can write it can also write the target.
@@ -22,14 +22,6 @@ GITOPS_MARKS = (
     "configmanagement.gke.io/",
 )
 GITOPS_MANAGERS = ("argocd", "kustomize-controller", "helm-controller", "fleetagent")
-
-
-class _Manager(Part, frozen=True):
-    manager: str = ""
-
-
-class _ManagedMeta(Meta, frozen=True):
-    managed_fields: tuple[_Manager, ...] = ()
 
 
 class _OriginalTarget(Struct, frozen=True):
@@ -50,66 +42,71 @@ class LiveHpaTarget(NamedTuple):
     reverted: bool  # it was converted, and somebody has put it back
 
 
-class LiveHpa(Hpa, frozen=True):
-    metadata: _ManagedMeta = _ManagedMeta()
+def resource_targets(hpa: Hpa, *, editable: bool) -> Iterator[HpaTarget]:
+    for position, read in enumerate(hpa.resource_metrics):
+        if read and read.name in RESOURCES:
+            value = read.target.average_value
+            yield HpaTarget(
+                hpa=hpa.metadata.name,
+                position=position,
+                resource=read.name,
+                container=read.container,
+                utilization=None if value else read.target.average_utilization,
+                average_value=_amount(value) if value else None,
+                editable=editable,
+            )
 
-    @property
-    def path(self) -> str:
-        return (
-            f"/apis/autoscaling/v2/namespaces/{self.metadata.namespace}/horizontalpodautoscalers/{self.metadata.name}"
-        )
 
-    @property
-    def subject(self) -> Subject:
-        return Subject(self.metadata, "HorizontalPodAutoscaler", "autoscaling/v2")
+def percentage_targets(hpa: Hpa) -> list[LiveHpaTarget]:
+    """An absolute target that its owner has set is not among them."""
+    found, originals = [], _originals(hpa)
+    for target in resource_targets(hpa, editable=_editable(hpa)):
+        original = originals.get(f"{target.container}/{target.resource}")
+        if target.utilization:
+            found.append(LiveHpaTarget(target, None, reverted=original is not None))
+        elif original and original.utilization and original.value == target.average_value:
+            before = replace(target, utilization=original.utilization, average_value=None)
+            found.append(LiveHpaTarget(before, original.value, reverted=False))
+    return found
 
-    def targets(self) -> list[LiveHpaTarget]:
-        """An absolute target that its owner has set is not among them."""
-        found, originals = [], self._originals()
-        for target in self.resource_targets(editable=self._editable()):
-            original = originals.get(f"{target.container}/{target.resource}")
-            if target.utilization:
-                found.append(LiveHpaTarget(target, None, reverted=original is not None))
-            elif original and original.utilization and original.value == target.average_value:
-                before = replace(target, utilization=original.utilization, average_value=None)
-                found.append(LiveHpaTarget(before, original.value, reverted=False))
-        return found
 
-    def converting(self, values: Mapping[HpaTarget, float]) -> list[dict[str, object]]:
-        """A JSON Patch that changes the targets and records their originals, in one write."""
-        originals, patch = self._originals(), []
-        for target, value in values.items():
-            originals[f"{target.container}/{target.resource}"] = _OriginalTarget(int(target.utilization or 0), value)
-            patch.append(_set(target, {"type": "AverageValue", "averageValue": quantity(target.resource, value)}))
-        record = msgspec.json.encode(_Originals(1, originals)).decode()
-        return [
-            *patch,
-            {"op": "add", "path": "/metadata/annotations", "value": self.metadata.annotations | {ORIGINALS: record}},
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": self.metadata.resource_version},
-        ]
+def conversion_patch(hpa: Hpa, values: Mapping[HpaTarget, float]) -> list[dict[str, object]]:
+    """A JSON Patch that changes the targets and records their originals, in one write."""
+    originals, patch = _originals(hpa), []
+    for target, value in values.items():
+        originals[f"{target.container}/{target.resource}"] = _OriginalTarget(int(target.utilization or 0), value)
+        patch.append(_set(target, {"type": "AverageValue", "averageValue": quantity(target.resource, value)}))
+    record = msgspec.json.encode(_Originals(1, originals)).decode()
+    return [
+        *patch,
+        {"op": "add", "path": "/metadata/annotations", "value": hpa.metadata.annotations | {ORIGINALS: record}},
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": hpa.metadata.resource_version},
+    ]
 
-    def restoring(self) -> list[dict[str, object]]:
-        """It tests the targets and not the version, which the HPA's status changes every few seconds."""
-        patch: list[dict[str, object]] = []
-        for target in (each.original for each in self.targets() if each.converted is not None):
-            metric = self.spec.metrics[target.position]
-            read = metric.resource or metric.container_resource
-            assert read
-            patch.append({"op": "test", "path": f"{_path(target)}/averageValue", "value": read.target.average_value})
-            patch.append(_set(target, {"type": "Utilization", "averageUtilization": target.utilization}))
-        return [*patch, {"op": "remove", "path": f"/metadata/annotations/{ORIGINALS.replace('/', '~1')}"}]
 
-    def _editable(self) -> bool:
-        meta = self.metadata
-        marked = any(key.startswith(GITOPS_MARKS) for key in (*meta.labels, *meta.annotations))
-        managed = any(each.manager.startswith(GITOPS_MANAGERS) for each in meta.managed_fields)
-        return not (marked or managed or meta.controller)
+def restoring_patch(hpa: Hpa) -> list[dict[str, object]]:
+    """It tests the targets and not the version, which the HPA's status changes every few seconds."""
+    patch: list[dict[str, object]] = []
+    for target in (each.original for each in percentage_targets(hpa) if each.converted is not None):
+        read = hpa.resource_metrics[target.position]
+        assert read
+        patch.append({"op": "test", "path": f"{_path(target)}/averageValue", "value": read.target.average_value})
+        patch.append(_set(target, {"type": "Utilization", "averageUtilization": target.utilization}))
+    return [*patch, {"op": "remove", "path": f"/metadata/annotations/{ORIGINALS.replace('/', '~1')}"}]
 
-    def _originals(self) -> dict[str, _OriginalTarget]:
-        try:
-            return msgspec.json.decode(self.metadata.annotations[ORIGINALS], type=_Originals).targets
-        except (KeyError, msgspec.DecodeError, RecursionError):
-            return {}
+
+def _editable(hpa: Hpa) -> bool:
+    meta = hpa.metadata
+    marked = any(key.startswith(GITOPS_MARKS) for key in (*meta.labels, *meta.annotations))
+    managed = any(each.manager.startswith(GITOPS_MANAGERS) for each in meta.managed_fields)
+    return not (marked or managed or meta.controller)
+
+
+def _originals(hpa: Hpa) -> dict[str, _OriginalTarget]:
+    try:
+        return msgspec.json.decode(hpa.metadata.annotations[ORIGINALS], type=_Originals).targets
+    except (KeyError, msgspec.DecodeError, RecursionError):
+        return {}
 
 
 def _path(target: HpaTarget) -> str:
@@ -120,4 +117,8 @@ def _set(target: HpaTarget, value: Mapping[str, object]) -> dict[str, object]:
     return {"op": "replace", "path": _path(target), "value": value}
 
 
-LIVE_HPAS = Kind("/apis/autoscaling/v2/horizontalpodautoscalers", LiveHpa)
+def _amount(text: str) -> float | None:
+    try:
+        return parse_quantity(text)
+    except ValueError:  # the API server takes quantities beyond any float
+        return None

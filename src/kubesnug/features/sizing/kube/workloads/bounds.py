@@ -5,8 +5,12 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from kubesnug.cluster.kube.convert import amounts
+from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.core.objects import Workload
-from kubesnug.features.sizing.kube.hpa_targets import LiveHpa
+from kubesnug.features.sizing.kube.hpa_targets import (
+    percentage_targets,
+    resource_targets,
+)
 from kubesnug.features.sizing.kube.workloads.listing import Listing
 from kubesnug.features.sizing.kube.workloads.schema import KubeLimitRange, KubeQuota, RunSpec, Scope
 from kubesnug.features.sizing.model.workloads import HpaTarget, LimitRange, Quota
@@ -23,10 +27,10 @@ class NamespaceBounds:
             self.hpa_targets[hpa.workload] += _targets(hpa)
             self.percentages[hpa.workload] += tuple(
                 replace(each.original, editable=each.original.editable and not each.reverted)
-                for each in hpa.targets()
+                for each in percentage_targets(hpa)
                 if each.converted is None
             )
-            if not all(metric.resource or metric.container_resource for metric in hpa.spec.metrics):
+            if not all(hpa.resource_metrics):
                 self.on_other_metrics.add(hpa.workload)
         for bounds in listing.limit_ranges:
             self.limit_ranges[bounds.metadata.namespace] += read_limit_range(bounds)
@@ -42,10 +46,14 @@ class NamespaceBounds:
         )
 
 
-def _targets(hpa: LiveHpa) -> tuple[HpaTarget, ...]:
+def _targets(hpa: Hpa) -> tuple[HpaTarget, ...]:
     """A target that `run` has made absolute follows the template's requests, so no patch may change those."""
-    held = {each.original.position: replace(each.original, editable=False) for each in hpa.targets() if each.converted}
-    return tuple(held.get(each.position, each) for each in hpa.resource_targets(editable=not hpa.metadata.controller))
+    held = {
+        each.original.position: replace(each.original, editable=False)
+        for each in percentage_targets(hpa)
+        if each.converted
+    }
+    return tuple(held.get(each.position, each) for each in resource_targets(hpa, editable=not hpa.metadata.controller))
 
 
 def read_limit_range(bounds: KubeLimitRange) -> tuple[LimitRange, ...]:

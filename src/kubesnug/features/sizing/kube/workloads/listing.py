@@ -9,12 +9,12 @@ from urllib.parse import quote
 
 from kubesnug.cluster.kube import kinds
 from kubesnug.cluster.kube.client import ApiError, Kube
+from kubesnug.cluster.kube.hpa import HPAS, Hpa
 from kubesnug.cluster.kube.kinds import Item, Kind
 from kubesnug.cluster.kube.listers import Listers
 from kubesnug.cluster.kube.schema import KubeNode, Object
 from kubesnug.cluster.kube.watch import list_items
 from kubesnug.cluster.tasks import all_of, together
-from kubesnug.features.sizing.kube.hpa_targets import LIVE_HPAS, LiveHpa
 from kubesnug.features.sizing.kube.workloads.schema import Controller, KubeLimitRange, KubeQuota, RunPod
 
 CONTROLLERS = {
@@ -35,7 +35,7 @@ class Listing(NamedTuple):
     controllers: dict[str, list[Controller]]  # by kind
     pods: list[RunPod]
     nodes: list[KubeNode]
-    hpas: list[LiveHpa]
+    hpas: list[Hpa]
     limit_ranges: list[KubeLimitRange]
     quotas: list[KubeQuota]
     listers: Listers
@@ -48,7 +48,7 @@ async def list_objects(kube: Kube, namespaces: Sequence[str]) -> Listing:
     async with together() as group:
         pods, nodes = group.create_task(lister.namespaced(PODS)), group.create_task(lister.all(kinds.NODES))
         controllers = group.create_task(all_of(map(lister.namespaced, CONTROLLERS.values())))
-        hpas, quotas = group.create_task(lister.namespaced(LIVE_HPAS)), group.create_task(lister.namespaced(QUOTAS))
+        hpas, quotas = group.create_task(lister.namespaced(HPAS)), group.create_task(lister.namespaced(QUOTAS))
         limit_ranges = group.create_task(lister.namespaced(LIMIT_RANGES))
         listers = group.create_task(lister.surroundings())
     by_kind = dict(zip(CONTROLLERS, controllers.result(), strict=True))

@@ -2,7 +2,8 @@
 
 import math
 
-from kubesnug.features.sizing.kube.workloads.schema import Controller, Surge
+from kubesnug.cluster.kube.schema import Surge
+from kubesnug.features.sizing.kube.workloads.schema import Controller
 from kubesnug.features.sizing.model.workloads import BATCH_KINDS
 
 USUAL_SURGE = "25%"

@@ -1,15 +1,20 @@
 """Controllers and what bounds their pods, with only the fields that are read."""
 
-from collections.abc import Iterator
-
 from msgspec import field
 
-from kubesnug.cluster.kube.schema import EnvVar, KubeContainer, KubePod, Meta, Object, Part, PodSpec, Quantities
+from kubesnug.cluster.kube.schema import (
+    EnvVar,
+    KubeContainer,
+    KubePod,
+    Meta,
+    Object,
+    Part,
+    PodSpec,
+    Quantities,
+    Strategy,
+)
 from kubesnug.core.constraints import Requirement
-from kubesnug.core.notation import parse_quantity
 from kubesnug.core.objects import Workload
-from kubesnug.core.units import RESOURCES
-from kubesnug.features.sizing.model.workloads import HpaTarget
 
 
 class KubeProbe(Part, frozen=True):
@@ -39,7 +44,6 @@ class RunContainer(KubeContainer, frozen=True):
 class RunSpec(PodSpec, frozen=True):
     containers: tuple[RunContainer, ...] = ()
     init_containers: tuple[RunContainer, ...] = ()
-    priority_class_name: str = ""
 
 
 class RunPod(KubePod, frozen=True):
@@ -49,17 +53,6 @@ class RunPod(KubePod, frozen=True):
 class Template(Part, frozen=True):
     metadata: Meta = Meta()
     spec: RunSpec = RunSpec()
-
-
-class Surge(Part, frozen=True):
-    max_surge: int | str | None = None
-
-
-class Strategy(Part, frozen=True):
-    type: str = ""
-    rolling_update: Surge = Surge()
-    canary: Surge | None = None
-    blue_green: Part | None = None
 
 
 class Reference(Part, frozen=True, omit_defaults=True):
@@ -100,68 +93,13 @@ class ControllerStatus(Part, frozen=True):
     stable_hash: str = field(name="stableRS", default="")
 
 
-class ControllerMeta(Meta, frozen=True):
-    generation: int = 0
-
-
 class Controller(Object, frozen=True):
-    metadata: ControllerMeta = ControllerMeta()
     spec: ControllerSpec = ControllerSpec()
     status: ControllerStatus = ControllerStatus()
 
     @property
     def template(self) -> Template:
         return (self.spec.job_template.spec if self.spec.job_template else self.spec).template
-
-
-class MetricTarget(Part, frozen=True):
-    average_utilization: int | None = None
-    average_value: str | None = None
-
-
-class ResourceMetric(Part, frozen=True):
-    name: str
-    target: MetricTarget
-    container: str = ""
-
-
-class Metric(Part, frozen=True):
-    resource: ResourceMetric | None = None
-    container_resource: ResourceMetric | None = None
-
-
-class HpaSpec(Part, frozen=True):
-    scale_target_ref: Reference = Reference("", "")
-    metrics: tuple[Metric, ...] = ()
-
-
-class Hpa(Object, frozen=True):
-    spec: HpaSpec = HpaSpec()
-
-    @property
-    def workload(self) -> Workload:
-        return self.spec.scale_target_ref.beside(self.metadata)
-
-    def resource_targets(self, *, editable: bool) -> Iterator[HpaTarget]:
-        for position, metric in enumerate(self.spec.metrics):
-            if (read := metric.resource or metric.container_resource) and read.name in RESOURCES:
-                value = read.target.average_value
-                yield HpaTarget(
-                    hpa=self.metadata.name,
-                    position=position,
-                    resource=read.name,
-                    container=read.container,
-                    utilization=None if value else read.target.average_utilization,
-                    average_value=_amount(value) if value else None,
-                    editable=editable,
-                )
-
-
-def _amount(text: str) -> float | None:
-    try:
-        return parse_quantity(text)
-    except ValueError:  # the API server takes quantities beyond any float
-        return None
 
 
 class LimitItem(Part, frozen=True):
