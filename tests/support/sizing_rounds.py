@@ -9,6 +9,7 @@ import numpy as np
 
 from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.clock import SYSTEM_CLOCK
+from kubesnug.cluster.informers import SharedInformers
 from kubesnug.cluster.kube.convert import to_pod
 from kubesnug.cluster.kube.listers import Listers
 from kubesnug.cluster.kube.schema import KubePod
@@ -38,7 +39,9 @@ class Sizing:
         self.now, self.cluster, self.sources = time.time(), Cluster(), {}
         labels = self.cluster.namespaces["shop"] = {"kubesnug.io/enabled": "true"}
         self.listers = Listers({"shop": msgspec.convert({"metadata": {"labels": labels}}, KubePod)})
-        cache = SimpleNamespace(listers=self.listers, cluster=self.cluster, pods=self.sources)
+        cache = SimpleNamespace(
+            listers=self.listers, cluster=self.cluster, pods=self.sources, nodes={}, shared=SharedInformers(None)
+        )
         changes = SimpleNamespace(allowed=True)
         self.context = SimpleNamespace(
             settings=AllSettings(), kube=None, clock=SYSTEM_CLOCK, home="", cache=cache, changes=changes

@@ -11,9 +11,12 @@ from msgspec.structs import replace
 
 from kubesnug.cluster.guard import Retries
 from kubesnug.cluster.kube import kinds
+from kubesnug.cluster.kube.budgets import BUDGETS, DEPLOYMENTS
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.convert import to_node, to_pod
 from kubesnug.cluster.kube.enrolment import GATE, gates
+from kubesnug.cluster.kube.hpa import HPAS
+from kubesnug.cluster.kube.index import Index, by_namespace, by_path, whole
 from kubesnug.cluster.kube.interruptions import has_notice
 from kubesnug.cluster.kube.kinds import Item, Kind
 from kubesnug.cluster.kube.listers import Listers
@@ -31,8 +34,19 @@ from kubesnug.core.offline_settings import ColocationSettings
 log = logging.getLogger(__name__)
 
 
+class SharedInformers:
+    """What several features read. Each is watched only while one of them follows it, and needs no right otherwise."""
+
+    def __init__(self, kube: Kube) -> None:
+        self.hpas = Index(kube, HPAS, lambda hpa: hpa.workload, whole)
+        self.deployments = Index(kube, DEPLOYMENTS, by_path, whole)
+        self.budgets = Index(kube, BUDGETS, by_namespace, whole)
+
+
 class InformerCache:
-    def __init__(self, kube: Kube, colocation: ColocationSettings | None = None) -> None:
+    def __init__(self, kube: Kube, colocation: ColocationSettings | None = None, jobs: Kind[Any] = kinds.JOBS) -> None:
+        """Of Jobs it reads only the metadata, unless `jobs` asks for more."""
+        self.shared = SharedInformers(kube)
         self.cluster, self.clock = Cluster(), kube.clock
         self.listers = listers = Listers(colocation=colocation) if colocation else Listers()
         self.pods: dict[str, KubePod] = {}  # by uid; it also holds those that the cluster could not take
@@ -48,10 +62,11 @@ class InformerCache:
         self._namespace_of: dict[str, str] = {}  # by the uid of each pod and each object that a pod consults
         self._consulted: dict[str, set[str]] = {}
         self._readers: defaultdict[str, set[str]] = defaultdict(set)  # the same, from object to pods
+        self.job_watch = self._keep(jobs, listers.jobs, owners=True)
         self._watches: list[Watch[Any]] = [
             Watch(kube, kinds.NAMESPACES, self._put_namespace, self._drop_namespace),
-            self._keep(kinds.REPLICA_SETS, listers.replica_sets),
-            self._keep(kinds.JOBS, listers.jobs),
+            self._keep(kinds.REPLICA_SETS, listers.replica_sets, owners=True),
+            self.job_watch,
             self._keep(kinds.VOLUMES, listers.volumes),
             self._keep(kinds.CLAIMS, listers.claims),
             Watch(kube, kinds.NODES, self._put_node, self._drop_node),
@@ -191,13 +206,13 @@ class InformerCache:
         self.listers.namespaces.pop(namespace.metadata.name, None)
         self.cluster.namespaces.pop(namespace.metadata.name, None)
 
-    def _keep(self, kind: Kind[Item], store: dict[str, Item]) -> Watch[Item]:
+    def _keep(self, kind: Kind[Item], store: dict[str, Item], *, owners: bool = False) -> Watch[Item]:
         def put(item: Item) -> None:
             before = store.get(item.metadata.path)
             store[item.metadata.path] = item
             self._namespace_of[item.metadata.uid] = item.metadata.namespace
             # An owner changes whenever one of its pods does. Converting them all each time would be quadratic.
-            if before is None or kind.item is not Object or before.metadata.controller != item.metadata.controller:
+            if before is None or not owners or before.metadata.controller != item.metadata.controller:
                 self._refresh_readers(item.metadata.path)
 
         def drop(item: Item) -> None:

@@ -6,6 +6,7 @@ from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.kinds import NODES, PODS
 from kubesnug.cluster.kube.watch import Watch, list_items
+from kubesnug.cluster.tasks import until
 from tests.support.control_plane import ControlPlane
 from tests.support.kubelet import Kubelet
 from tests.support.processes import wait_for
@@ -51,6 +52,25 @@ async def test_a_watch_that_the_server_ends_resumes_with_nothing_lost_or_repeate
     async with following(watch, seconds=1):
         await seen.grows_to(3)
     assert seen == ["+gap-0", "+gap-1", "+gap-2"]
+
+
+async def test_two_features_share_one_watch_and_it_outlives_the_first(api, kube, monkeypatch):
+    opened, stream = [], kube.stream
+    monkeypatch.setattr(kube, "stream", lambda *arguments: opened.append(arguments) or stream(*arguments))
+    watch = (seen := Seen()).watch(kube, NODES)
+    await watch.load()
+    first = asyncio.create_task(watch.follow())
+    async with following(watch):
+        api.node("a")
+        assert await until(lambda: "+a" in seen, 30)
+        monkeypatch.setattr(watch, "list", None)  # a list could overwrite what the watch has since reported
+        await watch.load()
+        assert len(opened) == 1
+        first.cancel()
+        assert await until(lambda: len(opened) == 2, 30)
+        api.node("b")
+        assert await until(lambda: "+b" in seen, 30)
+    assert not watch.current
 
 
 async def test_a_pod_is_followed_however_large_until_it_finishes(api, kube):

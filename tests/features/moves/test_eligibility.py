@@ -19,7 +19,8 @@ SETTLED = {"replicas": 1, "updatedReplicas": 1}
 def permits(
     annotations=None, status=SETTLED, budget=None, service=None, sizing=None, labels=LABELS, twin_on=None, **fields
 ):
-    cache, blockers = InformerCache(NO_KUBE), EvictionBlockers(NO_KUBE, 60)
+    cache = InformerCache(NO_KUBE)
+    blockers = EvictionBlockers(NO_KUBE, cache.shared, 60)
     meta = {"uid": "web", "namespace": "shop", "ownerReferences": [OWNER], "annotations": annotations or {}}
     pod = manifests.pod("web", cpu="2", nodeName="a", labels=labels, metadata=meta) | {"status": {"phase": "Running"}}
     cache._put_pod(msgspec.convert(pod, KubePod))

@@ -7,14 +7,14 @@ from kubesnug.cluster.kube.convert import to_pod
 from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.listers import Listers
 from kubesnug.cluster.kube.pause import ConfigMap, says_paused
-from kubesnug.cluster.kube.schema import KubePod, Meta
+from kubesnug.cluster.kube.schema import KubeNode, KubePod, Meta
 from kubesnug.cluster.kube.size_records import RECORD, SEAL, claimed_record, new_seal
 from kubesnug.core.sizes import ContainerRecord, Size, SizeRecord
 from kubesnug.core.units import GIB, MIB, Amount
 from kubesnug.features.sizing.kube.hpa_targets import (
     percentage_targets,
 )
-from kubesnug.features.sizing.kube.resize import NodeInfo, Support, has_taken_effect, obstacles
+from kubesnug.features.sizing.kube.resize import Support, has_taken_effect, obstacles
 from kubesnug.features.sizing.kube.resource_policy import read_resource_policy
 from kubesnug.features.sizing.model.records import ResourcePolicy
 from tests.support import manifests
@@ -55,7 +55,7 @@ def init(**fields):
     ],
 )
 def test_what_cannot_be_resized_in_place_is_known_beforehand(source, node, support, blocked, cause):
-    found = obstacles(source, msgspec.convert({"status": {"nodeInfo": node}}, NodeInfo), support)
+    found = obstacles(source, msgspec.convert({"status": {"nodeInfo": node}}, KubeNode), support)
     assert found.keys() == blocked
     assert all(cause in each for each in found.values())
 

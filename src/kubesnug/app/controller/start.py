@@ -24,6 +24,7 @@ from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.identity import Right, may
+from kubesnug.cluster.kube.kinds import JOBS
 from kubesnug.cluster.kube.lease import read_lease
 from kubesnug.cluster.kube.pause import find_home
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
@@ -43,6 +44,7 @@ from kubesnug.features.oversell.controller.feature import protect_oversold_nodes
 from kubesnug.features.placement.controller.executor import GateExecutor
 from kubesnug.features.placement.controller.feature import PlacementController
 from kubesnug.features.placement.controller.overdue import lift_overdue_gates
+from kubesnug.features.queues.kube.objects import WHOLE_JOBS
 from kubesnug.features.queues.settings import QueueSettings
 
 log = logging.getLogger(__name__)
@@ -99,7 +101,8 @@ async def _control(options: RunOptions) -> None:
 
 async def _connect(options: RunOptions, stack: AsyncExitStack) -> tuple[Context, WebhookRegistration]:
     kube = await stack.enter_async_context(Kube(options.access))
-    cache = InformerCache(kube, options.settings.of(ColocationSettings))
+    queues, colocation = options.settings.of(QueueSettings), options.settings.of(ColocationSettings)
+    cache = InformerCache(kube, colocation, WHOLE_JOBS if queues.enabled else JOBS)
     observer = await stack.enter_async_context(Observer(kube, cache, options.settings, options.prometheus))
     executor = GateExecutor(kube, cache, dry_run=options.dry_run)
     placement = PlacementController(cache, observer, executor)
@@ -112,7 +115,7 @@ async def _connect(options: RunOptions, stack: AsyncExitStack) -> tuple[Context,
     log.info("nodes: %d, pods: %d", len(cache.cluster.nodes), len(cache.pods))
     lifetime = options.settings.of(LeadershipSettings).certificate_lifetime
     shared = SharedCertificate(kube, home, lifetime) if options.leader_elect else None
-    jobs = options.settings.of(QueueSettings).enabled or options.settings.of(ColocationSettings).enabled
+    jobs = queues.enabled or colocation.enabled
     registration = WebhookRegistration(kube, None if options.dry_run else options.webhook, shared, jobs=jobs)
     context = Context(
         kube=kube,

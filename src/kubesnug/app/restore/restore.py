@@ -18,7 +18,7 @@ from kubesnug.cluster.kube.client import JSON_PATCH, STRATEGIC_MERGE, ApiError, 
 from kubesnug.cluster.kube.convert import amounts, to_pod
 from kubesnug.cluster.kube.enrolment import is_daemon
 from kubesnug.cluster.kube.hpa import HPAS, Hpa
-from kubesnug.cluster.kube.kinds import pod_path
+from kubesnug.cluster.kube.kinds import NODES, pod_path
 from kubesnug.cluster.kube.listers import Listers, claim_paths
 from kubesnug.cluster.kube.metrics_api import read_metrics_api
 from kubesnug.cluster.kube.pause import set_paused
@@ -40,7 +40,7 @@ from kubesnug.features.sizing.kube.hpa_targets import (
     percentage_targets,
     restoring_patch,
 )
-from kubesnug.features.sizing.kube.resize import HOSTS, has_taken_effect, obstacles, read_support, resize_body
+from kubesnug.features.sizing.kube.resize import has_taken_effect, obstacles, read_support, resize_body
 
 # For controllers to hear of the pause, and to finish the writes that they have begun.
 SETTLE = 1.0
@@ -112,7 +112,7 @@ class Restorer:
     async def _look(self) -> list[Replica]:
         """The pods with a record, in the order in which they get room."""
         pods, _ = await list_items(self._kube, kinds.PODS)
-        self._hosts = {each.metadata.name: each for each in (await list_items(self._kube, HOSTS))[0]}
+        self._hosts = {each.metadata.name: each for each in (await list_items(self._kube, NODES))[0]}
         listers = Listers(
             replica_sets={each.metadata.path: each for each in (await list_items(self._kube, kinds.REPLICA_SETS))[0]}
         )

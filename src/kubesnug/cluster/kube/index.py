@@ -30,6 +30,9 @@ class Index(Generic[Item, Value]):
     def __getitem__(self, group: Hashable) -> Collection[Value]:
         return self._groups.get(group, {}).values()
 
+    def all(self) -> list[Value]:
+        return [value for group in self._groups.values() for value in group.values()]
+
     def first(self, group: Hashable) -> Value | None:
         return next(iter(self[group]), None)
 

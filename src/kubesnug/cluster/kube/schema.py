@@ -319,11 +319,21 @@ class NodeSpec(Part, frozen=True):
     taints: tuple[Taint, ...] = ()
 
 
+class NodeSwap(Part, frozen=True):
+    capacity: int = 0
+
+
+class NodeSystemInfo(Part, frozen=True):
+    operating_system: str = ""
+    swap: NodeSwap = NodeSwap()
+
+
 class NodeStatus(Part, frozen=True):
     capacity: Quantities = {}
     allocatable: Quantities = {}
     conditions: tuple[Condition, ...] = ()
     addresses: tuple[Address, ...] = ()
+    node_info: NodeSystemInfo = NodeSystemInfo()
 
 
 class KubeNode(Object, frozen=True):

@@ -83,7 +83,15 @@ class Watch(Generic[Item]):
         self._known: dict[str, Item] = {}
         self._version = ""
         self._reports, self._guard = Retries("watches"), Guard("watches")
+        self._turn, self._followers = asyncio.Lock(), 0
         self.current = False  # nothing has failed since the last list or watch began
+        self.listeners: list[Callable[[], None]] = []  # told of every change
+
+    async def load(self) -> None:
+        """List, unless another feature follows it already."""
+        if not self._followers:
+            async with self._turn:
+                await self.list()
 
     async def list(self) -> None:
         items, version = await list_items(self._kube, self._kind)
@@ -95,11 +103,19 @@ class Watch(Generic[Item]):
         self._version, self.current = version, True
 
     async def follow(self, seconds: int = WATCH_SECONDS) -> None:
-        """Run until cancelled: resume where a watch ended, and list again when the server has forgotten that point."""
+        """Run until cancelled: resume where a watch ended, and list again when the server has forgotten that point.
+
+        Of several callers, one follows, and the next takes over when that one is cancelled.
+        """
+        self._followers += 1
         try:
-            await all_of([self._follow(seconds), self._reports.keep_retrying()])
+            async with self._turn:
+                try:
+                    await all_of([self._follow(seconds), self._reports.keep_retrying()])
+                finally:
+                    self.current = False
         finally:
-            self.current = False
+            self._followers -= 1
 
     async def _follow(self, seconds: int) -> None:
         pause = FIRST_PAUSE
@@ -163,6 +179,8 @@ class Watch(Generic[Item]):
 
     def _report(self, to: Callable[[Item], None], item: Item) -> None:
         self._reports.run(item.metadata.path, partial(to, item))
+        for listener in self.listeners:
+            listener()
 
 
 async def follow_all(watches: Iterable[Watch[Any]]) -> None:

@@ -35,7 +35,7 @@ async def stand_by(context: Context, attended: Callable[[], bool]) -> None:
 
 
 async def _hold_queued_work(context: Context) -> None:
-    sources, hooks = Sources(context.kube), Hooks(context.clock)
+    sources, hooks = Sources(context.kube, context.cache), Hooks(context.clock)
     await sources.load_when_possible()
     context.admission.jobs[queues.NAME], context.admission.pods[queues.NAME] = hooks.job, hooks.pod
     async with together() as parts:

@@ -20,7 +20,7 @@ from kubesnug.core.objects import Workload
 from kubesnug.core.prices import NO_CATALOG, PriceList
 from kubesnug.core.units import DAY, HOUR
 from kubesnug.features.billing.books.statements import Pricing, this_month
-from kubesnug.features.billing.controller.objects import read_price_annotations
+from kubesnug.features.billing.controller.sampler import price_annotations
 from kubesnug.features.billing.model.periods import iso, month_name
 from kubesnug.features.billing.model.statement import IDLE_NAME, MICRO_HOUR, Statement
 from kubesnug.features.billing.reports.notes import omissions
@@ -116,7 +116,7 @@ class LiveSource:
 
     async def _read_prices(self) -> tuple[PriceList, Mapping[str, Mapping[str, str]]]:
         pricing = await asyncio.to_thread(Pricing.read, self._context.settings.of(BillingSettings))
-        return pricing.nodes, await read_price_annotations(self._context.kube)
+        return pricing.nodes, price_annotations(self._context.cache)
 
     async def _read_statement(self) -> Statement | None:
         context, settings = self._context, self._context.settings.of(BillingSettings)

@@ -15,8 +15,7 @@ from kubesnug.core.errors import KubesnugError
 from kubesnug.core.units import DAY, HOUR
 from kubesnug.features.billing.controller.backfill import LedgerBackfill
 from kubesnug.features.billing.controller.journal import Journal
-from kubesnug.features.billing.controller.objects import read_claim_sizes, read_price_annotations
-from kubesnug.features.billing.controller.sampler import Sampler
+from kubesnug.features.billing.controller.sampler import Sampler, claim_sizes, price_annotations
 from kubesnug.features.billing.ledger.accounts import open_account
 from kubesnug.features.billing.ledger.book import Ledger
 from kubesnug.features.billing.ledger.database import Database
@@ -51,7 +50,7 @@ class _Metering:
         self._guard = Guard("metering", unless=(KubesnugError,))
 
     async def run(self) -> None:
-        await self._look_around()
+        self._read_cache()
         try:
             async with together() as group:
                 group.create_task(self._keep_sampling())
@@ -75,7 +74,7 @@ class _Metering:
         while True:
             await self._write()
             await asyncio.sleep(self._settings.write_interval)
-            await self._look_around()
+            self._read_cache()
 
     async def _keep_backfilling(self, endpoint: PrometheusEndpoint) -> None:
         await self._opened.wait()
@@ -90,10 +89,10 @@ class _Metering:
         finally:
             await client.close()
 
-    async def _look_around(self) -> None:
+    def _read_cache(self) -> None:
         with self._surviving("reading volume claims and node prices"):
-            self._sampler.claims = await read_claim_sizes(self._context.kube)
-            self._sampler.annotations = await read_price_annotations(self._context.kube)
+            self._sampler.claims = claim_sizes(self._context.cache)
+            self._sampler.annotations = price_annotations(self._context.cache)
         now = self._context.clock.now()
         self._machines = {name: seen for name, seen in self._machines.items() if seen[1] > now - DAY}
         self._machines |= {name: (machine, now) for name, machine in self._sampler.machines().items()}

@@ -1,15 +1,19 @@
 """Turns the cluster's metrics cache into measurements, one look at a time."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
 from kubesnug.cluster.guard import Guard
+from kubesnug.cluster.informers import InformerCache
 from kubesnug.core.arrays import Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
+from kubesnug.core.notation import parse_quantity
 from kubesnug.core.objects import Node
+from kubesnug.core.prices import PRICE_ANNOTATION
 from kubesnug.core.units import CPU, MEMORY, MINUTE, Amount
 from kubesnug.features.billing.model.metering import (
     CONSUMER,
@@ -90,3 +94,19 @@ class Sampler:
         overdue = rows[pods.placed_at[rows] < now - FIRST_READING]
         for node in set(pods.node[overdue].tolist()) - {NOWHERE, *pods.node[rows[fresh]].tolist()}:
             yield unmeasured_node(self._cluster.nodes[node].name)
+
+
+def claim_sizes(cache: InformerCache) -> dict[tuple[str, str], float]:
+    """The bytes that each bound claim asks for, by namespace and name."""
+    sizes = {}
+    for claim in cache.listers.claims.values():
+        with suppress(KeyError, ValueError):
+            if claim.status.phase == "Bound":
+                meta = claim.metadata
+                sizes[meta.namespace, meta.name] = parse_quantity(claim.spec.resources.requests["storage"])
+    return sizes
+
+
+def price_annotations(cache: InformerCache) -> dict[str, dict[str, str]]:
+    prices = {name: node.metadata.annotations.get(PRICE_ANNOTATION) for name, node in cache.nodes.items()}
+    return {name: {PRICE_ANNOTATION: price} for name, price in prices.items() if price is not None}

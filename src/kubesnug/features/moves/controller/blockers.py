@@ -3,9 +3,9 @@
 import copy
 from typing import Any, Self
 
-from kubesnug.cluster.kube.budgets import BUDGETS, DEPLOYMENTS
+from kubesnug.cluster.informers import SharedInformers
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.kube.index import Index, by_namespace, by_path, whole
+from kubesnug.cluster.kube.index import Index, by_namespace
 from kubesnug.cluster.kube.kinds import SERVICES
 from kubesnug.cluster.kube.moves import HASH_LABEL
 from kubesnug.cluster.kube.schema import Service
@@ -17,9 +17,8 @@ UNEXPECTED = "an unexpected error, which is in kubesnug's log"
 class EvictionBlockers:
     """Its owner lists or follows the watches that it needs."""
 
-    def __init__(self, kube: Kube, retry_after: float) -> None:
-        self.budgets = Index(kube, BUDGETS, by_namespace, whole)
-        self.deployments = Index(kube, DEPLOYMENTS, by_path, whole)
+    def __init__(self, kube: Kube, shared: SharedInformers, retry_after: float) -> None:
+        self.budgets, self.deployments = shared.budgets, shared.deployments
         self.services = Index(kube, SERVICES, by_namespace, _if_selecting_by_hash)
         self.watches: list[Watch[Any]] = [self.budgets.watch, self.deployments.watch, self.services.watch]
         self._retry_after, self._clock = retry_after, kube.clock

@@ -37,12 +37,12 @@ TOPIC = " move"
 
 async def run(context: Context) -> None:
     settings, counts = context.settings.of(MoveSettings), CountReader(context)
-    blockers = EvictionBlockers(context.kube, settings.retry_after)
+    blockers = EvictionBlockers(context.kube, context.cache.shared, settings.retry_after)
     guard = Guard("moves")
     with Mover(context, blockers) as mover:
         await mover.undo_leftovers()
         for watch in blockers.watches:
-            await watch.list()
+            await watch.load()
         async with together() as parts:
             for work in (*(watch.follow for watch in blockers.watches), counts.keep_reading, mover.renew_records):
                 parts.create_task(keep_going("moves", work))

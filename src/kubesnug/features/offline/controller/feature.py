@@ -29,7 +29,6 @@ async def run(context: Context) -> None:
     await host.load()
     try:
         async with together() as parts:
-            parts.create_task(host.follow())
             parts.create_task(keep_going(NAME, partial(keep_beating, context)))
             while True:
                 began = loop_time()

@@ -10,7 +10,6 @@ from typing import TypeVar
 from kubesnug.cluster.evictor import evict
 from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import ApiError, is_refusal
-from kubesnug.cluster.kube.index import Index, by_path, whole
 from kubesnug.cluster.kube.size_records import Seal
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.arrays import Ints
@@ -26,7 +25,7 @@ from kubesnug.features.placement.decisions.offline_pods import OfflineReason, of
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.sizing.controller.replica import PodResize, Replica
 from kubesnug.features.sizing.controller.resizer import is_overtaken, send_resize
-from kubesnug.features.sizing.kube.resize import HOSTS, Support, read_support
+from kubesnug.features.sizing.kube.resize import Support, read_support
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,6 @@ class OfflinePod:
 class OfflineController:
     def __init__(self, context: Context, seal: Seal) -> None:
         self._context, self._cache, self._seal = context, context.cache, seal
-        self._nodes = Index(context.kube, HOSTS, by_path, whole)
         self._support = Support()
         self._offline_pods: dict[str, OfflinePod] = {}  # by uid
         self._unschedulable = Unschedulable(context.cache)
@@ -62,10 +60,6 @@ class OfflineController:
 
     async def load(self) -> None:
         self._support = await read_support(self._context.kube)
-        await self._nodes.watch.list()
-
-    async def follow(self) -> None:
-        await self._nodes.watch.follow()
 
     def look(self) -> list[Awaitable[None]]:
         """Decide, and return the writes that are left to make."""
@@ -101,7 +95,7 @@ class OfflineController:
             colocated = replace(colocated, replica=replica) if colocated else OfflinePod(replica)
         if pod.terminating:
             colocated.leaving_since = min(colocated.leaving_since, now)
-        squeezable = is_squeezable(colocated.replica, self._nodes.first(pod.node), self._support)
+        squeezable = is_squeezable(colocated.replica, self._cache.nodes.get(pod.node or ""), self._support)
         stays = now < colocated.stays_until or now - colocated.leaving_since > LONGEST_EXIT
         pods.squeezable[row] = squeezable and now >= colocated.rigid_until
         pods.yields[row] = self._context.changes.allowed and not stays

@@ -4,18 +4,19 @@ import math
 
 from msgspec.structs import replace
 
+from kubesnug.cluster.kube.schema import KubeNode
 from kubesnug.core.reasons import Why
 from kubesnug.core.sizes import alike
 from kubesnug.features.placement.decisions.offline_pods import TOKEN_REQUEST, OfflineReason
 from kubesnug.features.sizing.controller.replica import PodResize, Replica
-from kubesnug.features.sizing.kube.resize import NOT_RUNNING, NodeInfo, Support, obstacles
+from kubesnug.features.sizing.kube.resize import NOT_RUNNING, Support, obstacles
 
 MILLICORE = 0.001
 # The kernel's smallest quota.
 LEAST_LIMIT = 0.01
 
 
-def is_squeezable(replica: Replica, host: NodeInfo | None, support: Support) -> bool:
+def is_squeezable(replica: Replica, host: KubeNode | None, support: Support) -> bool:
     """A container that is not running uses no CPU, and is squeezed once it runs."""
     found = obstacles(replica.source, host, support).items()
     blocked = {name for (name, resource), cause in found if resource == "cpu" and cause != NOT_RUNNING}

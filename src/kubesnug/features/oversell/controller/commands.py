@@ -16,8 +16,6 @@ from kubesnug.cluster.tasks import loop_time, together
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.notation import format_duration
 from kubesnug.core.settings import Settings
-from kubesnug.features.moves.controller.blockers import EvictionBlockers
-from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.oversell.controller.drain import Drain, summary
 from kubesnug.features.oversell.controller.feature import SHORTEST_PAUSE, unregister
 from kubesnug.features.oversell.controller.keeper import AllocatableController
@@ -51,8 +49,7 @@ async def drain(
                 await observer.try_history()
                 tasks.append(parts.create_task(observer.poll_every(METRICS_INTERVAL)))
                 await observer.informed()
-            blockers = EvictionBlockers(kube, settings.of(MoveSettings).retry_after)
-            await _empty(cache, keeper, Drain(cache, observer, changes, blockers, leave), longest, once=dry_run)
+            await _empty(cache, keeper, Drain(kube, cache, observer, changes, settings, leave), longest, once=dry_run)
             for task in tasks:
                 task.cancel()
         await unregister(changes)

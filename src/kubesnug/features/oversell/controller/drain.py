@@ -7,15 +7,17 @@ from collections.abc import Set
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.evictor import evict
 from kubesnug.cluster.guard import Guard
-from kubesnug.cluster.informers import InformerCache
-from kubesnug.cluster.kube.client import ApiError
+from kubesnug.cluster.informers import InformerCache, SharedInformers
+from kubesnug.cluster.kube.client import ApiError, Kube
 from kubesnug.cluster.kube.moves import part_in_move
 from kubesnug.cluster.observer import Observer
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
+from kubesnug.core.settings import Settings
 from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.controller.eligibility import EvictionEligibility
+from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.nodes.decisions.fleet import named
 from kubesnug.features.oversell.decisions.drain import Leave, Progress, plan_round
 from kubesnug.features.oversell.model import OversellReason
@@ -24,11 +26,12 @@ from kubesnug.features.placement.decisions.placer import Placer
 
 class Drain:
     def __init__(
-        self, cache: InformerCache, observer: Observer, changes: Changes, blockers: EvictionBlockers, leave: Leave
+        self, kube: Kube, cache: InformerCache, observer: Observer, changes: Changes, settings: Settings, leave: Leave
     ) -> None:
         self.obstacles: dict[str, dict[str, Why]] = {}  # of the last round, by node and by namespace/name
-        self._cache, self._observer, self._blockers, self._leave = cache, observer, blockers, leave
-        self._changes = changes
+        self._cache, self._observer, self._changes, self._leave = cache, observer, changes, leave
+        # It watches nothing, and lists the budgets before each round, as an uninstall may do no more.
+        self._blockers = EvictionBlockers(kube, SharedInformers(kube), settings.of(MoveSettings).retry_after)
         self._evicted: set[str] = set()  # the watch may not show it yet
         self._guard = Guard("oversell", unless=(KubesnugError,))
 

@@ -13,8 +13,6 @@ from kubesnug.cluster.tasks import loop_time, rest_after, until
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
-from kubesnug.features.moves.controller.blockers import EvictionBlockers
-from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.oversell.controller.drain import Drain, is_stuck, summary
 from kubesnug.features.oversell.controller.keeper import AllocatableController
 from kubesnug.features.oversell.decisions.drain import Leave
@@ -65,8 +63,7 @@ class _Oversell:
         self._context, self._settings = context, context.settings.of(OversellSettings)
         self._cache, self._nodes = context.cache, context.cache.nodes
         self._keeper = AllocatableController(context.cache, context.changes, context.events, context.settings)
-        blockers = EvictionBlockers(context.kube, context.settings.of(MoveSettings).retry_after)
-        self._drain = Drain(context.cache, context.observer, context.changes, blockers, Leave())
+        self._drain = Drain(context.kube, context.cache, context.observer, context.changes, context.settings, Leave())
         self._registered = False
         self._misses = 0
 

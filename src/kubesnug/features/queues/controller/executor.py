@@ -30,9 +30,8 @@ RELEASED = Why(QueueReason.RELEASED, "no queue applies to it any more")
 
 
 class QueueExecutor:
-    def __init__(self, context: Context, jobs: Mapping[str, KubeJob]) -> None:
-        """`jobs` is kept current by a watch."""
-        self._changes, self._pods, self._jobs = context.changes, context.cache.pods, jobs
+    def __init__(self, context: Context) -> None:
+        self._changes, self._pods, self._jobs = context.changes, context.cache.pods, context.cache.listers.jobs
         self._echoes: list[Callable[[], bool]] = []
         self._unqueued_since: dict[str, float] = {}
 
@@ -137,10 +136,14 @@ class QueueExecutor:
 
     def _expect_job(self, answer: bytes) -> None:
         meta = decode(answer, Object, "a patch of a Job").metadata
-        self._expect(self._jobs, meta.uid, lambda job: job.metadata.annotations == meta.annotations)
+        self._expect(
+            self._jobs,
+            meta.path,
+            lambda job: job.metadata.uid != meta.uid or job.metadata.annotations == meta.annotations,
+        )
 
-    def _expect(self, store: Mapping[str, Item], uid: str, shows: Callable[[Item], bool]) -> None:
-        self._echoes.append(lambda: uid not in store or shows(store[uid]))
+    def _expect(self, store: Mapping[str, Item], key: str, shows: Callable[[Item], bool]) -> None:
+        self._echoes.append(lambda: key not in store or shows(store[key]))
 
 
 def _patches(work: Work, tasks: int, back_off: BackOff) -> Iterator[Patch]:

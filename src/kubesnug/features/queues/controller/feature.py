@@ -29,7 +29,7 @@ REST = 2
 
 
 async def run(context: Context) -> None:
-    sources, hooks = Sources(context.kube), Hooks(context.clock)
+    sources, hooks = Sources(context.kube, context.cache), Hooks(context.clock)
     await sources.load_when_possible()
     evicted: set[str] = set()
 
@@ -75,7 +75,7 @@ async def _keep_allocating(
     context: Context, sources: Sources, hooks: Hooks, sizes: PodSizes, evicted: set[str]
 ) -> None:
     memory, interval = Memory(), context.settings.of(QueueSettings).interval
-    executor, reporter = QueueExecutor(context, sources.jobs), Reporter(context)
+    executor, reporter = QueueExecutor(context), Reporter(context)
     while True:
         sources.changed.clear()
         spent, current = 0.0, sources.current and context.cache.current

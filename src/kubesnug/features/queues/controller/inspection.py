@@ -17,6 +17,7 @@ from kubesnug.features.queues.controller.sources import Sources
 from kubesnug.features.queues.controller.state import take_snapshot
 from kubesnug.features.queues.controller.work import Work
 from kubesnug.features.queues.kube.marks import is_ours_to_suspend
+from kubesnug.features.queues.kube.objects import WHOLE_JOBS
 from kubesnug.features.queues.model import QueueReason, QueueStanding
 
 
@@ -36,7 +37,8 @@ async def inspect(
 ) -> tuple[QueuesReconcile, str]:
     """With the context's namespace."""
     async with Kube(access) as kube:
-        sources, cache = Sources(kube), InformerCache(kube, settings.of(ColocationSettings))
+        cache = InformerCache(kube, settings.of(ColocationSettings), WHOLE_JOBS)
+        sources = Sources(kube, cache)
         await sources.load()
         await cache.load()
         async with Observer(kube, cache, settings, prometheus) as observer:

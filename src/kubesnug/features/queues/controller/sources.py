@@ -5,9 +5,9 @@ import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
-from kubesnug.cluster.kube.budgets import BUDGETS, Budget
+from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.client import ApiError, Kube
 from kubesnug.cluster.kube.kinds import Item, Kind
 from kubesnug.cluster.kube.watch import Watch, follow_all
@@ -19,7 +19,6 @@ from kubesnug.features.queues.kube.objects import (
     POD_GROUPS,
     PRIORITY_CLASSES,
     QUEUES,
-    WHOLE_JOBS,
     KubeJob,
     KubeQueue,
     PodGroup,
@@ -37,29 +36,29 @@ KUEUE_API, LOOK_FOR_KUEUE_AFTER = "/apis/kueue.x-k8s.io", 30.0
 class Sources:
     """Each store is by uid."""
 
-    def __init__(self, kube: Kube) -> None:
+    def __init__(self, kube: Kube, cache: InformerCache) -> None:
+        """The cache must read WHOLE_JOBS."""
         self.queues: dict[str, KubeQueue] = {}
-        self.jobs: dict[str, KubeJob] = {}
         self.classes: dict[str, PriorityClass] = {}
         self.groups: dict[str, PodGroup] = {}
-        self.budgets: dict[str, Budget] = {}
+        self.budgets = cache.shared.budgets
         self.changed = asyncio.Event()
         self.groups_wanted = False  # only then is a kind of PodGroup that the cluster lacked asked for again
         self.kueue = True  # it is installed
-        self._kube = kube
+        self._kube, self._cache = kube, cache
         self._tree: Tree | None = None
         self._queue_watch = self._watch(QUEUES, self.queues)
         self._group_watches = [self._watch(kind, self.groups) for kind in POD_GROUPS]
-        self._watches: list[Watch[Any]] = [
-            self._watch(WHOLE_JOBS, self.jobs),
-            self._watch(PRIORITY_CLASSES, self.classes),
-            self._watch(BUDGETS, self.budgets),
-        ]
+        self._watches: list[Watch[Any]] = [self._watch(PRIORITY_CLASSES, self.classes), self.budgets.watch]
 
     @property
     def current(self) -> bool:
         """Deleting the CRD deletes the queues and then breaks their watch. Their work must still be released."""
         return (self._queue_watch.current or not self.queues) and all(watch.current for watch in self._watches)
+
+    @property
+    def jobs(self) -> list[KubeJob]:
+        return cast(list[KubeJob], list(self._cache.listers.jobs.values()))
 
     @property
     def tree(self) -> Tree:
@@ -74,7 +73,7 @@ class Sources:
             if error.status == HTTPStatus.NOT_FOUND:
                 raise ServiceError("this cluster has no Queue resource; install the CRD queues.kubesnug.io") from None
             raise
-        await all_of([*(watch.list() for watch in self._watches), *map(_try_listing, self._group_watches)])
+        await all_of([*(watch.load() for watch in self._watches), *map(_try_listing, self._group_watches)])
         await self._look_for_kueue()
 
     async def load_when_possible(self) -> None:
@@ -89,7 +88,14 @@ class Sources:
 
     async def follow(self) -> None:
         groups = map(self._follow_groups, self._group_watches)
-        await all_of([follow_all([self._queue_watch, *self._watches]), *groups, self._follow_kueue()])
+        shared = self._cache.job_watch, self.budgets.watch
+        for watch in shared:
+            watch.listeners.append(self.changed.set)
+        try:
+            await all_of([follow_all([self._queue_watch, *self._watches]), *groups, self._follow_kueue()])
+        finally:
+            for watch in shared:
+                watch.listeners.remove(self.changed.set)
 
     async def _follow_kueue(self) -> None:
         while True:

@@ -56,15 +56,15 @@ def take_snapshot(sources: Sources, cache: InformerCache, evicted: Set[str] = fr
     return QueueState(
         now=cache.clock.now(),
         tree=sources.tree,
-        jobs=list(sources.jobs.values()),
+        jobs=sources.jobs,
         pods=[(source, pod) for source, pod in pods if sources.queues or source.spec.scheduling_gates],
         nodes=[node for _, node in cache.cluster.nodes],
         listers=Listers(**{name: copy.copy(store) for name, store in vars(cache.listers).items()}),
         priorities={name: c.value for c in classes for name in (c.metadata.name, *[""] * c.global_default)},
         group_sizes={group.metadata.path: group.spec.min_member for group in sources.groups.values()},
-        budgets=list(sources.budgets.values()),
+        budgets=sources.budgets.all(),
         claiming_since={name: since.timestamp() for name, since in claims if since},
         evicted=evicted,
         kueue=sources.kueue,
-        pod_sizes={uid: recorded_requests(job.metadata) for uid, job in sources.jobs.items()},
+        pod_sizes={job.metadata.uid: recorded_requests(job.metadata) for job in sources.jobs},
     )

@@ -8,8 +8,7 @@ from http import HTTPStatus
 
 from kubesnug.cluster.guard import Guard, keep_going
 from kubesnug.cluster.kube.client import ApiError
-from kubesnug.cluster.kube.hpa import HPAS, Hpa, hpas_in
-from kubesnug.cluster.kube.index import Index, whole
+from kubesnug.cluster.kube.hpa import hpas_in
 from kubesnug.cluster.kube.watch import Watch, follow_all, list_items
 from kubesnug.cluster.tasks import together
 from kubesnug.core.errors import KubesnugError
@@ -31,7 +30,7 @@ class _ReplicasController:
     def __init__(self, context: Context) -> None:
         self._context, self._loads = context, Loads(context)
         self._policies: defaultdict[str, dict[str, ReplicaPolicy]] = defaultdict(dict)  # by namespace and name
-        self._hpas: Index[Hpa, Hpa] = Index(context.kube, HPAS, lambda hpa: hpa.workload, whole)
+        self._hpas = context.cache.shared.hpas
         self._pilots: dict[str, PolicyReconciler] = {}
         self._edited = asyncio.Event()
         self._guard = Guard("replicas", unless=(KubesnugError,))
@@ -40,7 +39,7 @@ class _ReplicasController:
         context = self._context
         policies = Watch(context.kube, POLICIES, self._put_policy, self._drop_policy)
         await self._wait_for_the_definition(policies)
-        await self._hpas.watch.list()
+        await self._hpas.watch.load()
         try:
             async with together() as parts:
                 parts.create_task(follow_all([policies, self._hpas.watch]))

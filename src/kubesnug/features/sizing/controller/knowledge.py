@@ -30,7 +30,7 @@ from kubesnug.features.sizing.settings import LiveSizingSettings, SizingSettings
 class SizingState:
     def __init__(self, context: Context, seal: Seal) -> None:
         self.settings, self.seal, self.clock = context.settings, seal, context.clock
-        self.rules = SizingListers(context.kube, context.cache.listers)
+        self.rules = SizingListers(context.kube, context.cache)
         self.lessons, self.gauges = LessonBook(context), ContainerMetrics(context)
         self.offers, self.guard = NextSizes(), Guard("sizes")
         self.refused: dict[str, tuple[float, str]] = {}  # by uid: until when no resize is tried again, and why
@@ -95,4 +95,4 @@ class SizingState:
         until, cause = self.refused.get(source.metadata.uid, (0.0, ""))
         if self.clock.now() < until:
             return {(name, resource): cause for name in replica.sizes for resource in RESOURCES}
-        return obstacles(source, self.rules.hosts.first(source.spec.node_name), self.rules.support)
+        return obstacles(source, self.rules.nodes.get(source.spec.node_name), self.rules.support)

@@ -5,41 +5,34 @@ from typing import Any
 
 import msgspec
 
+from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.kube.hpa import HPAS, Hpa
+from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.index import Index, by_namespace, by_path, whole
 from kubesnug.cluster.kube.kinds import Kind
-from kubesnug.cluster.kube.listers import Listers
 from kubesnug.cluster.kube.schema import Meta, Object
 from kubesnug.cluster.kube.watch import follow_all
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.objects import Workload
-from kubesnug.features.sizing.kube.resize import HOSTS, Support, read_support
+from kubesnug.features.sizing.kube.resize import Support, read_support
 from kubesnug.features.sizing.kube.resource_policy import read_resource_policy
 from kubesnug.features.sizing.kube.workloads import listing
 from kubesnug.features.sizing.kube.workloads.bounds import read_limit_range, read_quota
 from kubesnug.features.sizing.model.records import ResourcePolicy
 from kubesnug.features.sizing.model.workloads import LimitRange, Quota
 
-OWNERS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
-
 
 class SizingListers:
-    def __init__(self, kube: Kube, listers: Listers) -> None:
-        self.support = Support()
-        self.hpas = Index(kube, HPAS, lambda hpa: hpa.workload, whole)
-        self.hosts = Index(kube, HOSTS, by_path, whole)
-        self._kube, self._listers = kube, listers
+    def __init__(self, kube: Kube, cache: InformerCache) -> None:
+        self.support, self.hpas, self.nodes = Support(), cache.shared.hpas, cache.nodes
+        self._kube, self._listers = kube, cache.listers
         self._ranges = Index(kube, listing.LIMIT_RANGES, by_namespace, read_limit_range)
         # Scopes are not matched, so a raise must fit every quota of its namespace.
         self._quotas = Index(kube, listing.QUOTAS, by_namespace, read_quota)
-        self._owners = {
-            kind: Index(
-                kube, Kind(listing.CONTROLLERS[kind].path, Object), by_path, lambda each: each.metadata.annotations
-            )
-            for kind in OWNERS
-        }
-        indexes: list[Index[Any, Any]] = [self.hpas, self.hosts, self._ranges, self._quotas, *self._owners.values()]
+        self._owners: dict[str, Index[Any, Any]] = {"Deployment": cache.shared.deployments}
+        for kind in ("StatefulSet", "DaemonSet", "CronJob"):
+            self._owners[kind] = Index(kube, Kind(listing.CONTROLLERS[kind].path, Object), by_path, whole)
+        indexes: list[Index[Any, Any]] = [self.hpas, self._ranges, self._quotas, *self._owners.values()]
         self._watches = [index.watch for index in indexes]
 
     @property
@@ -48,7 +41,7 @@ class SizingListers:
 
     async def load(self) -> None:
         self.support = await read_support(self._kube)
-        await all_of(watch.list() for watch in self._watches)
+        await all_of(watch.load() for watch in self._watches)
 
     async def follow(self) -> None:
         await follow_all(self._watches)
@@ -63,7 +56,8 @@ class SizingListers:
         """The workload's annotations win over its pods', as they can change without a roll-out. Raises ValueError."""
         listers, owner = self._listers, pod.controller
         if workload.kind in self._owners:
-            own = list(self._owners[workload.kind][f"{workload.namespace}/{workload.name}"])
+            found = self._owners[workload.kind][f"{workload.namespace}/{workload.name}"]
+            own = [each.metadata.annotations for each in found]
         elif owner:  # a Rollout copies its annotations to its ReplicaSet
             known = {"ReplicaSet": listers.replica_sets, "Job": listers.jobs}.get(owner.kind, {})
             own = [known.get(f"{workload.namespace}/{owner.name}", Object()).metadata.annotations]

@@ -3,20 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from msgspec import field
-
-from kubesnug.cluster.kube import kinds
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.convert import amounts
-from kubesnug.cluster.kube.kinds import Kind
 from kubesnug.cluster.kube.schema import (
     ContainerStatus,
     KubeContainer,
+    KubeNode,
     KubePod,
     Named,
-    Object,
     Part,
-    Quantities,
     ResizePolicy,
     Resources,
     Termination,
@@ -32,27 +27,6 @@ NOISE = {"cpu": 0.0011, "memory": 65536.0}
 NOT_RUNNING = "a container that is not running cannot be resized"
 # A lone kill is followed by a start at once. In a crash loop the kubelet waits, for 10 s at first.
 BACKED_OFF_AFTER = 5.0
-
-
-class _Swap(Part, frozen=True):
-    capacity: int = 0
-
-
-class _NodeInfo(Part, frozen=True):
-    operating_system: str = ""
-    swap: _Swap = _Swap()
-
-
-class _HostStatus(Part, frozen=True):
-    allocatable: Quantities = field(default_factory=dict)
-    node_info: _NodeInfo = _NodeInfo()
-
-
-class NodeInfo(Object, frozen=True):
-    status: _HostStatus = _HostStatus()
-
-
-HOSTS = Kind(kinds.NODES.path, NodeInfo)
 
 
 class Support(NamedTuple):
@@ -72,21 +46,21 @@ async def read_support(kube: Kube) -> Support:
     return Support(Named("pods/resize") in served.resources, minor >= SIDECARS_FROM, minor >= LOWER_LIMITS_FROM)
 
 
-def obstacles(pod: KubePod, host: NodeInfo | None, support: Support) -> dict[tuple[str, str], str]:
+def obstacles(pod: KubePod, node: KubeNode | None, support: Support) -> dict[tuple[str, str], str]:
     """Why a resource of a container cannot be resized in place without a restart, for each that cannot."""
-    host, found = host or NodeInfo(), {}
-    of_all, statuses = _of_whole_pod(pod, host, support), _statuses(pod)
+    node, found = node or KubeNode(), {}
+    of_all, statuses = _of_whole_pod(pod, node, support), _statuses(pod)
     for container in (*pod.spec.init_containers, *pod.spec.containers):
         for resource in RESOURCES:
-            if cause := of_all or _of_container(pod, container, resource, host, support, statuses.get(container.name)):
+            if cause := of_all or _of_container(pod, container, resource, node, support, statuses.get(container.name)):
                 found[container.name, resource] = cause
     return found
 
 
-def _of_whole_pod(pod: KubePod, host: NodeInfo, support: Support) -> str:
+def _of_whole_pod(pod: KubePod, node: KubeNode, support: Support) -> str:
     if not support.resize:
         return "the API server has no pods/resize"
-    if "windows" in (pod.spec.os and pod.spec.os.name, host.status.node_info.operating_system):
+    if "windows" in (pod.spec.os and pod.spec.os.name, node.status.node_info.operating_system):
         return "it is a Windows pod"
     if pod.spec.resources != Resources():
         return "it has pod-level resources"
@@ -108,7 +82,7 @@ def _of_container(
     pod: KubePod,
     container: KubeContainer,
     resource: str,
-    host: NodeInfo,
+    node: KubeNode,
     support: Support,
     status: ContainerStatus | None,
 ) -> str:
@@ -116,7 +90,7 @@ def _of_container(
         return f"{container.name} is an init container"
     if status and ResizePolicy(resource, "RestartContainer") in container.resize_policy:
         return f"a change of {resource} would restart {container.name}"
-    if resource == "memory" and host.status.node_info.swap.capacity and pod.status.qos_class == "Burstable":
+    if resource == "memory" and node.status.node_info.swap.capacity and pod.status.qos_class == "Burstable":
         return "its node has swap, whose share follows the memory request"
     return NOT_RUNNING if status and status.state.running is None else ""
 
