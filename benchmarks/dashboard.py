@@ -7,9 +7,9 @@ import aiohttp
 import numpy as np
 
 from kubesnug.app.dashboard.address import listening, url_of
-from kubesnug.app.dashboard.logbook import Logbook
 from kubesnug.app.dashboard.server import Dashboard, serving
-from kubesnug.app.dashboard.survey import ClusterSurvey, NodeSurvey, past_of
+from kubesnug.app.dashboard.tables import ClusterTables, NodeTable, past_of
+from kubesnug.app.dashboard.totals import ClusterTotals
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.prices import NO_CATALOG
 from kubesnug.core.units import GIB
@@ -28,22 +28,22 @@ class Source:
         self.cluster = cluster = make_cluster(nodes, map(_pod, range(PODS)))
         cluster.usage.record_pods(NOW, np.flatnonzero(cluster.pods.live), np.tile([0.05, GIB / 8], (PODS, 1)))
         cluster.usage.record_nodes(NOW, np.flatnonzero(cluster.nodes.live), np.tile([1.0, 3 * GIB], (NODES, 1)))
-        self.planner, self.logbook, self.latest = Planner(cluster, AllSettings()), Logbook(AllSettings()), None
+        self.planner, self.totals, self.latest = Planner(cluster, AllSettings()), ClusterTotals(AllSettings()), None
         self.planner.observe(NOW)
-        self.logbook.note(cluster, NOW)
+        self.totals.note(cluster, NOW)
 
     async def overview(self):
         if not self.latest:
-            survey = ClusterSurvey(self.planner, self.logbook, NOW)
-            self.latest = await asyncio.to_thread(survey.overview, "", "", lambda node: NO_CATALOG.price_of(node, {}))
+            tables = ClusterTables(self.planner, self.totals, NOW)
+            self.latest = await asyncio.to_thread(tables.overview, "", "", lambda node: NO_CATALOG.price_of(node, {}))
         return self.latest
 
     def past(self, workload):
         return past_of(self.cluster, workload)
 
     async def figures_for_metrics(self):
-        survey = NodeSurvey(self.planner, NOW)
-        await asyncio.to_thread(lambda: survey.nodes)
+        tables = NodeTable(self.planner, NOW)
+        await asyncio.to_thread(lambda: tables.nodes)
 
 
 def _pod(at):

@@ -16,10 +16,10 @@ import polars as pl
 
 from kubesnug.core.units import DAY, HOUR, MINUTE, STEP
 from kubesnug.features.replicas.decisions.cycles.slots import forecast_load, slot_peaks
-from kubesnug.features.replicas.decisions.steering import outlook_after
+from kubesnug.features.replicas.decisions.steering import forecast_after
 from kubesnug.features.replicas.model import Load, Scaling
 from kubesnug.features.replicas.replay.backtest import backtest
-from kubesnug.features.replicas.replay.clinic import RUSH, clinic
+from kubesnug.features.replicas.replay.generated_load import RUSH, generated_load
 
 STARTUP, UNSCORED, MAXIMUM = 5 * MINUTE, 4 * DAY, 60
 WORKLOADS = 10_000
@@ -94,7 +94,7 @@ def generated_clinic():
         scaling = Scaling(minimum=2, maximum=30, target=target, capacity=1, startup=STARTUP, extra_cost=0.15)
         short, savings = [], []
         for seed in range(100, 120):
-            load, needed = clinic(28, seed)
+            load, needed = generated_load(28, seed)
             result = backtest(load, scaling, 21 * DAY)
             asked, first = result.runs["kubesnug"].asked, result.first_scored
             short.append(int(((load.values > ready(asked, load.step)) & (needed == RUSH))[first:].sum()))
@@ -103,7 +103,7 @@ def generated_clinic():
 
 
 def speed():
-    minutes = [clinic(22, seed)[0] for seed in range(50)]
+    minutes = [generated_load(22, seed)[0] for seed in range(50)]
     loads = [Load(load.start, STEP, slot_peaks(load)) for load in minutes]
     began = time.process_time()
     for number in range(WORKLOADS):
@@ -112,7 +112,7 @@ def speed():
     scaling = Scaling(minimum=2, maximum=30, target=0.7, capacity=1, startup=STARTUP)
     began = time.process_time()
     for load in minutes:
-        outlook_after(load, scaling)
+        forecast_after(load, scaling)
     print(f"one policy's forecast and rolling backtest: {(time.process_time() - began) / len(minutes) * 1000:.1f} ms")
 
 

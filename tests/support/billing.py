@@ -14,9 +14,9 @@ from kubesnug.app.cli.main import app
 from kubesnug.core.units import GIB, HOUR, MINUTE, Amount
 from kubesnug.features.billing.decisions.meter import meter
 from kubesnug.features.billing.ledger.accounts import open_account
-from kubesnug.features.billing.ledger.book import Ledger
 from kubesnug.features.billing.ledger.database import Database
 from kubesnug.features.billing.ledger.location import locate
+from kubesnug.features.billing.ledger.rows import Ledger
 from kubesnug.features.billing.model.metering import AMOUNTS, CONSUMERS, ClusterIdentity, Measured, MeteredNode
 from kubesnug.features.billing.model.periods import Span
 from kubesnug.features.billing.model.tariff import Rates, Tariff
@@ -57,7 +57,7 @@ def metered(*arguments, source="prometheus", **options):
 
 def repeated(hour, starts):
     """The same use in each of these hours."""
-    spans = (Span.listers(start, HOUR) for start in starts)
+    spans = (Span.containing(start, HOUR) for start in starts)
     return [hour._replace(coverage=replace(hour.coverage, hour=span.start, spans=(span,))) for span in spans]
 
 

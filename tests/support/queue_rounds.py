@@ -38,7 +38,7 @@ class AlwaysPlaced:
     def finds_nodes(self, job, tasks, gone):
         return True
 
-    def book(self, job, tasks, gone):
+    def assume(self, job, tasks, gone):
         self.victims[job] += gone
 
 
@@ -96,18 +96,18 @@ def play(*things, memory=None, grace=0, **known):
     )
 
 
-def tasks(played):
+def tasks(reconciled):
     """What each is granted."""
-    return _by_name(played, played.tasks_for)
+    return _by_name(reconciled, reconciled.tasks_for)
 
 
-def tasks_now(played):
-    return _by_name(played, played.tasks_now)
+def tasks_now(reconciled):
+    return _by_name(reconciled, reconciled.tasks_now)
 
 
-def _by_name(played, count):
-    return {key.split("/")[1].split()[0]: count(work) for key, work in played.works.items()}
+def _by_name(reconciled, count):
+    return {key.split("/")[1].split()[0]: count(work) for key, work in reconciled.works.items()}
 
 
-def reasons(played):
-    return [why and why.reason for why in map(played.why_waiting, played.works.values())]
+def reasons(reconciled):
+    return [why and why.reason for why in map(reconciled.why_waiting, reconciled.works.values())]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kubesnug.features.replicas.model import Load, Scaling
-from kubesnug.features.replicas.replay.clinic import MONDAY
+from kubesnug.features.replicas.replay.generated_load import MONDAY
 
 
 def make_load(values, step=60, start=MONDAY):

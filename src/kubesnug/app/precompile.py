@@ -21,14 +21,16 @@ from kubesnug.core.units import MINUTE
 from kubesnug.features.queues.model import Job, JobLog, LoggedJob
 from kubesnug.features.replicas.model import Scaling
 from kubesnug.features.replicas.replay.backtest import backtest
-from kubesnug.features.replicas.replay.clinic import clinic
+from kubesnug.features.replicas.replay.generated_load import generated_load
 
 
 def exercise() -> None:
     warm_up(AllSettings(scoring=tuple(policy() for policy in SCORING_POLICIES.values())))
     batch = OfflineLog(JobLog("one", (LoggedJob(Job(key="one", queue="one", task={"cpu": 0.1}), MINUTE),)))
     compare(generate(services=30, days=1), AllSettings(), POLICIES, lambda _: None, batch=batch)
-    backtest(clinic(days=16)[0], Scaling(minimum=1, maximum=30, target=0.7, capacity=1.0, startup=5 * MINUTE), 0)
+    backtest(
+        generated_load(days=16)[0], Scaling(minimum=1, maximum=30, target=0.7, capacity=1.0, startup=5 * MINUTE), 0
+    )
 
 
 def uncompiled() -> list[str]:

@@ -56,7 +56,7 @@ class InformerCache:
         self.nodes_joined = 0
         self.stand_ins: dict[str, Pod] = {}  # by a placeholder's path, the pod whose load and rules it counts with
         self._kube, self._retries = kube, Retries("informers")
-        self._bookings: dict[str, str] = {}
+        self._assumed: dict[str, str] = {}
         # When the last gate of others was lifted. The wait for kubesnug starts only then.
         self._ours_since: dict[str, float] = {}
         self._namespace_of: dict[str, str] = {}  # by the uid of each pod and each object that a pod consults
@@ -96,13 +96,13 @@ class InformerCache:
 
     def book(self, uid: str, node: str) -> None:
         """Count the pod on this node until an event shows it past the gate. Earlier events cannot undo that."""
-        self._bookings[uid] = node
+        self._assumed[uid] = node
         pods = self.cluster.pods
         self.cluster.put_pod(replace(pods[pods.rows[uid]], node=node), self.clock.now())
 
     def unbook(self, uid: str) -> None:
         """Count the pod where the API server says that it is, whatever a decision has done with it."""
-        self._bookings.pop(uid, None)
+        self._assumed.pop(uid, None)
         self._retries.run(f"pod {uid}", partial(self._convert, uid, always=True))
 
     def _put_pod(self, pod: KubePod) -> None:
@@ -110,7 +110,7 @@ class InformerCache:
         if names == [GATE] and uid in self.pods and len(gates(self.pods[uid])) > 1:
             self._ours_since[uid] = self.clock.now()
         if GATE not in names:
-            self._bookings.pop(uid, None)
+            self._assumed.pop(uid, None)
         self._namespace_of[uid] = pod.metadata.namespace
         self.pods[uid] = as_attached(self._without_foreign_owners(pod))
         self._refresh(uid)
@@ -127,7 +127,7 @@ class InformerCache:
         uid = pod.metadata.uid
         self.pods.pop(uid, None)
         self._namespace_of.pop(uid, None)
-        self._bookings.pop(uid, None)
+        self._assumed.pop(uid, None)
         self._ours_since.pop(uid, None)
         self._refresh(uid)
 
@@ -155,7 +155,7 @@ class InformerCache:
                 self.cluster.drop_pod(uid)
             return
         try:
-            pod = self._as_booked(self.pods[uid])
+            pod = self._as_assumed(self.pods[uid])
         except ValueError as error:
             log.warning("cannot read pod %s: %s", self.pods[uid].metadata.path, error)
             return
@@ -163,14 +163,14 @@ class InformerCache:
         if always or row is None or self.cluster.pods[row] != pod:
             self.cluster.put_pod(pod, self.clock.now())
 
-    def _as_booked(self, source: KubePod) -> Pod:
+    def _as_assumed(self, source: KubePod) -> Pod:
         pod = to_pod(source, self.listers)
         if like := self.stand_ins.get(source.metadata.path):
             return replace(like, uid=pod.uid, name=pod.name, node=pod.node, started=None, managed=False)
         if GATE not in gates(source):
             return pod
         # A nomination that we have not booked is the leftover of a controller that died.
-        return replace(pod, node=self._bookings.get(pod.uid), created=self._ours_since.get(pod.uid, pod.created))
+        return replace(pod, node=self._assumed.get(pod.uid), created=self._ours_since.get(pod.uid, pod.created))
 
     def _put_node(self, source: KubeNode) -> None:
         try:

@@ -12,7 +12,7 @@ from kubesnug.cluster.kube.metrics_api import read_metrics_api
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.reader import Prometheus
-from kubesnug.cluster.metrics.survey import NoDataError
+from kubesnug.cluster.metrics.sources import NoDataError
 from kubesnug.cluster.recording import record
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.forecast.steering import Steering

@@ -1,12 +1,12 @@
-"""Running tasks together, and waiting for a condition or between two rounds of work."""
+"""Running tasks together, and waiting for a condition or between two reconciles."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
-LOOK_EVERY = 0.1
-# Rounds may take this share of the time. One that only waited for a slow server must not put the next off for long.
+POLL_EVERY = 0.1
+# Reconciles may take this share of the time. One that only waited for a slow server must not put the next off for long.
 SPARE_TIME, MOST_INTERVALS = 0.1, 10
 
 Result = TypeVar("Result")
@@ -48,10 +48,10 @@ async def until(condition: Callable[[], object], seconds: float) -> bool:
     while not condition():
         if loop_time() > deadline:
             return False
-        await asyncio.sleep(LOOK_EVERY)
+        await asyncio.sleep(POLL_EVERY)
     return True
 
 
 async def rest_after(began: float, interval: float) -> None:
-    """`began` is the round's start, by `loop_time`."""
+    """`began` is the reconcile's start, by `loop_time`."""
     await asyncio.sleep(min(max(interval, (loop_time() - began) / SPARE_TIME), MOST_INTERVALS * interval))

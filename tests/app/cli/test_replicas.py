@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from kubesnug.app.cli.main import app
 from kubesnug.core.errors import InputError
-from kubesnug.features.replicas.replay.clinic import clinic
+from kubesnug.features.replicas.replay.generated_load import clinic
 from tests.support.browser import chromium, offline_page
 
 EXAMPLES = sorted((Path(__file__).parents[3] / "examples" / "replicas").glob("*.yaml"))

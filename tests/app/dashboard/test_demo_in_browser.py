@@ -52,7 +52,7 @@ def test_every_page_fits_a_phone_and_keeps_users_text_as_text(browser, url):
         for name in PAGES:
             if name:
                 assert page.goto(f"{url}/{name}").ok
-                assert page.locator("tbody tr, .deeds b").count()
+                assert page.locator("tbody tr, .actions b").count()
             assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], name
         page.goto(f"{url}/nodes?q={typed}")
         assert (page.get_by_label("Search").input_value(), page.locator("img").count()) == (typed, 0)

@@ -12,10 +12,10 @@ from kubesnug.app.controller.telemetry.logs import JsonLines
 from kubesnug.app.controller.telemetry.source import saving_of
 from kubesnug.app.dashboard import pages
 from kubesnug.app.dashboard.address import listening
-from kubesnug.app.dashboard.logbook import Logbook
-from kubesnug.app.dashboard.overview import Bills, Deed, Saving, Viewer
+from kubesnug.app.dashboard.overview import ActionRecord, Bills, Saving, Viewer
 from kubesnug.app.dashboard.server import Dashboard
-from kubesnug.app.dashboard.survey import ClusterSurvey, past_of
+from kubesnug.app.dashboard.tables import ClusterTables, past_of
+from kubesnug.app.dashboard.totals import ClusterTotals
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.errors import InputError
@@ -36,15 +36,15 @@ TENANT = Viewer("alice", frozenset({"shop"}), nodes=False)
 
 
 def surveyed(cluster):
-    planner, logbook = Planner(cluster, AllSettings()), Logbook(AllSettings())
+    planner, totals = Planner(cluster, AllSettings()), ClusterTotals(AllSettings())
     planner.observe(NOW)
     for time in (NOW - MINUTE, NOW):
-        logbook.note(cluster, time)
-    return ClusterSurvey(planner, logbook, NOW)
+        totals.note(cluster, time)
+    return ClusterTables(planner, totals, NOW)
 
 
-def priced(survey):
-    return survey.overview("Running", "USD", lambda _: Price(0.1, True, "its size"))
+def priced(tables):
+    return tables.overview("Running", "USD", lambda _: Price(0.1, True, "its size"))
 
 
 def standing(name, parent, *namespaces):
@@ -76,12 +76,12 @@ def overview(cluster):
     return replace(
         priced(surveyed(cluster)),
         saving=Saving("this month", 2, 0.2, guessed=True),
-        deeds=[
-            Deed(NOW, "Pod", "shop", "web", Why(Reason.RELIEF, "from host-busy, for secret/secret-vault"), WEB),
-            Deed(NOW, "Pod", "shop", "web", Why(Reason.FOLLOWS_USE, "cpu 2 to 500m"), WEB),
-            Deed(NOW, "Pod", "secret", VAULT.name, Why(Reason.FOLLOWS_USE), VAULT),
-            Deed(NOW, "Node", "", "host-spare", Why(Reason.NODE_EMPTY)),
-            Deed(NOW, "Queue", "", "secret-queue", Why(Reason.NO_DATA)),
+        actions=[
+            ActionRecord(NOW, "Pod", "shop", "web", Why(Reason.RELIEF, "from host-busy, for secret/secret-vault"), WEB),
+            ActionRecord(NOW, "Pod", "shop", "web", Why(Reason.FOLLOWS_USE, "cpu 2 to 500m"), WEB),
+            ActionRecord(NOW, "Pod", "secret", VAULT.name, Why(Reason.FOLLOWS_USE), VAULT),
+            ActionRecord(NOW, "Node", "", "host-spare", Why(Reason.NODE_EMPTY)),
+            ActionRecord(NOW, "Queue", "", "secret-queue", Why(Reason.NO_DATA)),
         ],
         queues=[standing("all", ""), standing("ours", "all", "shop"), standing("secret-queue", "all", "secret")],
         bills=Bills("this month", "USD", pl.DataFrame(lines), False, ["Node cost is guessed for host-type"]),
@@ -105,10 +105,10 @@ def test_nodes_have_the_planners_loads_and_lines(cluster):
 
 
 def test_a_survey_does_not_change_with_the_cluster(cluster):
-    survey = surveyed(cluster)
+    tables = surveyed(cluster)
     cluster.drop_pod("web")
     cluster.drop_node("host-busy")
-    overview = priced(survey)
+    overview = priced(tables)
     assert (len(overview.nodes), overview.workloads["requested_cpu"].sum()) == (3, 4.5)
 
 
@@ -137,14 +137,14 @@ def test_raised_requests_are_set_against_freed_ones(cluster):
 
 
 def test_overload_is_the_share_of_measured_pod_time(cluster):
-    logbook = Logbook(AllSettings())
-    logbook.note(cluster, NOW)
-    logbook.note(cluster, NOW + MINUTE)
+    totals = ClusterTotals(AllSettings())
+    totals.note(cluster, NOW)
+    totals.note(cluster, NOW + MINUTE)
     measure(cluster, nodes={"host-busy": (1, GIB)}, at=NOW + 2 * MINUTE)
-    logbook.note(cluster, NOW + 2 * MINUTE)
-    logbook.note(cluster, NOW + HOUR)
-    assert logbook.risk().overload == pytest.approx((100 / 6, 0))
-    assert np.isnan(logbook.past().series["used"][:, -1]).all()
+    totals.note(cluster, NOW + 2 * MINUTE)
+    totals.note(cluster, NOW + HOUR)
+    assert totals.risk().overload == pytest.approx((100 / 6, 0))
+    assert np.isnan(totals.past().series["used"][:, -1]).all()
 
 
 def test_a_workloads_past_keeps_its_times_and_gaps(cluster):
@@ -195,9 +195,9 @@ def test_nodes_and_namespaces_are_granted_apart(overview, cluster, viewer, hidde
 
 def test_names_and_reasons_stay_text(overview, cluster):
     odd = '"><marquee>'
-    deed = Deed(NOW, odd, odd, odd, Why(Reason.RELIEF, odd), Workload(odd, odd, odd))
+    deed = ActionRecord(NOW, odd, odd, odd, Why(Reason.RELIEF, odd), Workload(odd, odd, odd))
     workloads = overview.workloads.with_columns(name=pl.lit(odd), kind=pl.lit(odd))
-    text = "".join(every_page(replace(overview, deeds=[deed], workloads=workloads), Viewer(odd), cluster).values())
+    text = "".join(every_page(replace(overview, actions=[deed], workloads=workloads), Viewer(odd), cluster).values())
     assert ("<marquee" in text, "&lt;marquee" in text) == (False, True)
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from kubesnug.app.cli.prometheus_options import with_prometheus
 from kubesnug.cluster.metrics.access import PrometheusAccess
-from kubesnug.cluster.metrics.survey import NoDataError
+from kubesnug.cluster.metrics.sources import NoDataError
 from kubesnug.cluster.webhook.certificate import self_signed
 from kubesnug.core.errors import InputError, ServiceError
 from kubesnug.core.units import MIB

@@ -7,7 +7,7 @@ from aiohttp import web
 from kubesnug.cluster.metrics.access import PrometheusAccess
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.reader import Prometheus
-from kubesnug.cluster.metrics.survey import NoDataError
+from kubesnug.cluster.metrics.sources import NoDataError
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.objects import Workload
 from kubesnug.core.units import CPU, DAY, HOUR, MEMORY, MIB, MINUTE

@@ -107,7 +107,7 @@ def test_hours_sum_to_days_and_days_to_the_month(drawn, price, by):
     assert sums(days.lines, *keys) == sums(month.lines, *keys)
     by_day = hourly.lines.with_columns(pl.col("start") // DAY * DAY)
     assert sums(by_day, *keys, "start") == sums(days.lines, *keys, "start")
-    second = statement(found, tariff, by=by, day=Span.listers(MARCH.start + DAY, DAY))
+    second = statement(found, tariff, by=by, day=Span.containing(MARCH.start + DAY, DAY))
     assert sums(second.lines, *keys) == sums(days.lines.filter(start=MARCH.start + DAY), *keys)
     used = Counter()
     for hour in found:
@@ -177,4 +177,4 @@ def test_overlapping_parts_count_each_second_once(parts):
     seconds = {second for at, length in parts for second in range(at, at + length)}
     assert held.coverage.seconds == len(seconds)
     assert held.usage["cpu"].sum() == held.usage["cpu_share"].sum() == len(seconds) * MICRO
-    assert total_seconds(Span.listers(MARCH.start, HOUR).without(held.coverage.spans)) == HOUR - len(seconds)
+    assert total_seconds(Span.containing(MARCH.start, HOUR).without(held.coverage.spans)) == HOUR - len(seconds)

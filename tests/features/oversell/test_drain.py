@@ -4,21 +4,21 @@ import pytest
 from kubesnug.core.constraints import Taint
 from kubesnug.core.units import GIB, Amount
 from kubesnug.features.moves.decisions.disruption import Allowance, EvictionFacts, MoveReason
-from kubesnug.features.oversell.decisions.drain import Leave, Progress, plan_round
+from kubesnug.features.oversell.decisions.drain import DrainOptions, Progress, plan_evictions
 from kubesnug.features.oversell.model import OversellReason
 from tests.support.builders import NOW, make_cluster, make_node, make_pod
 from tests.support.planning import make_planner
 
 SPARE = make_node("spare")
-STRICT = Leave()
+STRICT = DrainOptions()
 
 
-def plan(pods, others=(SPARE,), leave=STRICT, unready=(), leaving=(), standings=None):
+def plan(pods, others=(SPARE,), allowed=STRICT, unready=(), leaving=(), standings=None):
     """The pods to evict from a node of 4 cores, and the reasons for which others stay."""
     cluster = make_cluster([make_node("full", advertised=Amount(8, 16 * GIB)), *others], pods)
     standings = {pod.uid: EvictionFacts(may_stop=pod.offline) for pod in pods} | (standings or {})
     progress = Progress(standings.keys() - set(unready), set(leaving), standings.__getitem__)
-    planned = plan_round(make_planner(cluster).placer(NOW), np.array(cluster.nodes.live), progress, leave)
+    planned = plan_evictions(make_planner(cluster).placer(NOW), np.array(cluster.nodes.live), progress, allowed)
     return list(planned.evictions), {uid: why.reason for uid, why in planned.obstacles.get("full", {}).items()}
 
 
@@ -51,7 +51,7 @@ def test_no_workload_is_left_without_a_ready_pod_unless_that_is_allowed():
     assert plan(lone) == ([], dict.fromkeys("ab", MoveReason.NEEDS_DOWNTIME))
     assert plan(replicas(2, 2.5), unready=["web-1"]) == (["web-1"], {})
     assert plan(lone, standings={"b": EvictionFacts(may_stop=True)})[0] == ["b"]
-    assert plan(lone, leave=Leave(downtime=True))[0] == ["a"]
+    assert plan(lone, allowed=DrainOptions(downtime=True))[0] == ["a"]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_no_workload_is_left_without_a_ready_pod_unless_that_is_allowed():
 def test_no_pod_goes_without_real_room_elsewhere_unless_that_is_allowed(node, tenants):
     pods = [*replicas(2.5, 2.5), *tenants]
     assert plan(pods, [node]) == ([], dict.fromkeys(("web-0", "web-1"), MoveReason.NO_DESTINATION))
-    assert len(plan(pods, [node], Leave(downtime=True))[0]) == 1
+    assert len(plan(pods, [node], DrainOptions(downtime=True))[0]) == 1
 
 
 def test_marks_and_budgets_always_hold_and_other_namespaces_need_leave():
@@ -78,5 +78,5 @@ def test_marks_and_budgets_always_hold_and_other_namespaces_need_leave():
         }
     }
     staying = {"marked": MoveReason.PINNED, "guarded": MoveReason.BUDGET, "refused": MoveReason.COOLING_DOWN}
-    assert plan(pods, leave=Leave(True), **options) == ([], staying | {"foreign": OversellReason.NOT_ENROLLED})
-    assert plan(pods, leave=Leave(True, True), **options) == (["foreign"], staying)
+    assert plan(pods, allowed=DrainOptions(True), **options) == ([], staying | {"foreign": OversellReason.NOT_ENROLLED})
+    assert plan(pods, allowed=DrainOptions(True, True), **options) == (["foreign"], staying)

@@ -13,7 +13,7 @@ from kubesnug.cluster.kube.node_record import ANNOTATION
 from kubesnug.cluster.kube.schema import KubeNode, KubePod
 from kubesnug.cluster.webhook.admission import Admission
 from kubesnug.core.units import GIB
-from kubesnug.features.oversell.controller.keeper import _is_accepted
+from kubesnug.features.oversell.controller.allocatable import _is_accepted
 from tests.support import manifests
 
 RECORD = {

@@ -41,8 +41,8 @@ def test_a_notice_lapses_when_its_claimant_goes():
     pool.add("borrower", "b", most=10, running=10)
     pool.add("claimant", "a", 5)
     pool.allocate(0)
-    pool.book.remove("claimant")
-    assert (pool.allocate(30), pool.clocks.notices) == ({}, {})
+    pool.usage.remove("claimant")
+    assert (pool.allocate(30), pool.timers.notices) == ({}, {})
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_an_elastic_job_follows_its_share_down_to_its_minimum_and_up_again():
     assert pool.allocate() == {"elastic": 10}
     pool.add("other", "a", most=8)
     assert pool.allocate() == {"elastic": 4, "other": 6}
-    pool.book.remove("other")
+    pool.usage.remove("other")
     assert pool.allocate() == {"elastic": 10}
 
 
@@ -156,9 +156,9 @@ def test_time_in_which_its_queue_had_its_share_gives_a_backlog_no_claim_on_a_lon
     pool = Pool(2, "a", "b", spare_after=4 * HOUR)
     pool.add_many("b", 2, running=1)
     pool.add_many("a", 2)
-    pool.book.remove("b-0")
+    pool.usage.remove("b-0")
     assert (pool.allocate(0), pool.allocate(9 * HOUR)) == ({"a-0": 1}, {})
-    pool.book.remove("a-0")
+    pool.usage.remove("a-0")
     pool.add("b-2", "b", running=1, started=0)
     assert (pool.allocate(10 * HOUR), pool.last.wake_at) == ({}, 16 * HOUR)
     assert (pool.allocate(15 * HOUR), pool.allocate(16 * HOUR)) == ({}, {"b-2": 0, "a-1": 1})
@@ -201,7 +201,7 @@ def test_a_stream_of_small_jobs_cannot_starve_a_large_one(stream):
         pool.add(key, stream, running=1)
     pool.add("large", "a", 16)
     for minute in range(1, 60):
-        pool.book.remove(running.pop(0))
+        pool.usage.remove(running.pop(0))
         pool.add(f"next-{minute}", stream, submitted=minute * MINUTE)
         running += pool.allocate(minute * MINUTE)
         if "large" in running:

@@ -38,19 +38,19 @@ def limited(**limit):
     ],
 )
 def test_a_limit_on_some_resources_holds_and_can_be_shown(limit, started, reason):
-    played = play(*(job(name, cpu="2") for name in "xyz"), now=0, tree=limited(**limit))
-    assert (sum(tasks(played).values()), reasons(played)[-1]) == (started, reason)
-    assert json.loads(status_json(played))["queues"][0]["limit"] == limit
+    reconciled = play(*(job(name, cpu="2") for name in "xyz"), now=0, tree=limited(**limit))
+    assert (sum(tasks(reconciled).values()), reasons(reconciled)[-1]) == (started, reason)
+    assert json.loads(status_json(reconciled))["queues"][0]["limit"] == limit
     with (console := Console(width=200)).capture() as captured:
-        console.print(status_text(played))
+        console.print(status_text(reconciled))
     assert all(name in captured.get() for name in limit)
 
 
 def test_a_job_is_charged_what_a_dry_run_gives_its_pod():
     jobs = [job(str(number), cpu=None) for number in range(10)]
-    played = play(*jobs, tree=limited(cpu=4), pod_sizes={str(number): {"cpu": 2} for number in range(10)})
-    assert sum(tasks_now(played).values()) == 2
-    assert played.members[0].pattern.requests.cpu == 2  # as which a gang is tried on nodes
+    reconciled = play(*jobs, tree=limited(cpu=4), pod_sizes={str(number): {"cpu": 2} for number in range(10)})
+    assert sum(tasks_now(reconciled).values()) == 2
+    assert reconciled.members[0].pattern.requests.cpu == 2  # as which a gang is tried on nodes
 
 
 def test_jobs_of_unknown_size_start_one_pod_at_a_time_in_each_namespace():
@@ -58,8 +58,8 @@ def test_jobs_of_unknown_size_start_one_pod_at_a_time_in_each_namespace():
     assert tasks_now(play(job("x", 3, cpu=None), *others, pod_sizes={})) == {"x": 1, "y": 0, "other": 1}
     first = job("x", 1, ADMITTED | {"kubesnug.io/parallelism": "1 of 3"}, cpu=None)
     assert tasks_now(play(first, *others, pod_sizes={})) == {"x": 1, "y": 0, "other": 1}
-    played = play(first, others[0], *pods_of("x", 1, "a", cpu="2"), pod_sizes={}, tree=limited(cpu=5))
-    assert tasks_now(played) == {"x": 2, "y": 1}
+    reconciled = play(first, others[0], *pods_of("x", 1, "a", cpu="2"), pod_sizes={}, tree=limited(cpu=5))
+    assert tasks_now(reconciled) == {"x": 2, "y": 1}
 
 
 def test_a_job_is_charged_the_sum_of_its_pods_when_one_was_resized():
@@ -78,8 +78,8 @@ def test_a_job_is_charged_the_sum_of_its_pods_when_one_was_resized():
 )
 def test_terminating_pods_count_against_the_limit_until_they_have_left(owner):
     leaving = list(map(terminating, pods_of("old", 3, "a")))
-    played = play(job("new", 4), *owner, *leaving, tree=limited(cpu=4))
-    assert (tasks_now(played)["new"], played.standings[0].used["cpu"]) == (1, 3)
+    reconciled = play(job("new", 4), *owner, *leaving, tree=limited(cpu=4))
+    assert (tasks_now(reconciled)["new"], reconciled.standings[0].used["cpu"]) == (1, 3)
     assert tasks_now(play(job("new", 4), *owner, tree=limited(cpu=4)))["new"] == 4
 
 

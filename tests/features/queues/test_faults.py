@@ -7,7 +7,7 @@ from kubesnug.features.queues.controller import members, work
 from kubesnug.features.queues.controller.capacity import NodeSizes
 from kubesnug.features.queues.controller.reconcile import Memory
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import UsageByQueue
+from kubesnug.features.queues.decisions.usage import UsageByQueue
 from tests.support.queue_rounds import ADMITTED, job, play, pod, pods_of, tasks_now
 
 PLACES = {
@@ -57,5 +57,5 @@ def test_the_room_that_faulty_work_holds_is_not_given_away(place, monkeypatch):
 
 def test_a_pod_that_cannot_be_read_keeps_its_gate(monkeypatch):
     break_at(monkeypatch, members, "_as_declared", lambda pod: pod.name == "bad")
-    played = play(*(pod(name, {"kubesnug.io/queue": "a"}) for name in ("bad", "good")))
-    assert (tasks_now(played), played.unread) == ({"good": 1}, {"bad"})
+    reconciled = play(*(pod(name, {"kubesnug.io/queue": "a"}) for name in ("bad", "good")))
+    assert (tasks_now(reconciled), reconciled.unread) == ({"good": 1}, {"bad"})

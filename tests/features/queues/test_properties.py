@@ -74,7 +74,7 @@ def settle(case):
     *_, pool = play(case)
     pool.allocate(pool.now + 1000)  # past every stated run time, so that no hold changes any more
     for _ in range(40):
-        if not pool.allocate(pool.now + 20) and not pool.clocks.notices:
+        if not pool.allocate(pool.now + 20) and not pool.timers.notices:
             return pool
     raise AssertionError("the allocation does not settle")
 
@@ -85,7 +85,7 @@ def line_of(queues, name):
 
 
 def used(pool, queues, resource, name=None):
-    entries = pool.book.entries.values()
+    entries = pool.usage.entries.values()
     below = (e for e in entries if name is None or name in [each.name for each in line_of(queues, e.job.queue)])
     return sum(entry.tasks * entry.job.task.get(resource, 0) for entry in below)
 
@@ -95,7 +95,7 @@ def used(pool, queues, resource, name=None):
 def test_no_share_or_use_passes_a_limit_and_no_gang_is_partly_started(case):
     capacity, queues, *_ = case
     for pool in play(case):
-        assert all(e.tasks == 0 or e.job.least <= e.tasks <= e.job.most for e in pool.book.entries.values())
+        assert all(e.tasks == 0 or e.job.least <= e.tasks <= e.job.most for e in pool.usage.entries.values())
         for resource in RESOURCES:
             deserved = pool.figures("deserved", resource)
             assert used(pool, queues, resource) <= capacity[resource]
@@ -111,7 +111,7 @@ def test_no_share_or_use_passes_a_limit_and_no_gang_is_partly_started(case):
 def test_no_capacity_idles_while_an_unblocked_job_fits(case):
     capacity, queues, *_ = case
     pool = settle(case)
-    for key, entry in pool.book.entries.items():
+    for key, entry in pool.usage.entries.items():
         job, bounds = entry.job, [(None, capacity), *((q.name, q.limit) for q in line_of(queues, entry.job.queue))]
         step = 1 if entry.tasks else job.least
         if entry.tasks < job.most and all(
@@ -148,16 +148,16 @@ def test_any_partial_zero_or_huge_amounts_give_finite_figures_within_the_limits(
     ]
     pool = Pool(capacity, *queues, sharing=sharing, hold_after=0)
     for number, (queue, task, most) in enumerate(jobs):
-        if queue in pool.book.accounts:
+        if queue in pool.usage.accounts:
             pool.add(str(number), queue, task, most=most)
         pool.allocate(pool.now + 10)
-    numbers = [value for key in pool.book.entries if (why := pool.why(key)) for value in why.numbers.values()]
-    for resource in pool.book.axes.names:
+    numbers = [value for key in pool.usage.entries if (why := pool.why(key)) for value in why.numbers.values()]
+    for resource in pool.usage.axes.names:
         numbers += [
             each for name in ("deserved", "borrowed", "waiting") for each in pool.figures(name, resource).values()
         ]
         for name, amount in pool.figures("used", resource).items():
-            limit = pool.book.accounts[name].queue.limit.get(resource, math.inf)
+            limit = pool.usage.accounts[name].queue.limit.get(resource, math.inf)
             assert amount <= min(limit, capacity.get(resource, 0)) * (1 + 1e-9)
     assert all(0 <= each < math.inf for each in numbers)
 
@@ -175,7 +175,7 @@ def test_reserved_amounts_are_met(case):
     _, queues, *_ = case
     pool = settle(case)
     for queue in (queue for queue in queues if all(each.parent != queue.name for each in queues)):
-        wanted = sum(entry.job.most for entry in pool.book.entries.values() if entry.job.queue == queue.name)
+        wanted = sum(entry.job.most for entry in pool.usage.entries.values() if entry.job.queue == queue.name)
         assert used(pool, queues, "cpu", queue.name) >= min(wanted, queue.reserved.get("cpu", 0))
 
 
@@ -184,7 +184,7 @@ def test_reserved_amounts_are_met(case):
 def test_no_job_of_any_size_is_left_waiting_within_its_queues_reserved_amount(case):
     _, queues, *_ = case
     pool = settle(case)
-    for key, entry in pool.book.entries.items():
+    for key, entry in pool.usage.entries.items():
         queue = line_of(queues, entry.job.queue)[0]
         after = used(pool, queues, "cpu", queue.name) + entry.step * entry.job.task["cpu"]
         if entry.step and after <= queue.reserved.get("cpu", 0):
@@ -198,5 +198,5 @@ def test_a_queue_without_reservations_around_loses_only_what_is_above_its_share(
     queues = [Queue(each.name, each.parent, each.weight, limit=each.limit) for each in queues]
     for pool in play((capacity, queues, options | {"reclaim": Reclaim.ABOVE_SHARE}, waves)):
         for grant in (each for each in pool.last.grants if each.tasks < each.before):
-            name = pool.book.entries[grant.job].job.queue
+            name = pool.usage.entries[grant.job].job.queue
             assert used(pool, queues, "cpu", name) >= pool.figures("deserved")[name] - SLACK

@@ -7,7 +7,7 @@ from rich.console import Console
 from kubesnug.cluster.kube.schema import Owner
 from kubesnug.core.units import HOUR
 from kubesnug.features.queues.controller.reconcile import Memory
-from kubesnug.features.queues.kube.marks import GROUP_NAMES, GROUP_SIZES, BackOff, granting, releasing
+from kubesnug.features.queues.kube.annotations import GROUP_NAMES, GROUP_SIZES, BackOff, granting, releasing
 from kubesnug.features.queues.reports.status import status_text
 from tests.support.queue_rounds import ADMITTED, at, job, play, pod, pods_of, reasons, tasks
 
@@ -49,8 +49,8 @@ def test_a_job_is_charged_its_limits_without_requests_and_what_admission_adds_to
 
 def test_services_shrink_the_capacity_and_stray_batch_pods_are_charged():
     service = pod("web", owner=("ReplicaSet", "web"), cpu="2", nodeName="n")
-    played = play(service, pod("stray", cpu="3", nodeName="m"), job("j", 10))
-    assert (played.capacity["cpu"], tasks(played)) == (8, {"j": 5, "stray": 1})
+    reconciled = play(service, pod("stray", cpu="3", nodeName="m"), job("j", 10))
+    assert (reconciled.capacity["cpu"], tasks(reconciled)) == (8, {"j": 5, "stray": 1})
 
 
 def test_work_that_is_not_ours_is_left_alone():
@@ -73,8 +73,8 @@ def test_priority_comes_from_the_class_alone():
 
 
 def test_what_cannot_start_says_why_and_blocks_nobody():
-    played = play(job("wide", cpu="6"), job("typo", marks={"kubesnug.io/run-time": "soon"}), job("next", 10))
-    assert (reasons(played), tasks(played)["next"]) == (["NeverFits", "Invalid", None], 10)
+    reconciled = play(job("wide", cpu="6"), job("typo", marks={"kubesnug.io/run-time": "soon"}), job("next", 10))
+    assert (reasons(reconciled), tasks(reconciled)["next"]) == (["NeverFits", "Invalid", None], 10)
 
 
 def test_a_gang_that_started_in_part_is_undone_and_its_pause_doubles():
@@ -129,16 +129,16 @@ def test_an_old_job_is_spared_as_a_long_run_only_if_its_pods_are_old_too(pods_ag
     claimant = job("b", 5, namespace="b")
     claimant = replace(claimant, metadata=replace(claimant.metadata, creation_timestamp=at(now)))
     old = job("a", 10, ADMITTED, status={"startTime": at(now - 20 * HOUR)}, spec={"activeDeadlineSeconds": 30 * HOUR})
-    played = play(claimant, old, *pods_of("a", 10, "a", status={"startTime": at(now - pods_age)}), now=now)
-    assert tasks(played)["a"] == left
-    assert played.allocation.book.entries["job a/a"].ends == now + 10 * HOUR
+    reconciled = play(claimant, old, *pods_of("a", 10, "a", status={"startTime": at(now - pods_age)}), now=now)
+    assert tasks(reconciled)["a"] == left
+    assert reconciled.allocation.usage.entries["job a/a"].ends == now + 10 * HOUR
 
 
 @pytest.mark.parametrize(("claiming_since", "left"), [({}, 10), ({"b": 40 * HOUR}, 6)])
 def test_a_restart_takes_the_age_of_a_claim_from_the_queues_status(claiming_since, left):
     old = job("a", 10, ADMITTED, status={"startTime": at(HOUR)})
-    played = play(job("b", 5, namespace="b"), old, now=100 * HOUR, claiming_since=claiming_since)
-    assert tasks(played)["a"] == left
+    reconciled = play(job("b", 5, namespace="b"), old, now=100 * HOUR, claiming_since=claiming_since)
+    assert tasks(reconciled)["a"] == left
 
 
 def test_a_suspended_job_whose_requests_are_lowered_is_charged_the_new_size():
@@ -154,9 +154,11 @@ def test_a_job_whose_owner_sets_suspend_is_left_to_it(kind, ours):
 
 
 def test_the_status_table_shows_each_queue_and_what_cannot_start():
-    played = play(job("b", 10, ADMITTED, namespace="b", memory=None), job("a", 6, memory=None), job("wide", cpu="6"))
+    reconciled = play(
+        job("b", 10, ADMITTED, namespace="b", memory=None), job("a", 6, memory=None), job("wide", cpu="6")
+    )
     with (console := Console(width=80)).capture() as captured:
-        console.print(status_text(played))
+        console.print(status_text(reconciled))
     rows = [" ".join(line.split()) for line in captured.get().splitlines()]
     assert {"a cpu 6 - 6 0 0 6", "b cpu - - 4 10 6 0"} <= set(rows)
     assert any(row.startswith("job a/wide: NeverFits") for row in rows)

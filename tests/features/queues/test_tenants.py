@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from kubesnug.features.queues.controller.reconcile import Memory
 from kubesnug.features.queues.decisions.tree import Tree
-from kubesnug.features.queues.kube import marks as marking
+from kubesnug.features.queues.kube import annotations as marking
 from kubesnug.features.queues.model import Queue
 from tests.support.queue_rounds import ADMITTED, READY, WAITING, at, budget, job, play, pod, pods_of, tasks
 
@@ -65,9 +65,9 @@ def test_no_marks_or_budgets_however_they_change_keep_a_reserved_share_past_the_
     memory, granted = Memory(), []
     for number, (first, second, guarded) in enumerate(edits):
         things = job("a", 6), *borrower("x", 5, first), *borrower("y", 5, second)
-        played = play(*things, budgets=[budget(0, app=guarded)], memory=memory, grace=30, now=1000 + 10 * number)
-        granted.append(played.tasks_for(played.works["job a/a"]))
-        if any(played.tasks_for(work) < work.tasks for work in played.works.values()):
+        reconciled = play(*things, budgets=[budget(0, app=guarded)], memory=memory, grace=30, now=1000 + 10 * number)
+        granted.append(reconciled.tasks_for(reconciled.works["job a/a"]))
+        if any(reconciled.tasks_for(work) < work.tasks for work in reconciled.works.values()):
             return  # the borrower has lost pods, which these fixed objects would not show
     pytest.fail(f"nothing was taken back: {granted}")
 
@@ -75,8 +75,8 @@ def test_no_marks_or_budgets_however_they_change_keep_a_reserved_share_past_the_
 def test_a_forged_admission_takes_no_room():
     memory, waiting = Memory(), job("b", 10, WAITING, namespace="b", spec={"suspend": True})
     play(job("a", 10, ADMITTED), waiting, memory=memory, tree=Tree([Queue("a", namespaces=("a",))]))
-    played = play(job("a", 5), job("b", 10, ADMITTED, namespace="b"), memory=memory, grace=30, tree=EQUALS)
-    assert tasks(played) == {"a": 5, "b": 5}
+    reconciled = play(job("a", 5), job("b", 10, ADMITTED, namespace="b"), memory=memory, grace=30, tree=EQUALS)
+    assert tasks(reconciled) == {"a": 5, "b": 5}
 
 
 def test_a_large_job_is_charged_in_full_in_a_group_with_many_small_pods_that_do_not_run():

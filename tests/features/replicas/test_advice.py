@@ -10,7 +10,7 @@ from kubesnug.features.replicas.decisions.advice import advise_replicas
 from kubesnug.features.replicas.decisions.cycles.slots import slot_peaks
 from kubesnug.features.replicas.decisions.windows import suggest_windows
 from kubesnug.features.replicas.kube.policy import PolicySpec, scaling_of
-from kubesnug.features.replicas.replay.clinic import clinic
+from kubesnug.features.replicas.replay.generated_load import generated_load
 from kubesnug.features.sizing.decisions.containers.workloads import size_workloads
 from kubesnug.features.sizing.model.workloads import HpaTarget
 from tests.support.replicas import make_load, noisy, office_hours
@@ -97,7 +97,7 @@ def test_where_there_is_no_advice_there_is_a_reason(total, fields, reason):
 
 
 def test_the_clinics_windows_are_suggested():
-    load, _ = clinic(21)
+    load, _ = generated_load(21)
     windows = suggest_windows(load, 1.0, 2, UTC)
     assert [(each.start, each.end, each.replicas) for each in windows] == [
         ("0 8 * * *", "0 10 * * *", 18),

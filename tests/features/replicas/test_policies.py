@@ -15,7 +15,7 @@ from kubesnug.core.objects import Container, Pod, Workload
 from kubesnug.core.units import DAY
 from kubesnug.features.replicas.controller.holding import obstacle
 from kubesnug.features.replicas.controller.loads import Loads, Track, pods_of
-from kubesnug.features.replicas.controller.pilot import PolicyReconciler
+from kubesnug.features.replicas.controller.reconciler import PolicyReconciler
 from kubesnug.features.replicas.controller.stored_loads import save_load, saved_load
 from kubesnug.features.replicas.kube.held_hpa import cpu_target, hold_patch
 from kubesnug.features.replicas.kube.policy import ReplicaPolicy

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubesnug.features.replicas.decisions.schedule import scheduled_floors
-from kubesnug.features.replicas.decisions.steering import floor_at, outlook_after
+from kubesnug.features.replicas.decisions.steering import floor_at, forecast_after
 from kubesnug.features.replicas.kube.policy import BadFieldError, PolicySpec, scaling_of
 from kubesnug.features.replicas.settings import ReplicaSettings
 from tests.support.replicas import make_load
@@ -28,7 +28,7 @@ def at(text):
 
 
 def floors(rules, *times):
-    return [floor_at(at(time), rules, outlook_after(make_load([]), rules)).replicas for time in times]
+    return [floor_at(at(time), rules, forecast_after(make_load([]), rules)).replicas for time in times]
 
 
 def test_a_window_crosses_midnight():
@@ -65,7 +65,7 @@ def test_the_floor_rises_a_start_up_early_and_falls_at_the_end():
 def test_a_window_keeps_to_the_local_clock_when_it_changes(day, start, end, minutes):
     rules, midnight = scaling((f"{start} * * *", f"{end} * * *", 9)), int(at(day))
     replayed = scheduled_floors(rules.schedule, midnight, 600, 48, 0)
-    outlook = outlook_after(make_load([]), rules)
+    outlook = forecast_after(make_load([]), rules)
     assert 10 * (replayed == 9).sum() == minutes
     assert [floor_at(midnight + 600 * step, rules, outlook).replicas for step in range(48)] == list(replayed.clip(2))
 
@@ -87,7 +87,7 @@ def test_a_date_without_a_time_is_the_whole_day(end, last):
 @given(st.integers(0, 23), st.integers(1, 23), st.integers(0, 24 * 365))
 def test_the_floor_follows_from_the_time_alone(opens, hours, later):
     rules = scaling((f"0 {opens} * * *", f"0 {(opens + hours) % 24} * * *", 9), timeZone="Asia/Tokyo")
-    floor = floor_at(at("2026-01-01T00:00+09:00") + 3600 * later, rules, outlook_after(make_load([]), rules))
+    floor = floor_at(at("2026-01-01T00:00+09:00") + 3600 * later, rules, forecast_after(make_load([]), rules))
     assert floor.replicas == (9 if (later - opens) % 24 < hours else 2)
 
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from kubesnug.core.units import DAY
 from kubesnug.features.replicas.decisions.hpa import replay_plain
 from kubesnug.features.replicas.decisions.prediction import relaxed_target
-from kubesnug.features.replicas.decisions.steering import floor_at, outlook_after, replay_steered
+from kubesnug.features.replicas.decisions.steering import floor_at, forecast_after, replay_steered
 from kubesnug.features.replicas.model import Behaviour, ReplicaSchedule, Tiers
 from kubesnug.features.replicas.replay.backtest import backtest
-from kubesnug.features.replicas.replay.clinic import RUSH, clinic
+from kubesnug.features.replicas.replay.generated_load import RUSH, generated_load
 from tests.support.replicas import make_load, make_scaling, noisy, office_hours
 
 WEEK = noisy(office_hours(7, 1440))
@@ -20,7 +20,7 @@ WEEK = noisy(office_hours(7, 1440))
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("target", [0.7, 1.0], ids=["target may rise", "target kept"])
 def test_the_clinic_is_never_short_in_a_rush_at_under_two_fifths_of_a_fixed_count(seed, target):
-    load, needed = clinic(28, seed)
+    load, needed = generated_load(28, seed)
     asked, short, _ = replay_steered(load, make_scaling(target=target, extra_cost=0.15))
     scored = np.arange(len(asked)) >= 21 * 1440
     assert not short[scored & (needed == RUSH)].any()
@@ -50,14 +50,14 @@ def test_later_samples_change_no_earlier_decision(cut, later, startup):
 def test_the_live_floor_is_the_replayed_one(minute):
     cut = 6 * 1440 + minute
     replayed = replay_steered(make_load(WEEK), make_scaling())[2]
-    live = outlook_after(make_load(WEEK[:cut]), make_scaling())
+    live = forecast_after(make_load(WEEK[:cut]), make_scaling())
     assert (live.forecast, live.target) == (replayed.floors[cut], replayed.targets[cut])
     assert (live.forecast >= 15) == (8 * 60 + 55 <= minute < 17 * 60)
 
 
 def test_a_rise_is_announced_before_the_floor_moves():
     load = make_load(WEEK[: 6 * 1440 + 8 * 60 + 45])
-    floor = floor_at(load.end, make_scaling(), outlook_after(load, make_scaling()))
+    floor = floor_at(load.end, make_scaling(), forecast_after(load, make_scaling()))
     assert floor.replicas <= 5
     assert floor.soon >= 15
 
@@ -119,7 +119,7 @@ def test_the_target_rises_only_as_far_as_the_hpa_would_still_act_in_time(behavio
 
 
 def test_a_forecast_is_dropped_when_samples_stop():
-    outlook = outlook_after(make_load(np.append(WEEK, np.full(20, np.nan))), make_scaling())
+    outlook = forecast_after(make_load(np.append(WEEK, np.full(20, np.nan))), make_scaling())
     assert (outlook.forecast, outlook.target, outlook.why.reason) == (0, 0.7, "StaleHistory")
 
 
@@ -135,4 +135,4 @@ def test_tiers_cut_the_scaling_events_and_add_no_overload():
 @pytest.mark.parametrize(("quiet", "tier"), [(29, 10), (30, 2)])
 def test_a_tier_is_held_after_it_was_needed(quiet, tier):
     scaling = make_scaling(predict=False, tiers=Tiers((5, 10, 20)))
-    assert outlook_after(make_load([5] * 10 + [1] * quiet), scaling).tier == tier
+    assert forecast_after(make_load([5] * 10 + [1] * quiet), scaling).tier == tier

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kubesnug.app.cli.main import main
 from kubesnug.app.controller.features import FEATURES
-from kubesnug.app.controller.pause import Switch
+from kubesnug.app.controller.pause import PauseWatcher
 from kubesnug.app.controller.telemetry import feature as telemetry
 from kubesnug.app.controller.telemetry.source import LiveSource
 from kubesnug.cluster import guard, informers
@@ -19,11 +19,11 @@ from kubesnug.cluster.observer import Observer
 from kubesnug.cluster.stored_history import StoredHistory
 from kubesnug.cluster.tasks import together
 from kubesnug.features.billing.model.metering import MeteredNode
-from kubesnug.features.offline.controller import host
-from kubesnug.features.oversell.controller import keeper
+from kubesnug.features.offline.controller import reconciler
+from kubesnug.features.oversell.controller import allocatable
 from kubesnug.features.placement.controller.feature import PlacementController
 from kubesnug.features.queues.controller.hooks import Hooks
-from kubesnug.features.replicas.controller.pilot import PolicyReconciler
+from kubesnug.features.replicas.controller.reconciler import PolicyReconciler
 
 FOLDER = Path(sys.argv.pop(1))
 guard.LONGEST_DELAY = 1.0  # or a slow machine would wait up to a minute for each recovery
@@ -63,7 +63,7 @@ def poison(owner, attribute, text_of, name="objects", word="poison"):
 FEATURES.update({name: failing(name, feature) for name, feature in FEATURES.items()})
 Observer.poll_every = failing("readings", Observer.poll_every)
 StoredHistory.keep_saving = failing("history", StoredHistory.keep_saving)
-Switch.follow = failing("pause", Switch.follow)
+PauseWatcher.follow = failing("pause", PauseWatcher.follow)
 Events.post = failing("events", Events.post)
 PlacementController.run = failing("placement", PlacementController.run)
 telemetry.run = failing("telemetry", telemetry.run)
@@ -72,7 +72,7 @@ poison(LiveSource, "overview", lambda *_: "", "dashboard", "")
 poison(Hooks, "pod", lambda *_: "", "webhook", "")
 poison(informers, "to_pod", lambda pod, _: pod.metadata.name, word="poison-unread")
 poison(PolicyReconciler, "update", lambda _, policy, *__: policy.metadata.name)
-poison(host, "change_for", lambda replica, *_: replica.source.metadata.name)
-poison(keeper, "current_record", lambda node: node.metadata.name)
+poison(reconciler, "change_for", lambda replica, *_: replica.source.metadata.name)
+poison(allocatable, "current_record", lambda node: node.metadata.name)
 poison(MeteredNode, "of", lambda _, labels, __: labels)
 main()

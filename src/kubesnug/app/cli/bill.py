@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from typer.core import TyperGroup
 
 from kubesnug.app.cli import options
-from kubesnug.app.cli.bill_options import Books, PricesFile, TariffFile, month_of, with_books
+from kubesnug.app.cli.bill_options import LedgerOptions, PricesFile, TariffFile, month_of, with_ledger
 from kubesnug.app.cli.prometheus_options import with_prometheus
 from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.core.errors import InputError, ServiceError
@@ -49,9 +49,9 @@ app.add_typer(bill, name="bill")
 
 
 @bill.command()
-@with_books
+@with_ledger
 def show(
-    books: Books,
+    source: LedgerOptions,
     month: Annotated[str | None, typer.Argument(help="Such as 2026-09, or last. By default this one.")] = None,
     by: Annotated[
         By | None,
@@ -73,12 +73,12 @@ def show(
     from kubesnug.features.billing.books.statements import statement
     from kubesnug.formats.tables.times import read_instant
 
-    one_day = Span.listers(read_instant(day, "--day"), DAY) if day else None
+    one_day = Span.containing(read_instant(day, "--day"), DAY) if day else None
     span = Span.month_of(one_day.start) if one_day else month_of(month or "this")
     if month and span != month_of(month):
         raise InputError("--day", "is not in that month")
     view = replace(_view(span, output, by, per), day=one_day, tenant=tenant, label=label)
-    ledger, pricing = books.opened(tariff, prices)
+    ledger, pricing = source.opened(tariff, prices)
     shown = statement(ledger, view, pricing, SYSTEM_CLOCK.now())
     if shown.closed_at and (tariff or prices):
         typer.echo("note: the month is closed, so it keeps the rates and prices that it was closed with", err=True)
@@ -86,10 +86,10 @@ def show(
 
 
 @bill.command()
-@with_books
+@with_ledger
 @with_prometheus
 def ingest(
-    books: Books,
+    source: LedgerOptions,
     prometheus: "PrometheusAccess",
     month: Annotated[str | None, typer.Argument(help="Such as 2026-09. By default, the last 35 days.")] = None,
     since: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Such as 2026-09-14, in UTC.")] = None,
@@ -108,23 +108,25 @@ def ingest(
 
     if not prometheus.url:
         raise InputError("--prometheus", "give the URL of the Prometheus to read")
-    period, console = _period(month, since, until, books.settings.backfill), Console(stderr=True)
+    period, console = _period(month, since, until, source.settings.backfill), Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Metering", total=period.seconds)
 
         def reached(time: int) -> None:
             bar.update(task, completed=time - period.start)
 
-        done = asyncio.run(ingest_period(books.database, prometheus.endpoint(), books.settings, period, again, reached))
+        done = asyncio.run(
+            ingest_period(source.database, prometheus.endpoint(), source.settings, period, again, reached)
+        )
     typer.echo(ingested.as_json(done) if output is options.Format.JSON else ingested.as_text(done))
     if done.failure:
         raise ServiceError(done.failure)
 
 
 @bill.command()
-@with_books
+@with_ledger
 def close(
-    books: Books,
+    source: LedgerOptions,
     month: Annotated[str, typer.Argument(help="Such as 2026-09, or last.")],
     accept_gaps: Annotated[bool, typer.Option("--accept-gaps", help="Close it though some use is missing.")] = False,
     tariff: TariffFile = None,
@@ -134,7 +136,7 @@ def close(
     """Fix a month's use, rates and node prices for good, and show its statement."""
     from kubesnug.features.billing.books.statements import close_month, statement
 
-    span, (ledger, pricing) = month_of(month), books.opened(tariff, prices)
+    span, (ledger, pricing) = month_of(month), source.opened(tariff, prices)
     if not close_month(ledger, span, pricing, SYSTEM_CLOCK.now(), accept_gaps=accept_gaps):
         typer.echo("note: the month was already closed, and stays as it was", err=True)
     _print(statement(ledger, _view(span, output), pricing, SYSTEM_CLOCK.now()), output)

@@ -19,44 +19,44 @@ from kubesnug.features.billing.settings import BillingSettings
 
 if TYPE_CHECKING:
     from kubesnug.features.billing.books.statements import Pricing
-    from kubesnug.features.billing.ledger.book import Ledger
     from kubesnug.features.billing.ledger.database import Database
+    from kubesnug.features.billing.ledger.rows import Ledger
 
 TariffFile = Annotated[Path | None, typer.Option("--tariff", metavar="FILE", help="The rates that tenants pay.")]
 PricesFile = Annotated[Path | None, typer.Option("--prices", metavar="FILE", help="A catalog of node prices.")]
 
 
-class Books(NamedTuple):
+class LedgerOptions(NamedTuple):
     database: "Database"
     settings: BillingSettings
 
     def opened(self, tariff: Path | None, prices: Path | None) -> "tuple[Ledger, Pricing]":
         from kubesnug.features.billing.books.statements import Pricing
         from kubesnug.features.billing.ledger.accounts import find_account
-        from kubesnug.features.billing.ledger.book import Ledger
+        from kubesnug.features.billing.ledger.rows import Ledger
 
         given = self.settings
         pricing = Pricing.read(replace(given, tariff=str(tariff or given.tariff), prices=str(prices or given.prices)))
         return Ledger(self.database, find_account(self.database, given.cluster)), pricing
 
 
-def _books(
+def _ledger_options(
     ledger: Annotated[
         str | None, typer.Option(metavar="FILE|URL", help="SQLite or PostgreSQL; also $KUBESNUG_LEDGER.")
     ] = None,
     state_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Where `run` keeps its ledger.")] = None,
     cluster_name: Annotated[str | None, typer.Option(metavar="NAME", help="The cluster's name in the ledger.")] = None,
     settings_file: options.SettingsFile = None,
-) -> Books:
+) -> LedgerOptions:
     from kubesnug.features.billing.ledger.database import Database
     from kubesnug.features.billing.ledger.location import locate
 
     settings = options.load_settings(settings_file).billing
     database = Database(locate(state_dir or default_state_dir(), ledger, settings.ledger))
-    return Books(database, replace(settings, cluster=cluster_name or settings.cluster))
+    return LedgerOptions(database, replace(settings, cluster=cluster_name or settings.cluster))
 
 
-with_books = option_group("books", _books)
+with_ledger = option_group("source", _ledger_options)
 
 
 def month_of(text: str) -> Span:

@@ -31,14 +31,14 @@ def doctor(
 
     from rich.console import Console
 
-    from kubesnug.app.doctor.examination import examine
+    from kubesnug.app.doctor.checks import run_checks
     from kubesnug.app.doctor.findings import CheckContext
     from kubesnug.app.doctor.views import as_json, as_text, healthy
 
     settings, namespaces = options.load_settings(settings_file), plan_options.filter_of(namespace).namespaces
     catalog = catalog or (Path(settings.of(BillingSettings).prices) if settings.of(BillingSettings).prices else None)
-    patient = CheckContext(prometheus, settings, plan_options.prices_of(catalog), namespaces, SYSTEM_CLOCK.now())
-    findings = asyncio.run(examine(access, patient))
+    context = CheckContext(prometheus, settings, plan_options.prices_of(catalog), namespaces, SYSTEM_CLOCK.now())
+    findings = asyncio.run(run_checks(access, context))
     if output is options.Format.JSON:
         typer.echo(as_json(findings))
     else:

@@ -44,7 +44,7 @@ def explain(
     from kubesnug.app.explain.explanation import explain_pod
     from kubesnug.app.explain.views import as_record, as_text
     from kubesnug.features.queues.controller.inspection import inspect, position_of
-    from kubesnug.features.queues.kube.marks import QUEUE_GATE
+    from kubesnug.features.queues.kube.annotations import QUEUE_GATE
     from kubesnug.features.queues.reports.status import position_record, position_text
     from kubesnug.formats.pages.documents import json_text
 
@@ -55,8 +55,8 @@ def explain(
     views = []
     explanation = None if is_job else asyncio.run(explain_pod(access, settings, endpoint, namespace, name))
     if explanation is None or QUEUE_GATE in explanation.gates:
-        played, default = asyncio.run(inspect(access, settings, endpoint))
-        position = position_of(played, "job" if is_job else "pod", namespace or default, name)
+        reconciled, default = asyncio.run(inspect(access, settings, endpoint))
+        position = position_of(reconciled, "job" if is_job else "pod", namespace or default, name)
         record, views = position_record(position), [position_text(position)]
     if explanation:
         record |= as_record(explanation)

@@ -63,13 +63,15 @@ def drain(
     import logging
 
     from kubesnug.features.oversell.controller.commands import drain
-    from kubesnug.features.oversell.decisions.drain import Leave
+    from kubesnug.features.oversell.decisions.drain import DrainOptions
 
     longest, settings = duration(timeout, "--timeout"), options.load_settings(settings_file)
     endpoint = prometheus.endpoint() if prometheus.url else None
     logging.basicConfig(format="%(message)s")
     logging.getLogger("kubesnug").setLevel(logging.INFO)
-    asyncio.run(drain(access, settings, endpoint, Leave(allow_downtime, all_namespaces), longest, dry_run=dry_run))
+    asyncio.run(
+        drain(access, settings, endpoint, DrainOptions(allow_downtime, all_namespaces), longest, dry_run=dry_run)
+    )
     _show_status(access, output)
 
 

@@ -33,11 +33,11 @@ def status(access: Access, settings_file: options.SettingsFile = None, output: o
     from kubesnug.features.queues.reports.status import status_json, status_text
 
     logging.basicConfig(level=logging.ERROR)
-    played, _ = asyncio.run(inspect(access, options.load_settings(settings_file)))
+    reconciled, _ = asyncio.run(inspect(access, options.load_settings(settings_file)))
     if output is Format.JSON:
-        typer.echo(status_json(played))
+        typer.echo(status_json(reconciled))
     else:
-        Console(highlight=False).print(status_text(played))
+        Console(highlight=False).print(status_text(reconciled))
 
 
 @queues.command()

@@ -110,8 +110,8 @@ def sweep(
     if output is Format.JSON:
         typer.echo(json_text({"dry_run": dry_run, **msgspec.structs.asdict(swept)}))
     else:
-        deed = "would release" if dry_run else "released"
-        typer.echo("\n".join(f"{deed} {pod}" for pod in swept.released) or "No pod is due for release.")
+        verb = "would release" if dry_run else "released"
+        typer.echo("\n".join(f"{verb} {pod}" for pod in swept.released) or "No pod is due for release.")
         for pod in swept.undone:
             typer.echo(f"{'would undo' if dry_run else 'undid'} the unfinished move of {pod}")
         for name in swept.withdrawn:

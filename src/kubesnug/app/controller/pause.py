@@ -5,19 +5,19 @@ import logging
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.kube.pause import UNINSTALL_MARK, ConfigMap, announce_home, control, says_paused
+from kubesnug.cluster.kube.pause import UNINSTALL_ANNOTATION, ConfigMap, announce_home, control, says_paused
 from kubesnug.cluster.kube.watch import Watch
 from kubesnug.core.errors import KubesnugError
 
 log = logging.getLogger(__name__)
 
 
-class Switch:
+class PauseWatcher:
     def __init__(self, kube: Kube, home: str, changes: Changes) -> None:
         self.dismissed = False  # by an uninstall since this process started
         self._kube, self._home, self._changes = kube, home, changes
         self._watch = Watch(kube, control(home), self._note, lambda _: self._pause(False))
-        self._first_mark: str | None = None  # None until the ConfigMap has been read
+        self._first_token: str | None = None  # None until the ConfigMap has been read
         self._guard = Guard("pause", unless=(KubesnugError,))
 
     async def load(self) -> None:
@@ -29,7 +29,7 @@ class Switch:
         except KubesnugError as error:
             if not self._changes.paused:
                 log.warning("only placing pods, as it cannot be told whether kubesnug is paused: %s", error)
-        if not self._watch.current or self._first_mark is None:
+        if not self._watch.current or self._first_token is None:
             self._changes.paused = True
 
     async def follow(self) -> None:
@@ -37,10 +37,10 @@ class Switch:
 
     def _note(self, found: ConfigMap) -> None:
         self._pause(says_paused(found))
-        mark = found.metadata.annotations.get(UNINSTALL_MARK, "")
-        if self._first_mark is None:
-            self._first_mark = mark
-        elif mark not in ("", self._first_mark) and not self.dismissed:
+        token = found.metadata.annotations.get(UNINSTALL_ANNOTATION, "")
+        if self._first_token is None:
+            self._first_token = token
+        elif token not in ("", self._first_token) and not self.dismissed:
             self.dismissed = True
             log.warning("kubesnug is being uninstalled, so this process changes nothing more until it is restarted")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from kubesnug.app.controller.leadership.election import Election
 from kubesnug.app.controller.leadership.roles import Roles
 from kubesnug.app.controller.leadership.settings import LeadershipSettings
-from kubesnug.app.controller.pause import Switch
+from kubesnug.app.controller.pause import PauseWatcher
 from kubesnug.app.controller.telemetry import feature as telemetry
 from kubesnug.app.controller.warm_up import warm_up
 from kubesnug.app.controller.webhook import serving
@@ -161,8 +161,8 @@ async def _take_part(
     own = await stack.enter_async_context(Kube(options.access, context.clock))
     settings, lease = options.settings, options.settings.of(LeadershipSettings).lease_duration
     election = Election(own, context.home, lease) if options.leader_elect and not options.dry_run else None
-    switch = Switch(own, context.home, context.changes)
-    roles = Roles(context, registration, election, switch)
+    pause = PauseWatcher(own, context.home, context.changes)
+    roles = Roles(context, registration, election, pause)
     context.kube.may_write = roles.acting
     if election:
         await read_lease(own, context.home)  # without the right to, it could never lead
@@ -176,11 +176,11 @@ async def _take_part(
         stack.push_async_callback(election.resign)
     else:
         if not options.dry_run:
-            stack.push_async_callback(registration.close, partial(clean_up, context.kube, None, keep_marks=True))
+            stack.push_async_callback(registration.close, partial(clean_up, context.kube, None, keep_nodes_marked=True))
         await protect_oversold_nodes(context)
     if not options.dry_run:
-        await switch.load()
-        parts.create_task(keep_going("pause", switch.follow))
+        await pause.load()
+        parts.create_task(keep_going("pause", pause.follow))
         backstop = partial(lift_overdue_gates, own, context.cache, settings.release_after, roles.gating)
         parts.create_task(keep_going("deadline", backstop))
     return roles

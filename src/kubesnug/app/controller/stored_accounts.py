@@ -13,7 +13,7 @@ from kubesnug.features.context import Context
 
 log = logging.getLogger(__name__)
 
-LOOK_EVERY = 2.0
+POLL_EVERY = 2.0
 # In days of a budget. Overload may be what ends the process, so this much new debt is saved without waiting.
 NOTABLE_DEBT = 0.25
 LONGEST_SAVE = 5.0
@@ -26,7 +26,7 @@ async def run(context: Context) -> None:
         return
     try:
         while True:
-            await asyncio.sleep(LOOK_EVERY)
+            await asyncio.sleep(POLL_EVERY)
             await stored.save_if_due()
     finally:
         # A leader that has lost its Lease is refused, and its successor has the last record.

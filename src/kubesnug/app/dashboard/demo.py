@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from kubesnug.app.dashboard.logbook import Logbook
-from kubesnug.app.dashboard.overview import Bills, Deed, Overview, Past, Saving
+from kubesnug.app.dashboard.overview import ActionRecord, Bills, Overview, Past, Saving
 from kubesnug.app.dashboard.server import Dashboard, serving
-from kubesnug.app.dashboard.survey import ClusterSurvey, past_of
+from kubesnug.app.dashboard.tables import ClusterTables, past_of
+from kubesnug.app.dashboard.totals import ClusterTotals
 from kubesnug.app.replay.product import Product
 from kubesnug.app.replay.scenario import RealCluster, Scenario
 from kubesnug.app.replay.simulate import drive, simulate
@@ -24,11 +24,11 @@ from kubesnug.core.prices import Price
 from kubesnug.core.units import GIB, RESOURCES, STEPS_PER_DAY, STEPS_PER_HOUR
 from kubesnug.features.billing.model.tariff import GUESSED_TARIFF
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import UsageByQueue
 from kubesnug.features.queues.decisions.deserved import standings
 from kubesnug.features.queues.decisions.shares import POLICIES
 from kubesnug.features.queues.decisions.tree import Tree
-from kubesnug.features.queues.model import Clocks, Job, Queue, QueueStanding
+from kubesnug.features.queues.decisions.usage import UsageByQueue
+from kubesnug.features.queues.model import Job, Queue, QueueStanding, Timers
 from kubesnug.features.queues.settings import QueueSettings
 
 NAMESPACES = ("checkout", "catalog", "search", "payments", "analytics", "accounts", "platform")
@@ -42,20 +42,20 @@ class Demo(Product):
     def __init__(self, scenario: Scenario, settings: AllSettings) -> None:
         real = _as_declared(scenario, settings)
         super().__init__(scenario.workloads, scenario.declared, scenario.catalog, settings, real)
-        self._deeds: deque[Deed] = deque(maxlen=RECENT)
+        self._actions: deque[ActionRecord] = deque(maxlen=RECENT)
         self._last_day: deque[tuple[int, float]] = deque(maxlen=STEPS_PER_DAY)  # nodes and their price
-        self._logbook = Logbook(settings)
+        self._totals = ClusterTotals(settings)
         self.on_forecast = self._note
         drive(scenario, self, lambda: None)
-        survey, (nodes, hourly) = (
-            ClusterSurvey(self.snapshot, self._logbook, self._now),
+        tables, (nodes, hourly) = (
+            ClusterTables(self.snapshot, self._totals, self._now),
             np.mean(self._last_day, axis=0).tolist(),
         )
         saved = sum(shape.price for _, shape in real.nodes) - hourly
         self._overview = replace(
-            survey.overview("Generated cluster", "USD", lambda node: Price(node.price, False, "the catalog")),
+            tables.overview("Generated cluster", "USD", lambda node: Price(node.price, False, "the catalog")),
             saving=Saving("than the declared requests took", len(real.nodes) - nodes, saved, guessed=False),
-            deeds=list(self._deeds),
+            actions=list(self._actions),
             queues=_queues(settings),
             bills=_bills(scenario, real),
         )
@@ -72,34 +72,34 @@ class Demo(Product):
 
     def _note(self, now: int) -> None:
         self._now = now
-        self._logbook.note(self._cluster, now)
+        self._totals.note(self._cluster, now)
         self._last_day.append((len(self._cluster.nodes), self._cluster.nodes.price.sum()))
 
     def _apply(self, action: Action, world: World) -> None:
         super()._apply(action, world)
         if isinstance(action, AddNode | RemoveNode):
-            self._deeds.appendleft(Deed(self._now, "Node", "", action.node, action.why))
+            self._actions.appendleft(ActionRecord(self._now, "Node", "", action.node, action.why))
             return
         why, workload = action.why, self._pods[self._workload_of[action.pod]].workload
         if isinstance(action, Place | Move):
             why = replace(why, detail=f"to {action.node}")
         elif isinstance(action, Resize):
             why = replace(why, numbers={"new_cpu": action.requests.cpu, "new_memory": action.requests.memory})
-        self._deeds.appendleft(Deed(self._now, "Pod", workload.namespace, action.pod, why, workload))
+        self._actions.appendleft(ActionRecord(self._now, "Pod", workload.namespace, action.pod, why, workload))
 
 
 def _as_declared(scenario: Scenario, settings: AllSettings) -> RealCluster:
     """The nodes that the `declared` baseline buys at the start."""
     first = simulate(with_fields(scenario, usage=scenario.usage[: scenario.first_scored + 1]), "declared", settings)
     names = {lease.node: f"first-{lease.node}" for lease in first.leases}
-    hosts = {stay.workload: names[stay.node] for stay in first.stays}
+    node_of = {stay.workload: names[stay.node] for stay in first.stays}
     pods = tuple(
         Pod(
             uid=name,
             name=name,
             workload=Workload(NAMESPACES[at % len(NAMESPACES)], "Deployment", name),
             containers=(Container("app", requests=dict(zip(RESOURCES, declared, strict=True))),),
-            node=hosts.get(at),
+            node=node_of.get(at),
             pinned="it is marked do-not-disrupt" * (at < PINNED),
         )
         for at, (name, declared) in enumerate(zip(scenario.workloads, scenario.declared.tolist(), strict=True))
@@ -124,9 +124,9 @@ def _queues(settings: AllSettings) -> list[QueueStanding]:
         Queue("training", weight=2, namespaces=("search",)),
         Queue("imports", limit={"cpu": 12}, namespaces=("catalog",)),
     )
-    book = UsageByQueue(Tree(queues), {"cpu": 32, "memory": 128 * GIB})
+    usage = UsageByQueue(Tree(queues), {"cpu": 32, "memory": 128 * GIB})
     for queue, count in zip(queues, (2, 12, 6), strict=True):
         for number in range(count):
-            book.add(Job(key=f"{queue.name}-{number}", queue=queue.name, task={"cpu": 2, "memory": 6 * GIB}))
-    Allocation(book, settings.of(QueueSettings), 0.0, Clocks())
-    return standings(book, POLICIES[settings.of(QueueSettings).sharing])
+            usage.add(Job(key=f"{queue.name}-{number}", queue=queue.name, task={"cpu": 2, "memory": 6 * GIB}))
+    Allocation(usage, settings.of(QueueSettings), 0.0, Timers())
+    return standings(usage, POLICIES[settings.of(QueueSettings).sharing])

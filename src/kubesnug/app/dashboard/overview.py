@@ -32,7 +32,7 @@ class Viewer(NamedTuple):
         return self.namespaces is None or namespace in self.namespaces
 
 
-class Deed(NamedTuple):
+class ActionRecord(NamedTuple):
     time: float
     kind: str
     namespace: str  # empty for a node or a queue
@@ -83,7 +83,7 @@ class Overview(Struct, frozen=True, kw_only=True):
     risk: Risk | None
     past: Past | None  # used online and offline, requested and allocatable
     saving: Saving | None = None
-    deeds: Sequence[Deed] = ()  # the newest first
+    actions: Sequence[ActionRecord] = ()  # the newest first
     queues: Sequence[QueueStanding] = ()  # each parent before its children
     bills: Bills | None = None
     troubles: Sequence[str] = ()
@@ -106,9 +106,9 @@ class Overview(Struct, frozen=True, kw_only=True):
             ],
             risk=None,
             past=None,
-            deeds=[
+            actions=[
                 each if each.why.reason in ONLY_ABOUT_ITSELF else each._replace(why=Why(each.why.reason))
-                for each in self.deeds
+                for each in self.actions
                 if (viewer.nodes if each.kind == "Node" else viewer.may_read(each.namespace))
             ],
             queues=_own_queues(self.queues, viewer),

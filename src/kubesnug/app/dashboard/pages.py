@@ -43,8 +43,8 @@ def draw(
         return _render(name or "overview", **frame), HTTPStatus.OK
     key = Workload(*(query.get(field, "") for field in Workload._fields))
     if name == "workload" and (rows := view.workloads.filter(**key._asdict()).to_dicts()):
-        deeds = [each for each in view.deeds if each.workload == key]
-        return _render(name, **frame, row=rows[0], deeds=deeds, past=past), HTTPStatus.OK
+        actions = [each for each in view.actions if each.workload == key]
+        return _render(name, **frame, row=rows[0], actions=actions, past=past), HTTPStatus.OK
     return _render("missing", **frame), HTTPStatus.NOT_FOUND
 
 
@@ -65,8 +65,10 @@ def listing(table: pl.DataFrame, query: Mapping[str, str], usual_sort: str) -> T
     return TablePage(table.slice(first, ROWS).to_dicts(), len(table), first, sort)
 
 
-def deed_table(view: Overview) -> pl.DataFrame:
-    rows = [(at, each.time, each.kind, each.namespace, each.name, str(each.why)) for at, each in enumerate(view.deeds)]
+def action_table(view: Overview) -> pl.DataFrame:
+    rows = [
+        (at, each.time, each.kind, each.namespace, each.name, str(each.why)) for at, each in enumerate(view.actions)
+    ]
     texts = dict.fromkeys(("kind", "namespace", "name", "why"), pl.String)
     return pl.DataFrame(rows, {"at": pl.Int64, "time": pl.Float64, **texts}, orient="row")
 
@@ -90,6 +92,6 @@ def _render(template: str, **values: object) -> str:
 def _environment() -> Environment:
     made = environment(__package__, charts.__package__)
     made.filters["clock"] = lambda time, form="%Y-%m-%d %H:%M:%S": datetime.fromtimestamp(time, UTC).strftime(form)
-    made.globals.update({each.__name__: each for each in (listing, deed_table, use_charts, amount)})
+    made.globals.update({each.__name__: each for each in (listing, action_table, use_charts, amount)})
     made.globals.update(wording=wording, ROWS=ROWS, RESOURCES=RESOURCES)
     return made

@@ -1,1 +1,1 @@
-"""`kubesnug doctor`. A feature adds its own check to `examination.CHECKS`."""
+"""`kubesnug doctor`. A feature adds its own check to `checks.CHECKS`."""

@@ -16,7 +16,7 @@ from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.reader import RECENT, Prometheus
 from kubesnug.cluster.metrics.service_proxy import find_endpoint
-from kubesnug.cluster.metrics.survey import NoDataError
+from kubesnug.cluster.metrics.sources import NoDataError
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.evidence import Evidence
 from kubesnug.core.objects import Workload

@@ -58,9 +58,9 @@ class Restarts:
         """An eviction honours disruption budgets. A Deployment's only Ready pod is rolled, so that it is never down."""
         pod, workload = replica.source, replica.workload
         if workload.kind == "Deployment" and not any(each.ready for each in self._others(workload, pod)):
-            marks = {"kubectl.kubernetes.io/restartedAt": timestamp(self._kube.clock.now())}
+            annotations = {"kubectl.kubernetes.io/restartedAt": timestamp(self._kube.clock.now())}
             path = f"/apis/apps/v1/namespaces/{workload.namespace}/deployments/{workload.name}"
-            body = {"spec": {"template": {"metadata": {"annotations": marks}}}}
+            body = {"spec": {"template": {"metadata": {"annotations": annotations}}}}
             await self._kube.send("PATCH", path, body, content_type=STRATEGIC_MERGE)
         else:
             await evict(self._changes, pod.metadata)

@@ -44,7 +44,7 @@ from kubesnug.features.sizing.kube.resize import has_taken_effect, obstacles, re
 
 # For controllers to hear of the pause, and to finish the writes that they have begun.
 SETTLE = 1.0
-LOOK_AGAIN = 1.0
+POLL_EVERY = 1.0
 ASK_AGAIN = 30.0
 
 
@@ -92,7 +92,7 @@ class Restorer:
         deadline = self._kube.clock.monotonic() + options.patience
         while True:
             steps, self._result.left, self._result.restart_helps = self._steps, {}, False
-            replicas = await self._look()
+            replicas = await self._read_pods()
             busy = [await self._restore_pod(each) for each in replicas]
             if (options.dry_run or self._steps == steps) and not options.only:
                 busy.append(await self._finish_elsewhere(replicas))
@@ -102,17 +102,17 @@ class Restorer:
                 self._steps == steps and (not any(busy) or self._kube.clock.monotonic() >= deadline)
             ):
                 break
-            await asyncio.sleep(LOOK_AGAIN)
+            await asyncio.sleep(POLL_EVERY)
         unfinished = [each for each in (*replicas, *self._doubted) if _name(each.source) in self._result.left]
         for hpa in (await list_items(kube, HPAS))[0]:
             if ORIGINALS in hpa.metadata.annotations and options.covers("sizes"):
                 await self._restore_hpa(hpa, [each for each in unfinished if each.workload == hpa.workload])
         return self._result
 
-    async def _look(self) -> list[Replica]:
+    async def _read_pods(self) -> list[Replica]:
         """The pods with a record, in the order in which they get room."""
         pods, _ = await list_items(self._kube, kinds.PODS)
-        self._hosts = {each.metadata.name: each for each in (await list_items(self._kube, NODES))[0]}
+        self._nodes = {each.metadata.name: each for each in (await list_items(self._kube, NODES))[0]}
         listers = Listers(
             replica_sets={each.metadata.path: each for each in (await list_items(self._kube, kinds.REPLICA_SETS))[0]}
         )
@@ -157,18 +157,18 @@ class Restorer:
         )
 
     def _free(self, node: str) -> Amount:
-        allocatable = amounts(self._hosts[node].status.allocatable) if node in self._hosts else {}
+        allocatable = amounts(self._nodes[node].status.allocatable) if node in self._nodes else {}
         return Amount(
             *(np.array([allocatable.get(each, np.inf) for each in RESOURCES]) - self._requested[node]).tolist()
         )
 
     def _restorable(self, replica: Replica, room: Amount) -> tuple[dict[str, Size], list[str]]:
         pod = replica.source
-        in_the_way = obstacles(pod, self._hosts.get(pod.spec.node_name), self._support)
+        in_the_way = obstacles(pod, self._nodes.get(pod.spec.node_name), self._support)
         return restorable(replica.containers, replica.asked, in_the_way, room)
 
     async def _finish_elsewhere(self, replicas: Sequence[Replica]) -> bool:
-        """Asks for the nodes that the pods that are left need, and replaces them if it may. Whether to look again."""
+        """Asks for the nodes that the pods that are left need, and replaces them if it may. Whether to try again."""
         options, result, restarts = self._options, self._result, self._restarts
         leaving = self._leaving([each for each in replicas if _name(each.source) in result.left])
         for restart in restarts.under_way.values():
@@ -216,7 +216,7 @@ class Restorer:
             missing = await withdraw_spare(self._kube, room.nodes)
             if missing and self._kube.clock.monotonic() >= self._asked_at + ASK_AGAIN:
                 self._asked_at = self._kube.clock.monotonic()
-                await ask_for_nodes(self._kube, self._options.home, missing, room.habits)
+                await ask_for_nodes(self._kube, self._options.home, missing, room.conventions)
                 self._report(f"asked the node autoscaler for {', '.join(each.name for each in missing)}")
         except ApiError as error:
             self._report(f"the node autoscaler could not be told what is needed: {error}")
@@ -236,7 +236,7 @@ class Restorer:
             self._report(f"replacing {name}")
 
     async def _restore_pod(self, replica: Replica) -> bool:
-        """Whether to look at it again."""
+        """Whether to try it again."""
         try:
             return await (self._resize(replica) if replica.changed else self._finish(replica))
         except ApiError as error:
@@ -267,8 +267,10 @@ class Restorer:
 
     async def _record(self, replica: Replica, sizes: Mapping[str, Size]) -> str:
         meta = replica.source.metadata
-        marks = (self._seal or new_seal()).annotations(meta, replica.record_of(sizes, None, self._kube.clock.now()))
-        body = {"metadata": {"resourceVersion": meta.resource_version, "annotations": marks}}
+        annotations = (self._seal or new_seal()).annotations(
+            meta, replica.record_of(sizes, None, self._kube.clock.now())
+        )
+        body = {"metadata": {"resourceVersion": meta.resource_version, "annotations": annotations}}
         answer = await self._kube.send("PATCH", pod_path(meta), body, content_type=STRATEGIC_MERGE)
         return decode(answer, Object, pod_path(meta)).metadata.resource_version
 

@@ -26,7 +26,7 @@ from kubesnug.features.placement.decisions.constraints.node_rules import node_re
 class RestoreRoom(NamedTuple):
     ready: Collection[str] = ()  # the uids of the pods for which a node has room now
     nodes: Sequence[InstanceType] = ()  # that the others need
-    habits: requests.ClusterConventions = requests.ClusterConventions()
+    conventions: requests.ClusterConventions = requests.ClusterConventions()
 
 
 def find_room(inventory: Inventory, uids: Sequence[str]) -> RestoreRoom:
@@ -37,27 +37,27 @@ def find_room(inventory: Inventory, uids: Sequence[str]) -> RestoreRoom:
     for pod in pods.values():
         if requests.ORDER not in pod.labels:  # a request for a node is withdrawn once it is bound
             cluster.put_pod(pod, 0)
-    shapes, _, habits = offer(cluster, {}, NO_CATALOG, spot=False)
+    shapes, _, conventions = offer(cluster, {}, NO_CATALOG, spot=False)
     ready, bought = [], dict[int, InstanceType]()
     for pod in (inventory.as_declared.get(uid, pods[uid]) for uid in uids if uid in pods):
         # Each is judged as if the others still held their room, as they may go in any order.
         cluster.drop_pod(pod.uid)
-        host = _host(cluster, pod)
-        for shape in sorted(shapes, key=lambda each: (each.price, each.name)) if host is None else ():
+        target = _node_for(cluster, pod)
+        for shape in sorted(shapes, key=lambda each: (each.price, each.name)) if target is None else ():
             row = cluster.put_node(Node.of_shape(name := f"new node {len(bought)}", shape, 0))
-            if (host := _host(cluster, pod)) is not None:
+            if (target := _node_for(cluster, pod)) is not None:
                 bought[row] = shape
                 break
             cluster.drop_node(name)
-        if host is not None:
-            cluster.put_pod(replace(pod, uid=f"next {pod.uid}", node=cluster.nodes[host].name), 0)
-            ready += [pod.uid] * (host not in bought)
-        if host is None or cluster.nodes[host].name != pod.node:
+        if target is not None:
+            cluster.put_pod(replace(pod, uid=f"next {pod.uid}", node=cluster.nodes[target].name), 0)
+            ready += [pod.uid] * (target not in bought)
+        if target is None or cluster.nodes[target].name != pod.node:
             cluster.put_pod(pods[pod.uid], 0)
-    return RestoreRoom(ready, list(bought.values()), habits)
+    return RestoreRoom(ready, list(bought.values()), conventions)
 
 
-def _host(cluster: Cluster, pod: Pod) -> int | None:
+def _node_for(cluster: Cluster, pod: Pod) -> int | None:
     """Nodes that exist come first."""
     nodes = cluster.nodes
     fits = (nodes.advertised - nodes.requested >= np.array(pod.requests) - 1e-6).all(axis=1)
@@ -83,13 +83,13 @@ async def withdraw_spare(kube: Kube, needed: Sequence[InstanceType]) -> list[Ins
 
 
 async def ask_for_nodes(
-    kube: Kube, home: str, shapes: Sequence[InstanceType], habits: requests.ClusterConventions
+    kube: Kube, home: str, shapes: Sequence[InstanceType], conventions: requests.ClusterConventions
 ) -> None:
     with suppress(ApiError):  # it is there already, or the pod is refused for its lack
         await _send(kube, requests.add_priority_class())
     for shape in shapes:
         meta = Meta(name=f"{_prefix(shape)}-{secrets.token_hex(4)}", namespace=home)
-        write = requests.order(meta, shape, habits, PlaceholderSettings().placeholder_image)
+        write = requests.order(meta, shape, conventions, PlaceholderSettings().placeholder_image)
         assert isinstance(write.body, dict)
         # A running controller would take a request with a record for its own, and withdraw it as not needed.
         del write.body["metadata"]["annotations"]

@@ -9,7 +9,9 @@ from kubesnug.features.queues.controller.release import release_queued
 from kubesnug.features.queues.settings import QueueSettings
 
 
-async def clean_up(kube: Kube, abandoned: Settings | None, *, dry_run: bool = False, keep_marks: bool = False) -> Swept:
+async def clean_up(
+    kube: Kube, abandoned: Settings | None, *, dry_run: bool = False, keep_nodes_marked: bool = False
+) -> Swept:
     """With a controller's settings, only what it would have dealt with by now. With None, all of it.
 
     `keep_marks` leaves busy nodes marked, so that no autoscaler drains them while a controller restarts.
@@ -28,7 +30,7 @@ async def clean_up(kube: Kube, abandoned: Settings | None, *, dry_run: bool = Fa
         await sweeper.lift_all_gates()
         sweeper.add(await release_queued(kube, dry_run=dry_run))
         await sweeper.withdraw_node_requests()
-        if not keep_marks:
+        if not keep_nodes_marked:
             await sweeper.remove_priority_class()
             await sweeper.unmark_nodes()
     return sweeper.swept

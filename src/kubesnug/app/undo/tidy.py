@@ -28,7 +28,7 @@ from kubesnug.features.replicas.kube.policy import FINALIZER, POLICIES
 
 log = logging.getLogger(__name__)
 
-RESIZE_PACE, KUBELET_PATIENCE, LOOK_AGAIN = 0.05, 30.0, 1.0
+RESIZE_PACE, KUBELET_PATIENCE, POLL_EVERY = 0.05, 30.0, 1.0
 # What would wait for kubesnug for ever, with the right that it takes to let go.
 STUCK = {"queues": Right("patch", "jobs.batch"), "replicas": Right("patch", "replicapolicies.kubesnug.io")}
 
@@ -114,4 +114,4 @@ async def outlast_pods(kube: Kube, home: str, labels: str, patience: float) -> N
             return
         if loop_time() > deadline:
             raise ServiceError(f"nothing is undone, as these pods still run: {', '.join(left)}")
-        await asyncio.sleep(LOOK_AGAIN)
+        await asyncio.sleep(POLL_EVERY)

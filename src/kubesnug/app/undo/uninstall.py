@@ -17,7 +17,7 @@ from kubesnug.cluster.webhook.configuration import unregister
 from kubesnug.cluster.webhook.registration import ADMISSION_TAIL
 from kubesnug.core.settings import Settings
 from kubesnug.features.oversell.controller import commands as oversell
-from kubesnug.features.oversell.decisions.drain import Leave
+from kubesnug.features.oversell.decisions.drain import DrainOptions
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ async def uninstall(
     async with Kube(access) as kube:
         home = await find_home(kube, home)
         # First, as it is the step that may be refused, and kubesnug must then go on working.
-        await oversell.drain(access, settings, prometheus, Leave(), longest_drain, dry_run=False)
+        await oversell.drain(access, settings, prometheus, DrainOptions(), longest_drain, dry_run=False)
         log.info("no node is oversold")
         await dismiss(kube, home)
         await _await_silence(kube, home)

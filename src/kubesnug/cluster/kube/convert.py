@@ -165,9 +165,9 @@ def allows_downtime(pod: KubePod) -> bool:
 
 
 def asks_to_stay(pod: KubePod) -> bool:
-    marks = pod.metadata.annotations
-    return marks.get(SAFE_TO_EVICT) == "false" or any(
-        marks.get(each, "") not in ("", "false") for each in DO_NOT_DISRUPT
+    annotations = pod.metadata.annotations
+    return annotations.get(SAFE_TO_EVICT) == "false" or any(
+        annotations.get(each, "") not in ("", "false") for each in DO_NOT_DISRUPT
     )
 
 

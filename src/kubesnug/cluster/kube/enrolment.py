@@ -54,6 +54,6 @@ def waits_for_node(pod: Meta, listers: Listers) -> bool:
 
 def stated_run_time(*metas: Meta) -> float:
     """By the first of these objects with such a label or annotation. Raises ValueError."""
-    marks = (meta.annotations | meta.labels for meta in metas)
-    text = next((each[RUN_TIME].strip() for each in marks if RUN_TIME in each), "") or "0"
+    stated = (meta.annotations | meta.labels for meta in metas)
+    text = next((each[RUN_TIME].strip() for each in stated if RUN_TIME in each), "") or "0"
     return parse_duration(text + "s" * text.isdecimal()) or math.inf

@@ -16,7 +16,7 @@ from kubesnug.core.errors import InputError, ServiceError
 from kubesnug.core.notation import quote
 
 NAME = "kubesnug-control"
-UNINSTALL_MARK = "kubesnug.io/uninstall"
+UNINSTALL_ANNOTATION = "kubesnug.io/uninstall"
 
 
 class ConfigMap(Object, frozen=True):
@@ -46,9 +46,9 @@ async def set_paused(kube: Kube, home: str, paused: bool) -> None:
 
 
 async def dismiss(kube: Kube, home: str) -> None:
-    """Each new value of the mark stops the controllers that are running, and none that starts later."""
+    """Each new value of the annotation stops the controllers that are running, and none that starts later."""
     await announce_home(kube, home)
-    body = {"metadata": {"annotations": {UNINSTALL_MARK: secrets.token_hex(8)}}}
+    body = {"metadata": {"annotations": {UNINSTALL_ANNOTATION: secrets.token_hex(8)}}}
     await kube.send("PATCH", f"{control(home).path}/{NAME}", body, content_type=STRATEGIC_MERGE)
 
 

@@ -12,7 +12,7 @@ from kubesnug.cluster.metrics.grid import Grid
 from kubesnug.cluster.metrics.nodes import NodeNames
 from kubesnug.cluster.metrics.promql import Selection
 from kubesnug.cluster.metrics.reader import RECENT
-from kubesnug.cluster.metrics.survey import Source, require_one_cluster, survey
+from kubesnug.cluster.metrics.sources import Source, find_sources, require_one_cluster
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.arrays import Floats
 from kubesnug.core.counts import FILE_DESCRIPTORS, INODES, PIDS, Counts
@@ -43,7 +43,7 @@ async def read_counts(client: Client, nodes: Collection[Node], now: float, pods_
     if not any((used >= pods_from * most).any() for used, most in of_nodes.values()):
         return Counts(now, of_nodes)
     of_pods: defaultdict[tuple[str, str], Floats] = defaultdict(lambda: np.full(3, np.nan))
-    for source in (await survey(batches, Grid.before(now + MINUTE, RECENT, MINUTE))).sources:
+    for source in (await find_sources(batches, Grid.before(now + MINUTE, RECENT, MINUTE))).sources:
         for kind, metric in _OF_CONTAINERS.items():
             for each in await _pod_sums(batches, source, metric, now):
                 of_pods[source.layout.place(each.labels)[:2]][kind] = each.values[0]

@@ -46,7 +46,7 @@ def assemble(batches: Batches, grid: Grid, basics: Basics, details: Details) -> 
         covered=float(sampled.sum() * grid.step),
         partial=tuple(sorted(batches.warnings)),
         missing=tuple(_missing(batches, basics, details)),
-        unlabelled=frozenset(filter(None, (basics.owners.of(*pod) for pod in basics.survey.unlabelled))),
+        unlabelled=frozenset(filter(None, (basics.owners.of(*pod) for pod in basics.series.unlabelled))),
         unowned_pods=tuple(sorted(map("/".join, grouped.unowned))),
         queries=batches.asked,
     )
@@ -68,7 +68,7 @@ class _Gatherer:
     def __init__(self, grid: Grid, basics: Basics, details: Details, grouped: Grouped) -> None:
         self.grid, self.details, self.cpu, self.memory = grid, details, grouped.cpu, grouped.memory
         self.reach = np.max([runs.resolution.rate_slots() for runs in basics.runs], axis=0)
-        self.heaps = _housed(details.heaps, self.memory)
+        self.heaps = _by_container(details.heaps, self.memory)
 
     def container(self, places: list[ContainerKey]) -> ContainerEvidence:
         grid, details = self.grid, self.details
@@ -97,18 +97,18 @@ class _Gatherer:
                 yield trace._replace(values=values)
 
 
-def _housed(heaps: dict[ContainerKey, Heap], memory: ByPlace) -> dict[ContainerKey, Heap]:
+def _by_container(heaps: dict[ContainerKey, Heap], memory: ByPlace) -> dict[ContainerKey, Heap]:
     """A JVM whose series name no container, or only the proxy before it, is taken to be its pod's largest."""
     in_pod = defaultdict(list)
     for place in memory:
         if place.container not in MESH_PROXIES:
             in_pod[place[:2]].append(place)
-    housed = {}
+    by_container = {}
     for place, heap in heaps.items():
         if candidates := in_pod[place[:2]]:
             largest = max(candidates, key=lambda each: peak(highest(memory[each]).values))
-            housed[place if place in candidates else largest] = heap
-    return housed
+            by_container[place if place in candidates else largest] = heap
+    return by_container
 
 
 def _jvm(heaps: list[Heap]) -> Jvm | None:
@@ -135,5 +135,5 @@ def _missing(batches: Batches, basics: Basics, details: Details) -> Iterator[Mis
             yield Missing(metric, containers.of(metric), consequence)
     if not has_owners:
         yield Missing(POD_OWNER, batches.cluster.of(POD_OWNER), "deleted pods are traced by their names alone")
-    if unlabelled := basics.survey.unlabelled:
+    if unlabelled := basics.series.unlabelled:
         yield Missing(WORKING_SET, containers.of(WORKING_SET), f"{len(unlabelled)} pods' series name no container")

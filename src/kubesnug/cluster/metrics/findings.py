@@ -11,8 +11,8 @@ from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.oom_kills import EVENTS, find_killed, read_oom_kills
 from kubesnug.cluster.metrics.owners import Live, Owners, read_owners
 from kubesnug.cluster.metrics.runs import Runs, read_runs
+from kubesnug.cluster.metrics.sources import SeriesSources, find_sources, no_containers
 from kubesnug.cluster.metrics.starts import CURVE, Start, read_bursts, read_starts
-from kubesnug.cluster.metrics.survey import Survey, no_containers, survey
 from kubesnug.cluster.metrics.throttling import read_throttling
 from kubesnug.cluster.tasks import all_of, together
 from kubesnug.core.evidence import OomKill, StartUp
@@ -21,7 +21,7 @@ Value = TypeVar("Value")
 
 
 class Basics(NamedTuple):
-    survey: Survey
+    series: SeriesSources
     runs: list[Runs]
     owners: Owners
 
@@ -36,7 +36,7 @@ class Details(NamedTuple):
 
 
 async def read_basics(batches: Batches, grid: Grid, live: Live, namespaces: Collection[str] = ()) -> Basics:
-    found = await survey(batches, grid, namespaces)
+    found = await find_sources(batches, grid, namespaces)
     async with together() as group:
         owners = group.create_task(read_owners(batches, grid, live, namespaces))
         runs = await all_of(read_runs(batches, source, grid) for source in found.sources)

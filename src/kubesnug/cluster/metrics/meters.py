@@ -7,7 +7,7 @@ from kubesnug.cluster.metrics.answers import Labels
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.promql import CPU_SECONDS, WORKING_SET, Selection
 from kubesnug.cluster.metrics.resolution import Windows
-from kubesnug.cluster.metrics.survey import Source
+from kubesnug.cluster.metrics.sources import Source
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.readings import Reading
 from kubesnug.core.units import Amount

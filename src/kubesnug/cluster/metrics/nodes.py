@@ -12,7 +12,7 @@ from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.grid import Grid
 from kubesnug.cluster.metrics.meters import UsageSeries, node_meters, read_meter
 from kubesnug.cluster.metrics.resolution import measure
-from kubesnug.cluster.metrics.survey import CLUSTER_LABELS, Source, require_one_cluster
+from kubesnug.cluster.metrics.sources import CLUSTER_LABELS, Source, require_one_cluster
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.objects import Node
 from kubesnug.core.readings import Backfill, Reading

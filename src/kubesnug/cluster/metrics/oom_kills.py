@@ -79,7 +79,7 @@ async def read_oom_kills(
     )
     kills = {}
     for place in places:
-        died = _deaths(_whole([last, current], place, grid), _whole([restarts], place, grid))
+        died = _kills(_whole([last, current], place, grid), _whole([restarts], place, grid))
         counts = _with_events(died, events.get(place, []))
         limit_of = [_whole([source], place, grid) for source in (limits, cgroup_limits)]
         if found := [_kill(place, grid, slot, counts[slot], limit_of) for slot in np.flatnonzero(counts).tolist()]:
@@ -91,16 +91,16 @@ def _whole(sources: list[Mapping[ContainerKey, list[Trace]]], place: ContainerKe
     return highest([trace for source in sources for trace in source.get(place, ())]).over(0, grid.slots)
 
 
-def _deaths(reason: Floats, restarts: Floats) -> Floats:
+def _kills(reason: Floats, restarts: Floats) -> Floats:
     """Kills in each slot. The reason stays on show until the next death, so further ones are told by restarts."""
     shown = _carried(reason, ~np.isnan(restarts)) == 1
     # A restart in the slot in which the reason goes away was for another cause.
     still_shown = np.append(shown[1:] | np.isnan(restarts[1:]), True)
-    deaths = np.where(shown & still_shown, _increases(restarts), 0.0)
+    kills = np.where(shown & still_shown, _increases(restarts), 0.0)
     # What is on show from the first slot on happened before the window. A restart may wait out its back-off.
     appears = np.flatnonzero(shown[1:] & ~shown[:-1]) + 1
-    deaths[[slot for slot in appears if not deaths[slot : slot + 2].any()]] = 1
-    return deaths
+    kills[[slot for slot in appears if not kills[slot : slot + 2].any()]] = 1
+    return kills
 
 
 def _carried(reason: Floats, scraped: Mask) -> Floats:
@@ -116,15 +116,15 @@ def _increases(counter: Floats) -> Floats:
     return increases
 
 
-def _with_events(deaths: Floats, counters: list[Trace]) -> Floats:
+def _with_events(kills: Floats, counters: list[Trace]) -> Floats:
     """Add cAdvisor's kills, except where they are the same as a death."""
-    events = np.zeros(len(deaths))
+    events = np.zeros(len(kills))
     for counter in counters:
         increases = _increases(counter.values)
         increases[0] = counter.values[0] if counter.first else 0
         events[counter.span] = np.maximum(events[counter.span], increases)
-    near_death = np.convolve(deaths, np.ones(3))[1:-1] > 0
-    return np.where(near_death, deaths, events)
+    near_kill = np.convolve(kills, np.ones(3))[1:-1] > 0
+    return np.where(near_kill, kills, events)
 
 
 def _kill(place: ContainerKey, grid: Grid, slot: int, count: float, limit_of: list[Floats]) -> OomKill:

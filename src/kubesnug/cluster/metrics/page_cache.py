@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.promql import WORKING_SET, Selection
-from kubesnug.cluster.metrics.survey import Source
+from kubesnug.cluster.metrics.sources import Source
 from kubesnug.core.objects import Workload
 
 USAGE = "container_memory_usage_bytes"

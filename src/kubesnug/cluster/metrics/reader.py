@@ -18,7 +18,7 @@ from kubesnug.cluster.metrics.nodes import read_node_history, read_nodes
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.page_cache import memory_with_cache
 from kubesnug.cluster.metrics.replicas import workload_usage
-from kubesnug.cluster.metrics.survey import Survey, no_containers, survey
+from kubesnug.cluster.metrics.sources import SeriesSources, find_sources, no_containers
 from kubesnug.cluster.metrics.throttling import throttled_now
 from kubesnug.cluster.tasks import all_of, together
 from kubesnug.core.evidence import Evidence
@@ -27,7 +27,7 @@ from kubesnug.core.readings import Backfill, Reading, Readings
 from kubesnug.core.units import DAY, MINUTE, STEP, Amount
 from kubesnug.core.usage import HISTORY_DAYS
 
-RESURVEY = 10 * MINUTE
+FIND_SOURCES_EVERY = 10 * MINUTE
 RECENT = 15 * MINUTE
 
 
@@ -36,8 +36,8 @@ class Prometheus:
 
     def __init__(self, endpoint: PrometheusEndpoint) -> None:
         self.endpoint = endpoint
-        self._recent = Survey([], set())
-        self._surveyed_at = -math.inf
+        self._recent = SeriesSources([], set())
+        self._found_at = -math.inf
 
     async def __aenter__(self) -> Self:
         self._client = Client(self.endpoint)
@@ -49,7 +49,7 @@ class Prometheus:
     async def current(self, nodes: Collection[Node], now: float) -> Readings:
         """The latest use of all pods, and of these nodes."""
         batches = Batches(self._client)
-        recent = await self._survey_recent(batches, now)
+        recent = await self._recent_sources(batches, now)
         async with together() as group:
             of_nodes = group.create_task(read_nodes(batches, recent.sources, nodes, now))
             found = await all_of(read_meter(batches, pod_meter(source), now) for source in recent.sources)
@@ -66,7 +66,7 @@ class Prometheus:
         """As in `Readings.containers`."""
         batches = Batches(self._client)
         pods: defaultdict[tuple[str, str], dict[str, Amount]] = defaultdict(dict)
-        for source in (await self._survey_recent(batches, now)).sources:
+        for source in (await self._recent_sources(batches, now)).sources:
             for labels, reading in await read_meter(batches, UsageSeries(source.selection, source.layout), now):
                 place = source.layout.place(labels)
                 pods[place[:2]][place.container] = reading.usage
@@ -74,19 +74,19 @@ class Prometheus:
 
     async def throttled(self, share: float, now: float) -> set[ContainerKey]:
         batches = Batches(self._client)
-        sources = (await self._survey_recent(batches, now)).sources
+        sources = (await self._recent_sources(batches, now)).sources
         return {place for source in sources for place in await throttled_now(batches, source, share, now)}
 
     async def memory_with_cache(self, containers: Mapping[ContainerKey, Workload], now: float) -> dict[Workload, float]:
         batches = Batches(self._client)
-        return await memory_with_cache(batches, (await self._survey_recent(batches, now)).sources, containers, now)
+        return await memory_with_cache(batches, (await self._recent_sources(batches, now)).sources, containers, now)
 
     async def node_history(
         self, nodes: Collection[Node], now: float, window: float = DAY, step: int = STEP
     ) -> Backfill[str]:
         """The defaults suit `Usage.node_day`. Nodes without samples are left out."""
         batches = Batches(self._client)
-        recent = await self._survey_recent(batches, now)
+        recent = await self._recent_sources(batches, now)
         return await read_node_history(batches, recent.sources, nodes, Grid.before(now, window, step))
 
     async def workload_history(self, live: Live, now: float, window: float = HISTORY_DAYS * DAY) -> Backfill[Workload]:
@@ -107,14 +107,14 @@ class Prometheus:
     async def check(self, now: float) -> None:
         """Make sure that there are recent series of one cluster's containers."""
         batches = Batches(self._client)
-        if not (recent := await self._survey_recent(batches, now)).sources:
+        if not (recent := await self._recent_sources(batches, now)).sources:
             raise no_containers(batches, recent, Grid.before(now, RECENT))
 
     async def version(self) -> str:
         return await self._client.version()
 
-    async def _survey_recent(self, batches: Batches, now: float) -> Survey:
-        if not self._recent.sources or abs(now - self._surveyed_at) > RESURVEY:
-            self._recent = await survey(batches, Grid.before(now + MINUTE, RECENT, MINUTE))
-            self._surveyed_at = now
+    async def _recent_sources(self, batches: Batches, now: float) -> SeriesSources:
+        if not self._recent.sources or abs(now - self._found_at) > FIND_SOURCES_EVERY:
+            self._recent = await find_sources(batches, Grid.before(now + MINUTE, RECENT, MINUTE))
+            self._found_at = now
         return self._recent

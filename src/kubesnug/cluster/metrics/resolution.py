@@ -64,7 +64,7 @@ class Resolution(NamedTuple):
         return np.repeat(lengths, [span.slots for span, _ in self.spans])
 
 
-class _Sighting(NamedTuple):
+class _Probe(NamedTuple):
     interval: float
     downsampled: str
     series: int
@@ -83,19 +83,19 @@ async def measure(
     count = math.ceil(grid.slots * grid.step / step) + 1
     probes = Grid(grid.end - count * step, count, step)
     tries = [(sample, LEVELS[0])] if sample else []
-    seen: dict[int, _Sighting] = {}
+    seen: dict[int, _Probe] = {}
     for (among, share), level in tries + [(SelectionPart(selection, 1), level) for level in LEVELS]:
         # The first moment lies at or before the start, where young data has nothing yet; alone it is not worth asking.
         if missing := [probe for probe in range(1, count) if probe not in seen]:
             first = 0 if missing[0] == 1 else missing[0]
             for probe, found in await _probe(batches, counter, among, probes.part(first, missing[-1] + 1), *level):
                 seen.setdefault(first + probe, found._replace(series=math.ceil(found.series / share)))
-    seen = seen or {0: _Sighting(USUAL_INTERVAL, "", expected)}
+    seen = seen or {0: _Probe(USUAL_INTERVAL, "", expected)}
     series = max(each.series for each in seen.values())
     return Resolution(grid, list(_spans(grid, probes, seen)), series, max(seen.values()).interval)
 
 
-def _spans(grid: Grid, probes: Grid, seen: dict[int, _Sighting]) -> Iterator[tuple[Grid, Windows]]:
+def _spans(grid: Grid, probes: Grid, seen: dict[int, _Probe]) -> Iterator[tuple[Grid, Windows]]:
     nearest = [seen[min(seen, key=lambda known: abs(known - probe))] for probe in range(probes.slots)]
     # A slot lies between two moments, and takes the coarser.
     before = [_windows(max(nearest[max(probe - 1, 0) : probe + 1]), grid.step) for probe in range(probes.slots)]
@@ -108,7 +108,7 @@ def _spans(grid: Grid, probes: Grid, seen: dict[int, _Sighting]) -> Iterator[tup
 
 async def _probe(
     batches: Batches, counter: Query, selection: Selection, probes: Grid, downsampled: str, window: int
-) -> Iterator[tuple[int, _Sighting]]:
+) -> Iterator[tuple[int, _Probe]]:
     def query(part: Selection) -> str:
         samples = f"{counter(part)}[{window}s]"
         # The last increase over its rate is the time between the last two samples, however young the series.
@@ -119,16 +119,16 @@ async def _probe(
         interval = float(trace.labels.get("seconds", "nan"))
         for probe in np.flatnonzero(trace.values > 0).tolist():
             counts[trace.first + probe][interval if 0 < interval < math.inf else 0] += int(trace.values[probe])
-    return ((probe, _sighting(intervals, downsampled)) for probe, intervals in counts.items())
+    return ((probe, _probe_of(intervals, downsampled)) for probe, intervals in counts.items())
 
 
-def _sighting(intervals: Counter[float], downsampled: str) -> _Sighting:
+def _probe_of(intervals: Counter[float], downsampled: str) -> _Probe:
     known = sorted(filter(None, intervals.elements()))  # an idle counter tells nothing
     interval = known[len(known) * 9 // 10] if known else USUAL_INTERVAL  # past the few that missed a scrape
-    return _Sighting(interval, downsampled if interval > STEP / 2 else "", intervals.total())
+    return _Probe(interval, downsampled if interval > STEP / 2 else "", intervals.total())
 
 
-def _windows(sighting: _Sighting, step: int) -> Windows:
-    rate = math.ceil(SAMPLES_PER_RATE * sighting.interval / MINUTE) * MINUTE
-    peak = math.ceil(1.2 * sighting.interval / MINUTE) * MINUTE  # so that no slot falls between two samples
-    return Windows(max(step, rate), max(step, peak), sighting.downsampled)
+def _windows(probed: _Probe, step: int) -> Windows:
+    rate = math.ceil(SAMPLES_PER_RATE * probed.interval / MINUTE) * MINUTE
+    peak = math.ceil(1.2 * probed.interval / MINUTE) * MINUTE  # so that no slot falls between two samples
+    return Windows(max(step, rate), max(step, peak), probed.downsampled)

@@ -25,7 +25,7 @@ from kubesnug.cluster.metrics.promql import (
     one_of,
 )
 from kubesnug.cluster.metrics.resolution import Resolution, Windows, measure
-from kubesnug.cluster.metrics.survey import Source, several_clusters
+from kubesnug.cluster.metrics.sources import Source, several_clusters
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.arrays import Ints
 from kubesnug.core.units import DAY, MINUTE, STEPS_PER_HOUR

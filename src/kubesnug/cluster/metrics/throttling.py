@@ -8,7 +8,7 @@ from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.promql import Selection
 from kubesnug.cluster.metrics.resolution import Windows
 from kubesnug.cluster.metrics.runs import Runs
-from kubesnug.cluster.metrics.survey import Source
+from kubesnug.cluster.metrics.sources import Source
 from kubesnug.core.units import STEP
 
 THROTTLED = "container_cpu_cfs_throttled_periods_total"

@@ -11,16 +11,16 @@ WEBHOOK_NAME = "kubesnug-oversell"
 WEBHOOK_PATH = f"{CONFIGURATIONS}/{WEBHOOK_NAME}"
 OPT_OUT_LABEL = "kubesnug.io/oversell"
 # On kube-system, which a command and a controller find without being told, and which outlasts an uninstall.
-STOP_MARK = "kubesnug.io/oversell-stopped"
-STOP_MARK_HOLDER = "kube-system"
+STOP_ANNOTATION = "kubesnug.io/oversell-stopped"
+STOP_NAMESPACE = "kube-system"
 
 
 def opts_out(node: Meta) -> bool:
     return node.labels.get(OPT_OUT_LABEL, "").lower() == "false"
 
 
-def is_stopped(holder: Object) -> bool:
-    return STOP_MARK in holder.metadata.annotations
+def is_stopped(namespace: Object) -> bool:
+    return STOP_ANNOTATION in namespace.metadata.annotations
 
 
 def node_webhook() -> Webhook:

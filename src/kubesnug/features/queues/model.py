@@ -75,7 +75,7 @@ class Notice(NamedTuple):
     why: Why
 
 
-class Clocks(NamedTuple):
+class Timers(NamedTuple):
     """What one pass of allocation hands to the next."""
 
     notices: Mapping[str, Notice] = {}  # by job

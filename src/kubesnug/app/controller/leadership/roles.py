@@ -11,7 +11,7 @@ from kubesnug.app.controller.leadership.election import Election
 from kubesnug.app.controller.leadership.standby import stand_by
 from kubesnug.app.controller.leadership.terms import run_until
 from kubesnug.app.controller.missed_pods import report_misses
-from kubesnug.app.controller.pause import Switch
+from kubesnug.app.controller.pause import PauseWatcher
 from kubesnug.cluster.guard import LONGEST_DELAY, keep_going
 from kubesnug.cluster.tasks import together, until
 from kubesnug.cluster.webhook.registration import WebhookRegistration
@@ -25,26 +25,26 @@ from kubesnug.features.sizing.settings import LiveSizingSettings
 log = logging.getLogger(__name__)
 
 LONGEST_WAIT_FOR_SIZES = 30.0
-LOOK_EVERY = 1.0
+POLL_EVERY = 1.0
 
 
 class Roles:
     def __init__(
-        self, context: Context, registration: WebhookRegistration, election: Election | None, switch: Switch
+        self, context: Context, registration: WebhookRegistration, election: Election | None, pause: PauseWatcher
     ) -> None:
-        self._context, self._registration, self._election, self._switch = context, registration, election, switch
+        self._context, self._registration, self._election, self._pause = context, registration, election, pause
         # Oversold nodes need the webhook from the first moment, and an unready replica is sent nothing.
         self._started = context.settings.of(OversellSettings).enabled
         self._placement_failed_at = -math.inf
 
     def acting(self) -> bool:
-        return not self._switch.dismissed and (self._election is None or self._election.leading)
+        return not self._pause.dismissed and (self._election is None or self._election.leading)
 
     def gating(self) -> bool:
         """Whether some replica would let a pod through that is gated now. Any thread may ask."""
         if self.acting():
             return self._context.placement.healthy
-        return not self._switch.dismissed and self._election is not None and self._election.another_gates
+        return not self._pause.dismissed and self._election is not None and self._election.another_gates
 
     def ready(self) -> bool:
         return self._started if self._election else self.gating()
@@ -53,7 +53,7 @@ class Roles:
         context, self._started = self._context, True
         async with together() as parts:
             if self._election:
-                conditions = (lambda: not self._switch.dismissed), (lambda: context.placement.healthy)
+                conditions = (lambda: not self._pause.dismissed), (lambda: context.placement.healthy)
                 parts.create_task(keep_going("leadership", partial(self._election.run, *conditions)))
             while True:
                 if not self.acting():
@@ -102,17 +102,17 @@ class Roles:
 
     async def _report_health(self) -> None:
         context = self._context
-        if not await until(self.gating, LOOK_EVERY):
-            log.warning("no pod is gated yet, as %s", self._ailment())
+        if not await until(self.gating, POLL_EVERY):
+            log.warning("no pod is gated yet, as %s", self._why_not_gating())
             await until(self.gating, math.inf)
         log.info("ready: %s", self._mode())
         while True:
             await until(lambda: not context.placement.healthy, math.inf)
-            log.warning("no pod is gated for now, as %s", self._ailment())
+            log.warning("no pod is gated for now, as %s", self._why_not_gating())
             await until(self.gating, math.inf)
             log.info("pods are gated again")
 
-    def _ailment(self) -> str:
+    def _why_not_gating(self) -> str:
         if not self._context.cache.current:
             return "the API server cannot be watched"
         executor = self._context.executor

@@ -47,7 +47,7 @@ async def _hold_queued_work(context: Context) -> None:
 
 
 class _Withheld(Changes):
-    """To a feature's rounds it is always paused. To its admission hook, only when kubesnug is."""
+    """To a feature's reconciles it is always paused. To its admission hook, only when kubesnug is."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context.kube, context.events, dry_run=False)

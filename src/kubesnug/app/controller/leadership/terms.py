@@ -18,24 +18,24 @@ _term: ContextVar[WeakSet[asyncio.Task[Any]] | None] = ContextVar("term", defaul
 
 
 async def run_until(work: Coroutine[None, None, None], over: Callable[[], bool]) -> None:
-    asyncio.get_running_loop().set_task_factory(_enlist)
-    offspring: WeakSet[asyncio.Task[Any]] = WeakSet()
+    asyncio.get_running_loop().set_task_factory(_track_task)
+    children: WeakSet[asyncio.Task[Any]] = WeakSet()
     context = copy_context()
-    context.run(_term.set, offspring)
+    context.run(_term.set, children)
     task = asyncio.create_task(work, context=context)
     try:
         await until(lambda: task.done() or over(), math.inf)
     finally:
         task.cancel()
         while not (await asyncio.wait([task], timeout=CANCEL_AGAIN_AFTER))[0]:
-            for each in (task, *offspring):
+            for each in (task, *children):
                 each.cancel()
     if not task.cancelled():
         task.result()
 
 
-def _enlist(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+def _track_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
     task: asyncio.Task[Any] = asyncio.Task(work, loop=loop, **options)
-    if (offspring := _term.get()) is not None:
-        offspring.add(task)
+    if (children := _term.get()) is not None:
+        children.add(task)
     return task

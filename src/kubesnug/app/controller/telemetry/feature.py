@@ -16,12 +16,12 @@ from kubesnug.app.controller.telemetry import instruments
 from kubesnug.app.controller.telemetry.gate_waits import GateWaits
 from kubesnug.app.controller.telemetry.source import LiveSource
 from kubesnug.app.dashboard.address import DASHBOARD_PORT, METRICS_PORT, listening, url_of
-from kubesnug.app.dashboard.logbook import Logbook
 from kubesnug.app.dashboard.server import Dashboard, serving
 from kubesnug.app.dashboard.settings import DashboardSettings
 from kubesnug.app.dashboard.sign_in import SignIn
-from kubesnug.app.dashboard.survey import NODE_STATES, NodeSurvey
+from kubesnug.app.dashboard.tables import NODE_STATES, NodeTable
 from kubesnug.app.dashboard.tls import tls_for
+from kubesnug.app.dashboard.totals import ClusterTotals
 from kubesnug.cluster.guard import Guard
 from kubesnug.core.units import RESOURCES
 from kubesnug.features.context import Context
@@ -33,7 +33,7 @@ _pages = Guard("dashboard", unless=(web.HTTPException, HttpProcessingError, Conn
 
 
 async def run(context: Context) -> None:
-    logbook, waits, counter = Logbook(context.settings), GateWaits(context.cache), instruments.LogCounter()
+    totals, waits, counter = ClusterTotals(context.settings), GateWaits(context.cache), instruments.LogCounter()
     async with AsyncExitStack() as stack:
         context.cache.listeners.append(waits.notice)
         stack.callback(context.cache.listeners.remove, waits.notice)
@@ -41,18 +41,18 @@ async def run(context: Context) -> None:
         stack.callback(logging.getLogger("kubesnug").removeHandler, counter)
         for name in FEATURES:  # a counter that starts at 1 shows no increase
             instruments.WARNINGS.labels(name)
-        await _listen(context, logbook, stack)
+        await _listen(context, totals, stack)
         guard = Guard("telemetry")
         while True:
             guard.call("the waits at the gate", waits.publish)
             guard.call("the controller's state", _publish_state, context)
-            guard.call("the risk budgets", _publish_risk, context, logbook)
+            guard.call("the risk budgets", _publish_risk, context, totals)
             await guard.call_async("the nodes' loads", _publish_loads, context)
             instruments.REFRESHED.set_to_current_time()
             await asyncio.sleep(context.settings.of(DashboardSettings).refresh)
 
 
-async def _listen(context: Context, logbook: Logbook, stack: AsyncExitStack) -> None:
+async def _listen(context: Context, totals: ClusterTotals, stack: AsyncExitStack) -> None:
     settings, metrics = context.settings.of(DashboardSettings), web.Application()
     metrics.router.add_get("/metrics", _scrape)
     listener = listening(settings.metrics_listen, METRICS_PORT, "dashboard.metricsListen")
@@ -62,7 +62,7 @@ async def _listen(context: Context, logbook: Logbook, stack: AsyncExitStack) -> 
         unless, tls = "" if settings.sign_in else "dashboard.signIn is on", tls_for(settings)
         listener = listening(settings.listen, DASHBOARD_PORT, "dashboard.listen", loopback_unless=unless)
         sign_in = SignIn(context.kube, context.cache.listers.namespaces.keys) if settings.sign_in else None
-        dashboard = Dashboard(LiveSource(context, logbook), sign_in).application()
+        dashboard = Dashboard(LiveSource(context, totals), sign_in).application()
         dashboard.middlewares.insert(0, _contain)
         await stack.enter_async_context(serving(listener, dashboard, tls))
         log.info("the dashboard is at %s", url_of(listener, secure=bool(tls)))
@@ -90,21 +90,21 @@ def _publish_state(context: Context) -> None:
     instruments.METRICS_AGE.set(max(context.clock.now() - context.cache.cluster.nodes.measured_at.max(), 0))
 
 
-def _publish_risk(context: Context, logbook: Logbook) -> None:
-    seconds, overloaded = logbook.pod_seconds, logbook.overloaded_pod_seconds.copy()
-    logbook.note(context.cache.cluster, context.clock.now())
-    instruments.POD_SECONDS.inc(logbook.pod_seconds - seconds)
-    risk, budgets = logbook.risk(), (context.settings.cpu_risk, context.settings.memory_risk)
+def _publish_risk(context: Context, totals: ClusterTotals) -> None:
+    seconds, overloaded = totals.pod_seconds, totals.overloaded_pod_seconds.copy()
+    totals.note(context.cache.cluster, context.clock.now())
+    instruments.POD_SECONDS.inc(totals.pod_seconds - seconds)
+    risk, budgets = totals.risk(), (context.settings.cpu_risk, context.settings.memory_risk)
     for at, resource in enumerate(RESOURCES):
-        instruments.OVERLOADED.labels(resource).inc(logbook.overloaded_pod_seconds[at] - overloaded[at])
+        instruments.OVERLOADED.labels(resource).inc(totals.overloaded_pod_seconds[at] - overloaded[at])
         instruments.BUDGET.labels(resource).set(budgets[at] / 100)
         instruments.SPENT.labels(resource).set(risk.overload[at] / budgets[at] if risk else math.nan)
 
 
 async def _publish_loads(context: Context) -> None:
-    survey = NodeSurvey(context.observer.snapshot(), context.clock.now())
+    tables = NodeTable(context.observer.snapshot(), context.clock.now())
     requested = context.cache.cluster.nodes.requested.sum(axis=0)
-    nodes = await asyncio.to_thread(lambda: survey.nodes)
+    nodes = await asyncio.to_thread(lambda: tables.nodes)
     for state in NODE_STATES:
         instruments.NODES.labels(state.replace(" its", "").replace(" ", "_")).set(len(nodes.filter(state=state)))
     for resource, total in zip(RESOURCES, requested, strict=True):

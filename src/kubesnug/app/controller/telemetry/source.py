@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 import polars as pl
 from msgspec.structs import replace
 
-from kubesnug.app.dashboard.logbook import Logbook
-from kubesnug.app.dashboard.overview import Bills, Deed, Overview, Past, Saving
+from kubesnug.app.dashboard.overview import ActionRecord, Bills, Overview, Past, Saving
 from kubesnug.app.dashboard.settings import DashboardSettings
-from kubesnug.app.dashboard.survey import ClusterSurvey, past_of
+from kubesnug.app.dashboard.tables import ClusterTables, past_of
+from kubesnug.app.dashboard.totals import ClusterTotals
 from kubesnug.cluster.events import RecordedEvent
 from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.tasks import loop_time
@@ -36,7 +36,7 @@ Value = TypeVar("Value")
 PATIENCE = 2.0
 
 
-class _Kept(Generic[Value]):
+class _Cached(Generic[Value]):
     """The latest answer of a service, which is asked again once that is old."""
 
     def __init__(self, what: str, read: Callable[[], Awaitable[Value]], lasts: float) -> None:
@@ -67,11 +67,11 @@ class _Kept(Generic[Value]):
 
 
 class LiveSource:
-    def __init__(self, context: Context, logbook: Logbook) -> None:
-        self._context, self._logbook = context, logbook
-        self._queues = _Kept("Queues", self._read_queues, 0)
-        self._prices = _Kept("Node prices", self._read_prices, context.settings.of(BillingSettings).write_interval)
-        self._statement = _Kept("Bills", self._read_statement, context.settings.of(BillingSettings).write_interval)
+    def __init__(self, context: Context, totals: ClusterTotals) -> None:
+        self._context, self._totals = context, totals
+        self._queues = _Cached("Queues", self._read_queues, 0)
+        self._prices = _Cached("Node prices", self._read_prices, context.settings.of(BillingSettings).write_interval)
+        self._statement = _Cached("Bills", self._read_statement, context.settings.of(BillingSettings).write_interval)
         self._latest: Overview | None = None
         self._gathering = asyncio.Lock()
 
@@ -92,10 +92,10 @@ class LiveSource:
     async def _gather(self) -> Overview:
         context, services = self._context, (self._queues, self._prices, self._statement)
         await asyncio.gather(*(each.refresh() for each in services))
-        survey = ClusterSurvey(context.observer.snapshot(), self._logbook, self._context.clock.now())
+        tables = ClusterTables(context.observer.snapshot(), self._totals, self._context.clock.now())
         prices, stated = self._prices.value or (NO_CATALOG, {})
         overview = await asyncio.to_thread(
-            survey.overview,
+            tables.overview,
             self._mode(),
             prices.currency,
             lambda node: prices.price_of(node, stated.get(node.name, {})),
@@ -104,7 +104,7 @@ class LiveSource:
         troubles = [each.trouble for each in services if each.trouble]
         return replace(
             overview,
-            deeds=list(map(self._deed, reversed(context.events.recent))),
+            actions=list(map(self._action, reversed(context.events.recent))),
             queues=self._queues.value or (),
             saving=statement and saving_of(statement),
             bills=statement and _bills(statement),
@@ -132,10 +132,10 @@ class LiveSource:
             return "Standby"
         return "Paused" if changes.paused else "Running"
 
-    def _deed(self, record: RecordedEvent) -> Deed:
+    def _action(self, record: RecordedEvent) -> ActionRecord:
         meta, kind, _ = record.subject
         workload = self._context.cache.listers.workload_of(meta) if kind == "Pod" else None
-        return Deed(record.time, kind, meta.namespace, meta.name, record.why, workload)
+        return ActionRecord(record.time, kind, meta.namespace, meta.name, record.why, workload)
 
 
 def saving_of(statement: Statement) -> Saving | None:

@@ -14,9 +14,9 @@ from kubesnug.features.billing.decisions.merge import worth_reading
 from kubesnug.features.billing.decisions.meter import meter
 from kubesnug.features.billing.decisions.statement import flags_of
 from kubesnug.features.billing.ledger.accounts import open_account
-from kubesnug.features.billing.ledger.book import Ledger
 from kubesnug.features.billing.ledger.database import Database
-from kubesnug.features.billing.metrics.identity import read_marks
+from kubesnug.features.billing.ledger.rows import Ledger
+from kubesnug.features.billing.metrics.identity import read_identity
 from kubesnug.features.billing.metrics.reader import Day, Known, read_day, why_no_data
 from kubesnug.features.billing.model.metering import Coverage, Metered
 from kubesnug.features.billing.model.periods import Span, month_name, total_seconds
@@ -39,7 +39,7 @@ class Ingested:
 
 def last_settled(now: float) -> int:
     """The end of the last hour that can be read."""
-    return Span.listers(now - SETTLING, HOUR).start
+    return Span.containing(now - SETTLING, HOUR).start
 
 
 async def ingest_period(
@@ -53,11 +53,11 @@ async def ingest_period(
     """With nothing but Prometheus to go by."""
     client = Client(endpoint)
     try:
-        marks = await read_marks(client, period)
+        identity = await read_identity(client, period)
         # So that a mistyped selector leaves no empty cluster in the ledger.
-        if not (marks.born or await _has_data(client, period)):
+        if not (identity.born or await _has_data(client, period)):
             raise ServiceError(await why_no_data(client, period))
-        ledger = Ledger(database, open_account(database, marks, settings.cluster))
+        ledger = Ledger(database, open_account(database, identity, settings.cluster))
         return await ingest(ledger, client, period, settings.serverless_minimum, Known(), again, progress)
     finally:
         await client.close()
@@ -73,8 +73,8 @@ async def ingest(
     progress: Callable[[int], None] = lambda _: None,
 ) -> Ingested:
     """`again` also reads the hours that are settled. `progress` is told the time that has been reached."""
-    born = ledger.account.marks.born
-    period = Span(max(period.start, Span.listers(born, HOUR).start), period.end)
+    born = ledger.account.identity.born
+    period = Span(max(period.start, Span.containing(born, HOUR).start), period.end)
     done = Ingested(ledger.account.name, period)
     held, done.closed_months = await asyncio.to_thread(_state, ledger, period)
     wanted = {hour for hour in period.cut(HOUR) if again or not (hour.start in held and held[hour.start].settled)}
@@ -111,9 +111,9 @@ async def _read_hour(day: Day, hour: Span, held: Coverage | None, minimum: Amoun
 
 def _state(ledger: Ledger, period: Span) -> tuple[dict[int, Coverage], list[str]]:
     months = sorted({Span.month_of(day.start).start for day in period.cut(DAY)})
-    with ledger.reading() as book:
-        closed = [month_name(month) for month in months if book.closing(month)]
-        return {each.hour: each for each in book.coverage(period)}, closed
+    with ledger.reading() as transaction:
+        closed = [month_name(month) for month in months if transaction.closing(month)]
+        return {each.hour: each for each in transaction.coverage(period)}, closed
 
 
 async def _has_data(client: Client, period: Span) -> bool:

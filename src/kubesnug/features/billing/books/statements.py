@@ -13,9 +13,9 @@ from kubesnug.features.billing.books.ingest import last_settled
 from kubesnug.features.billing.decisions.statement import statement_of
 from kubesnug.features.billing.decisions.terms import terms_for
 from kubesnug.features.billing.ledger.accounts import find_account
-from kubesnug.features.billing.ledger.book import ClusterLedger, Ledger
 from kubesnug.features.billing.ledger.database import Database, EmptyLedgerError
 from kubesnug.features.billing.ledger.location import locate
+from kubesnug.features.billing.ledger.rows import ClusterLedger, Ledger
 from kubesnug.features.billing.model.metering import Coverage
 from kubesnug.features.billing.model.periods import Span, iso, month_name, total_seconds
 from kubesnug.features.billing.model.statement import By, Per, Statement, View
@@ -55,32 +55,32 @@ def this_month(settings: BillingSettings, state_dir: Path, uid: str, now: float)
 
 def statement(ledger: Ledger, view: View, pricing: Pricing, now: float) -> Statement:
     """A closed month has the terms that it was closed with, whatever `pricing` says."""
-    with ledger.reading() as book:
-        month = _read(book, view)
+    with ledger.reading() as transaction:
+        month = _read(transaction, view)
     return _statement(ledger, view, month, pricing, now)
 
 
 def close_month(ledger: Ledger, span: Span, pricing: Pricing, now: float, *, accept_gaps: bool = False) -> bool:
     """Returns whether it was open."""
     view = View(month=span)
-    with ledger.writing() as book:
-        if book.closing(span.start):
+    with ledger.writing() as transaction:
+        if transaction.closing(span.start):
             return False
-        month = _read(book, view)
+        month = _read(transaction, view)
         draft = _statement(ledger, view, month, pricing, now)
         _check_closable(draft, month, now, accept_gaps)
-        book.close(span, Closing(int(now), draft.terms, ledger.account.marks.born))
+        transaction.close(span, Closing(int(now), draft.terms, ledger.account.identity.born))
     return True
 
 
-def _read(book: ClusterLedger, view: View) -> _Month:
-    usage = book.daily(view.month)
+def _read(transaction: ClusterLedger, view: View) -> _Month:
+    usage = transaction.daily(view.month)
     if view.per is Per.HOUR:
         within = pl.col("time").is_between(*view.period, closed="left")
         if not view.day and len(usage) * (DAY // HOUR) > MOST_HOURLY_ROWS:
             raise InputError("--per hour", f"the month has up to {len(usage) * 24:,} hourly rows; choose one --day")
-        usage = pl.concat([usage.filter(~within), book.hourly(view.period)])
-    return _Month(usage, book.coverage(view.month), book.closing(view.month.start))
+        usage = pl.concat([usage.filter(~within), transaction.hourly(view.period)])
+    return _Month(usage, transaction.coverage(view.month), transaction.closing(view.month.start))
 
 
 def _statement(ledger: Ledger, view: View, month: _Month, pricing: Pricing, now: float) -> Statement:
@@ -88,7 +88,7 @@ def _statement(ledger: Ledger, view: View, month: _Month, pricing: Pricing, now:
         terms, due, closed_at = closing.terms, Span(closing.due_from, view.month.end), closing.time
     else:
         terms = terms_for(month.usage["machine"].unique(), *pricing)
-        due, closed_at = Span(ledger.account.marks.born, last_settled(now)), None
+        due, closed_at = Span(ledger.account.identity.born, last_settled(now)), None
     return statement_of(ledger.account.name, view, month.usage, month.hours, terms, due, closed_at)
 
 

@@ -8,8 +8,8 @@ from kubesnug.core.errors import ServiceError
 from kubesnug.core.text import counted
 from kubesnug.core.units import DAY, HOUR
 from kubesnug.features.billing.books.ingest import ingest, last_settled
-from kubesnug.features.billing.ledger.book import Ledger
-from kubesnug.features.billing.metrics.identity import read_marks
+from kubesnug.features.billing.ledger.rows import Ledger
+from kubesnug.features.billing.metrics.identity import read_identity
 from kubesnug.features.billing.metrics.reader import Known
 from kubesnug.features.billing.model.periods import Span, iso
 from kubesnug.features.billing.settings import BillingSettings
@@ -26,7 +26,7 @@ class LedgerBackfill:
 
     async def catch_up(self, ledger: Ledger, known: Known, now: float) -> None:
         """After a failure, the next call tries the same hours again."""
-        end, born = last_settled(now), ledger.account.marks.born
+        end, born = last_settled(now), ledger.account.identity.born
         if end <= self._reached:
             return
         sweep = end - self._swept >= DAY
@@ -37,9 +37,9 @@ class LedgerBackfill:
         self._reached, self._swept = end, end if sweep else self._swept
 
     async def _ingest(self, ledger: Ledger, known: Known, period: Span) -> None:
-        marks = await read_marks(self._client, period)
-        if marks.contradicts(ledger.account.marks):
-            raise ServiceError(f"{self._client.endpoint} holds another cluster, which was made at {iso(marks.born)}")
+        identity = await read_identity(self._client, period)
+        if identity.contradicts(ledger.account.identity):
+            raise ServiceError(f"{self._client.endpoint} holds another cluster, which was made at {iso(identity.born)}")
         done = await ingest(ledger, self._client, period, self._settings.serverless_minimum, known)
         if done.hours_written:
             log.info("metered %s from Prometheus", counted(done.hours_written, "hour"))

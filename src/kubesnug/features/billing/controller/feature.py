@@ -17,10 +17,10 @@ from kubesnug.features.billing.controller.backfill import LedgerBackfill
 from kubesnug.features.billing.controller.journal import Journal
 from kubesnug.features.billing.controller.sampler import Sampler, claim_sizes, price_annotations
 from kubesnug.features.billing.ledger.accounts import open_account
-from kubesnug.features.billing.ledger.book import Ledger
 from kubesnug.features.billing.ledger.database import Database
 from kubesnug.features.billing.ledger.location import locate
-from kubesnug.features.billing.metrics.identity import endpoint_marks
+from kubesnug.features.billing.ledger.rows import Ledger
+from kubesnug.features.billing.metrics.identity import endpoint_identity
 from kubesnug.features.billing.metrics.reader import Known
 from kubesnug.features.billing.model.metering import SYSTEM_NAMESPACE, ClusterIdentity, Measured, MeteredNode
 from kubesnug.features.billing.model.periods import Span
@@ -100,23 +100,23 @@ class _Metering:
     async def _write(self) -> None:
         parts, self._parts = self._parts, []
         with self._surviving("writing to the ledger"):
-            await asyncio.to_thread(self._store, parts, self._marks())
+            await asyncio.to_thread(self._store, parts, self._identity())
             self._opened.set()
 
-    def _store(self, parts: list[Measured], marks: ClusterIdentity) -> None:
+    def _store(self, parts: list[Measured], identity: ClusterIdentity) -> None:
         with self._one_writer:
             self._journal.add(parts)
             if not self._ledger:
-                self._ledger = Ledger(self._database, open_account(self._database, marks, self._settings.cluster))
+                self._ledger = Ledger(self._database, open_account(self._database, identity, self._settings.cluster))
                 log.info("metering into %s as %s", self._database.name, self._ledger.account.name)
             self._journal.write(self._ledger)
 
-    def _marks(self) -> ClusterIdentity:
+    def _identity(self) -> ClusterIdentity:
         context = self._context
         system = context.cache.listers.namespaces.get(SYSTEM_NAMESPACE)
         born = int(system.metadata.created) if system else 0
         if context.prometheus:
-            return endpoint_marks(context.prometheus, born, context.cluster_id)
+            return endpoint_identity(context.prometheus, born, context.cluster_id)
         return ClusterIdentity(uid=context.cluster_id, born=born)
 
     def _known(self) -> Known:

@@ -9,7 +9,7 @@ from kubesnug.core.units import HOUR, Amount
 from kubesnug.features.billing.books.recording import record_part
 from kubesnug.features.billing.decisions.merge import extended
 from kubesnug.features.billing.decisions.meter import meter
-from kubesnug.features.billing.ledger.book import Ledger
+from kubesnug.features.billing.ledger.rows import Ledger
 from kubesnug.features.billing.model.metering import Measured, Metered
 from kubesnug.features.billing.model.periods import iso
 

@@ -1,4 +1,4 @@
-"""Turns the cluster's metrics cache into measurements, one look at a time."""
+"""Turns the cluster's metrics cache into measurements, one sample at a time."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

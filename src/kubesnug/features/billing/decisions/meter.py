@@ -48,7 +48,7 @@ def meter(parts: Sequence[Measured], source: Source, minimum: Amount, partial: I
         *(column for name, least in zip(RESOURCES, minimum, strict=True) for column in _derived(name, least)),
     )
     coverage = Coverage(
-        hour=Span.listers(parts[0].span.start, HOUR).start,
+        hour=Span.containing(parts[0].span.start, HOUR).start,
         spans=united(part.span for part in parts),
         source=source,
         minimum=minimum,

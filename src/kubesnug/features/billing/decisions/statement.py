@@ -65,7 +65,7 @@ def _machines(usage: pl.DataFrame, terms: BillingTerms) -> list[MachineCost]:
 
 
 def _change(usage: pl.DataFrame, hours: Sequence[Coverage], terms: BillingTerms) -> MonthlyChange | None:
-    sound = Counter(Span.listers(each.hour, DAY).start for each in hours if each.complete and not flags_of(each))
+    sound = Counter(Span.containing(each.hour, DAY).start for each in hours if each.complete and not flags_of(each))
     days = sorted(day for day, count in sound.items() if count == DAY // HOUR)
     if len(days) < 2:
         return None

@@ -12,27 +12,27 @@ from kubesnug.features.billing.ledger.schema import CLUSTERS
 from kubesnug.features.billing.model.metering import ClusterIdentity, LedgerCluster
 
 
-def open_account(database: Database, marks: ClusterIdentity, name: str = "") -> LedgerCluster:
-    """The account of the cluster with these marks, made if it is new. A name renames it, or says which it is."""
+def open_account(database: Database, identity: ClusterIdentity, name: str = "") -> LedgerCluster:
+    """The account of the cluster with this identity, made if it is new. A name renames it, or says which it is."""
     with database.writing() as connection:
         accounts = _accounts(connection)
         named = next((each for each in accounts if each.name == name), None)
-        matching = [each for each in accounts if each.marks.matches(marks)]
-        if named and (named.marks.contradicts(marks) or (matching and named not in matching)):
+        matching = [each for each in accounts if each.identity.matches(identity)]
+        if named and (named.identity.contradicts(identity) or (matching and named not in matching)):
             raise InputError(database.name, f"{quote(name)} is another cluster there; give this one a name of its own")
         if not named and len(matching) > 1:
             raise _several(database, matching)
         known = named or next(iter(matching), None)
         if known:
-            learned = {key: value for key, value in msgspec.structs.asdict(marks).items() if value}
-            account = LedgerCluster(known.id, name or known.name, msgspec.structs.replace(known.marks, **learned))
+            learned = {key: value for key, value in msgspec.structs.asdict(identity).items() if value}
+            account = LedgerCluster(known.id, name or known.name, msgspec.structs.replace(known.identity, **learned))
         else:
             account = LedgerCluster(
-                max((each.id for each in accounts), default=0) + 1, name or _free_name(accounts), marks
+                max((each.id for each in accounts), default=0) + 1, name or _free_name(accounts), identity
             )
         if account != known:
             connection.execute(CLUSTERS.delete().where(CLUSTERS.c.id == account.id))
-            row = {"id": account.id, "name": account.name, "marks": msgspec.json.encode(account.marks).decode()}
+            row = {"id": account.id, "name": account.name, "marks": msgspec.json.encode(account.identity).decode()}
             connection.execute(CLUSTERS.insert(), row)
         return account
 
@@ -40,7 +40,7 @@ def open_account(database: Database, marks: ClusterIdentity, name: str = "") -> 
 def find_account(database: Database, name: str = "", uid: str = "") -> LedgerCluster:
     """The account with this name or this uid, or the only one."""
     with database.reading() as connection:
-        accounts = [each for each in _accounts(connection) if uid in ("", each.marks.uid)]
+        accounts = [each for each in _accounts(connection) if uid in ("", each.identity.uid)]
     if not accounts:
         raise database.empty()
     found = [each for each in accounts if name in ("", each.name)]
@@ -66,8 +66,8 @@ def _several(database: Database, accounts: list[LedgerCluster]) -> InputError:
 
 
 def _listed(accounts: list[LedgerCluster]) -> str:
-    def hint(marks: ClusterIdentity) -> str:
-        known = marks.address, marks.selector, marks.uid and f"kube-system has the uid {marks.uid}"
+    def hint(identity: ClusterIdentity) -> str:
+        known = identity.address, identity.selector, identity.uid and f"kube-system has the uid {identity.uid}"
         return f" ({', '.join(filter(None, known))})" if any(known) else ""
 
-    return "; ".join(quote(each.name) + hint(each.marks) for each in accounts)
+    return "; ".join(quote(each.name) + hint(each.identity) for each in accounts)

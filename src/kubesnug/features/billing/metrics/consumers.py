@@ -9,7 +9,7 @@ from kubesnug.cluster.metrics.owners import Owners
 from kubesnug.cluster.metrics.promql import CPU_SECONDS, WORKING_SET
 from kubesnug.core.objects import Workload
 from kubesnug.core.units import MINUTE
-from kubesnug.features.billing.metrics.reservations import MeteredRequests, Roster
+from kubesnug.features.billing.metrics.reservations import MeteredRequests, PodInfo
 from kubesnug.features.billing.metrics.use import MeteredUse
 from kubesnug.features.billing.metrics.window import Totals
 from kubesnug.features.billing.model.metering import CONSUMERS, MeteredNode, claims_as_consumers, unmeasured_node
@@ -20,7 +20,7 @@ TOLERANCE = 6 * MINUTE
 
 
 def consumers_of(
-    use: MeteredUse, held: MeteredRequests, claims: Totals, roster: Roster, owners: Owners
+    use: MeteredUse, held: MeteredRequests, claims: Totals, pod_info: PodInfo, owners: Owners
 ) -> pl.DataFrame:
     stays: defaultdict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
     for (namespace, name, node), seconds in held.bound.items():
@@ -31,9 +31,9 @@ def consumers_of(
         if not (namespace and name):
             continue
         workload = owners.of(namespace, name) or Workload(namespace, "Pod", name)
-        on_nodes = stays.get(pod) or {roster.nodes.get(pod, ""): use.seconds.get(pod, 0.0)}
+        on_nodes = stays.get(pod) or {pod_info.nodes.get(pod, ""): use.seconds.get(pod, 0.0)}
         # On the host's network, a pod's counters are those of the whole node.
-        traffic = [0.0 if pod in roster.on_host_network else each.get(pod, 0.0) for each in (use.sent, use.received)]
+        traffic = [0.0 if pod in pod_info.on_host_network else each.get(pod, 0.0) for each in (use.sent, use.received)]
         for node, seconds in on_nodes.items():
             part = seconds / sum(on_nodes.values()) if len(on_nodes) > 1 else 1.0  # a StatefulSet's pod that moved
             used = (part * each.get(pod, 0.0) for each in (use.cpu, use.memory))

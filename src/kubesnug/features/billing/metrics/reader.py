@@ -10,14 +10,14 @@ from kubesnug.cluster.metrics.grid import Grid
 from kubesnug.cluster.metrics.owners import Live, Owners, read_owners
 from kubesnug.cluster.metrics.promql import CPU_SECONDS
 from kubesnug.cluster.metrics.resolution import measure
-from kubesnug.cluster.metrics.survey import Source, no_containers, survey
+from kubesnug.cluster.metrics.sources import Source, find_sources, no_containers
 from kubesnug.cluster.tasks import all_of, together
 from kubesnug.core.units import STEP
 from kubesnug.features.billing.metrics.consumers import consumers_of, flaws_in
-from kubesnug.features.billing.metrics.estate import read_claims, read_namespaces, read_nodes
-from kubesnug.features.billing.metrics.reservations import Roster, read_reservations, read_roster
+from kubesnug.features.billing.metrics.inventory import read_claims, read_namespaces, read_nodes
+from kubesnug.features.billing.metrics.reservations import PodInfo, read_pod_info, read_reservations
 from kubesnug.features.billing.metrics.use import read_covered, read_use
-from kubesnug.features.billing.metrics.window import Pace, QueryWindow
+from kubesnug.features.billing.metrics.window import Intervals, QueryWindow
 from kubesnug.features.billing.model.metering import Measured, MeteredNode
 from kubesnug.features.billing.model.periods import Span, iso
 
@@ -34,8 +34,8 @@ class Day(NamedTuple):
     client: Client
     known: Known
     sources: list[Source]
-    pace: Pace
-    roster: Roster
+    intervals: Intervals
+    pod_info: PodInfo
     owners: Owners
     warnings: set[str]
 
@@ -46,20 +46,20 @@ class Day(NamedTuple):
         return batches
 
     async def covered(self, batches: Batches, hour: Span) -> tuple[Span, ...]:
-        return await read_covered(batches, self.sources, hour, self.pace)
+        return await read_covered(batches, self.sources, hour, self.intervals)
 
     async def measure(self, batches: Batches, span: Span) -> Measured:
-        window = QueryWindow(batches, span, self.pace)
+        window = QueryWindow(batches, span, self.intervals)
         async with together() as group:
             use = group.create_task(read_use(window, self.sources))
-            held = group.create_task(read_reservations(window, self.roster))
+            held = group.create_task(read_reservations(window, self.pod_info))
             claims = group.create_task(read_claims(window))
             nodes = group.create_task(read_nodes(window, self.known.machines))
             namespaces = group.create_task(read_namespaces(window, self.known.namespaces))
         found = use.result(), held.result()
         return Measured(
             span=span,
-            consumers=await asyncio.to_thread(consumers_of, *found, claims.result(), self.roster, self.owners),
+            consumers=await asyncio.to_thread(consumers_of, *found, claims.result(), self.pod_info, self.owners),
             nodes=nodes.result(),
             namespaces=namespaces.result(),
             flaws=tuple(flaws_in(span, *found, nodes.result())),
@@ -69,18 +69,18 @@ class Day(NamedTuple):
 async def read_day(client: Client, span: Span, known: Known) -> Day | None:
     """None when no container has samples in it."""
     batches, grid = Batches(client), Grid(span.start, span.seconds // STEP)
-    if not (found := await survey(batches, grid)).sources:
+    if not (found := await find_sources(batches, grid)).sources:
         return None
     resolutions = await all_of(
         measure(batches, lambda part: part.of(CPU_SECONDS), source.selection, grid, len(source.places))
         for source in found.sources
     )
-    pace = Pace.of(max(resolution.interval for resolution in resolutions))
-    roster, owners = await read_roster(batches, grid), await read_owners(batches, grid, known.live)
-    return Day(client, known, found.sources, pace, roster, owners, batches.warnings)
+    intervals = Intervals.of(max(resolution.interval for resolution in resolutions))
+    pod_info, owners = await read_pod_info(batches, grid), await read_owners(batches, grid, known.live)
+    return Day(client, known, found.sources, intervals, pod_info, owners, batches.warnings)
 
 
 async def why_no_data(client: Client, period: Span) -> str:
     batches, grid = Batches(client), Grid(period.start, period.seconds // STEP)
-    cause = no_containers(batches, await survey(batches, grid), grid)
+    cause = no_containers(batches, await find_sources(batches, grid), grid)
     return str(cause).replace("in the last", f"from {iso(period.start)} for")

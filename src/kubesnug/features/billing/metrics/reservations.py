@@ -19,7 +19,7 @@ LOOKBACK = 5 * MINUTE  # for which Prometheus takes a sample to hold
 Names = tuple[str, ...]  # the labels of the namespace, the pod and the node
 
 
-class Roster(NamedTuple):
+class PodInfo(NamedTuple):
     """The pods of a day."""
 
     layouts: set[Names]
@@ -41,8 +41,8 @@ def own_label(labels: Collection[str], name: str) -> str:
     return f"exported_{name}" if f"exported_{name}" in labels else name
 
 
-async def read_roster(batches: Batches, grid: Grid) -> Roster:
-    roster = Roster(set(), {}, set())
+async def read_pod_info(batches: Batches, grid: Grid) -> PodInfo:
+    pod_info = PodInfo(set(), {}, set())
     selection = batches.cluster._replace(divisions=(("pod", ENDINGS), ("exported_pod", ENDINGS)))
     label_sets = await batches.label_sets(lambda part: [part.of(POD_INFO)], selection, grid)
     # A pod that waits has no node, and its series may then show the exporter's.
@@ -52,15 +52,15 @@ async def read_roster(batches: Batches, grid: Grid) -> Roster:
         names = own_label(labels, "namespace"), own_label(labels, "pod"), node
         pod = tuple(labels.get(name, "") for name in names[:2])
         if node in labels:
-            roster.layouts.add(names)
-            roster.nodes[pod] = labels[node]
+            pod_info.layouts.add(names)
+            pod_info.nodes[pod] = labels[node]
         if labels.get("host_network") == "true":
-            roster.on_host_network.add(pod)
-    return roster
+            pod_info.on_host_network.add(pod)
+    return pod_info
 
 
-async def read_reservations(window: QueryWindow, roster: Roster) -> MeteredRequests:
-    found = await all_of(_read_layout(window, names) for names in roster.layouts)
+async def read_reservations(window: QueryWindow, pod_info: PodInfo) -> MeteredRequests:
+    found = await all_of(_read_layout(window, names) for names in pod_info.layouts)
     return MeteredRequests(*(highest(each[place] for each in found) for place in range(len(MeteredRequests._fields))))
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from kubesnug.cluster.metrics.batches import Batches, Query
 from kubesnug.cluster.metrics.grid import Grid
 from kubesnug.cluster.metrics.promql import CPU_SECONDS, WORKING_SET, Selection
-from kubesnug.cluster.metrics.survey import Source
+from kubesnug.cluster.metrics.sources import Source
 from kubesnug.cluster.tasks import all_of
-from kubesnug.features.billing.metrics.window import ROUGH_TICK, Pace, QueryWindow, Totals, highest
+from kubesnug.features.billing.metrics.window import ROUGH_TICK, Intervals, QueryWindow, Totals, highest
 from kubesnug.features.billing.model.periods import Span, united
 
 
@@ -25,15 +25,17 @@ class MeteredUse(NamedTuple):
     received: Totals
 
 
-async def read_covered(batches: Batches, sources: Sequence[Source], hour: Span, pace: Pace) -> tuple[Span, ...]:
+async def read_covered(
+    batches: Batches, sources: Sequence[Source], hour: Span, intervals: Intervals
+) -> tuple[Span, ...]:
     """The parts of the hour in which any container has a sample."""
-    grid = Grid(hour.start, hour.seconds // pace.tick, pace.tick)
+    grid = Grid(hour.start, hour.seconds // intervals.tick, intervals.tick)
     found = await all_of(
-        batches.traces(lambda part: f"count({pace.recent(part.of(WORKING_SET))})", source.selection, grid)
+        batches.traces(lambda part: f"count({intervals.recent(part.of(WORKING_SET))})", source.selection, grid)
         for source in sources
     )
     slots = {trace.first + slot for traces in found for trace in traces for slot in np.flatnonzero(trace.values > 0)}
-    return united(Span.listers(grid.start + int(slot) * grid.step, grid.step) for slot in slots)
+    return united(Span.containing(grid.start + int(slot) * grid.step, grid.step) for slot in slots)
 
 
 async def read_use(window: QueryWindow, sources: Sequence[Source]) -> MeteredUse:
@@ -67,10 +69,10 @@ async def _read_memory(window: QueryWindow, source: Source) -> list[Totals]:
     pods, containers = ",".join(pod), ",".join(source.layout)
 
     def recent(part: Selection) -> str:
-        return window.pace.recent(part.of(WORKING_SET))
+        return window.intervals.recent(part.of(WORKING_SET))
 
     def throughout(part: Selection) -> str:
-        several = f"count by ({containers}) ({window.over('count', part.of(WORKING_SET), window.pace.fresh)}) > 1"
+        several = f"count by ({containers}) ({window.over('count', part.of(WORKING_SET), window.intervals.fresh)}) > 1"
         seconds = window.integral(recent(part), function="count")
         return f"max by ({pods}) ({seconds}) == {length} unless on ({pods}) ({several})"
 

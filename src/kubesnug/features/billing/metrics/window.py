@@ -21,12 +21,12 @@ START_TIME = "container_start_time_seconds"
 RUN = ("id", "name")
 
 
-class Pace(NamedTuple):
-    tick: int  # seconds between two looks at a gauge
+class Intervals(NamedTuple):
+    tick: int  # seconds between two samples of a gauge
     fresh: int  # a sample that is older counts as missing
 
     @classmethod
-    def of(cls, scrape_interval: float) -> "Pace":
+    def of(cls, scrape_interval: float) -> "Intervals":
         tick = next((each for each in TICKS if each >= scrape_interval), TICKS[-1])
         return cls(tick, math.ceil(max(scrape_interval + LATE, 1.2 * scrape_interval)))
 
@@ -37,11 +37,11 @@ class Pace(NamedTuple):
 class QueryWindow(NamedTuple):
     batches: Batches
     span: Span
-    pace: Pace
+    intervals: Intervals
 
     def integral(self, gauge: str, tick: int = 0, function: str = "sum") -> str:
         """With the function `count`, the seconds for which the gauge was there."""
-        tick = tick or self.pace.tick
+        tick = tick or self.intervals.tick
         # A second short, since Prometheus 2 would include both ends.
         return f"{function}_over_time(({gauge})[{self.span.seconds - 1}s:{tick}s]) * {tick}"
 
@@ -53,7 +53,7 @@ class QueryWindow(NamedTuple):
 
         `parts` divide one run's counter, as cores and interfaces do. Duplicates collapse before anything is added.
         """
-        counter, length, back = part.of(metric), self.span.seconds, 2 * self.pace.fresh
+        counter, length, back = part.of(metric), self.span.seconds, 2 * self.intervals.fresh
         run, each = ",".join((*of_run, *RUN)), ",".join((*of_run, *RUN, *parts))
         last, least = (f"max by ({each}) ({self.over(function, counter)})" for function in ("last", "min"))
         before = f"max by ({each}) (last_over_time({counter}[{back}s] offset {length}s))"

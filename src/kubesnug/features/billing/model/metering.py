@@ -120,7 +120,7 @@ class LedgerCluster(NamedTuple):
 
     id: int
     name: str
-    marks: ClusterIdentity
+    identity: ClusterIdentity
 
 
 def as_key(value: MeteredNode | Mapping[str, str]) -> str:

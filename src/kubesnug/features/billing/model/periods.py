@@ -12,7 +12,7 @@ class Span(NamedTuple):
     end: int  # not included
 
     @classmethod
-    def listers(cls, time: float, length: int) -> "Span":
+    def containing(cls, time: float, length: int) -> "Span":
         """The hour or the day that holds this time."""
         start = int(time // length) * length
         return cls(start, start + length)
@@ -33,7 +33,7 @@ class Span(NamedTuple):
         """Its parts in each hour or day."""
         start = self.start
         while start < self.end:
-            yield (part := Span.listers(start, length).within(self))
+            yield (part := Span.containing(start, length).within(self))
             start = part.end
 
     def without(self, others: Iterable["Span"]) -> list["Span"]:
@@ -68,4 +68,4 @@ def month_name(time: float) -> str:
 
 
 def _first_of_month(time: float) -> int:
-    return int(datetime.fromtimestamp(Span.listers(time, DAY).start, UTC).replace(day=1).timestamp())
+    return int(datetime.fromtimestamp(Span.containing(time, DAY).start, UTC).replace(day=1).timestamp())

@@ -16,9 +16,9 @@ def as_csv(statement: Statement, file: BinaryIO) -> None:
         node_cost_guessed=statement.node_cost_guessed,
         incomplete=bool(statement.gaps or statement.flags),
     )
-    marks = ("currency", "rates_guessed", "node_cost_guessed", "incomplete")
+    flags = ("currency", "rates_guessed", "node_cost_guessed", "incomplete")
     names = "cluster", *statement.view.keys, "start", "end"
-    write_csv(file, lines, lambda some: some.select(*names, *map(_amount, SHOWN), *MONEY, *marks))
+    write_csv(file, lines, lambda some: some.select(*names, *map(_amount, SHOWN), *MONEY, *flags))
 
 
 def _amount(name: str) -> pl.Expr:

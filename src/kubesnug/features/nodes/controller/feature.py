@@ -17,7 +17,7 @@ from kubesnug.core.snapshot import Snapshot
 from kubesnug.features.billing.settings import BillingSettings
 from kubesnug.features.context import Context
 from kubesnug.features.nodes.controller.autoscaler import Autoscaler
-from kubesnug.features.nodes.controller.marks import keep_marks
+from kubesnug.features.nodes.controller.marks import keep_nodes_marked
 from kubesnug.features.nodes.controller.offer import Purchasable, identity, offer
 from kubesnug.features.nodes.controller.orders import NodeRequests
 from kubesnug.features.nodes.decisions.needs import NodeNeeds, PodDemand, idle_node_like, needs
@@ -73,7 +73,7 @@ class _NodesController:
         try:
             await self._buy()
         finally:
-            await keep_marks(self._context, self._kept)
+            await keep_nodes_marked(self._context, self._kept)
 
     async def _buy(self) -> None:
         cluster, orders, now = self._cache.cluster, self._orders, self._context.clock.now()

@@ -15,7 +15,7 @@ from kubesnug.features.nodes.kube import requests
 from kubesnug.features.nodes.settings import FleetSettings
 
 
-async def keep_marks(context: Context, needed_soon: Set[str]) -> None:
+async def keep_nodes_marked(context: Context, needed_soon: Set[str]) -> None:
     cluster, sources = context.cache.cluster, context.cache.nodes
     marked = {name: node.metadata for name, node in sources.items() if requests.KEPT in node.metadata.annotations}
     busy = {cluster.nodes[row].name for row in np.flatnonzero(misjudged_nodes(cluster, named(cluster, marked)))}

@@ -1,4 +1,4 @@
-"""Looks after the running offline pods again and again. Waiting ones are placed at the gate, like any pod."""
+"""Reconciles the running offline pods again and again. Waiting ones are placed at the gate, like any pod."""
 
 import asyncio
 import logging
@@ -10,11 +10,11 @@ from kubesnug.core.errors import KubesnugError
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.features.context import Context
 from kubesnug.features.offline.controller.hook import prepare_job
-from kubesnug.features.offline.controller.host import OfflineController
 from kubesnug.features.offline.controller.lease import renewal
+from kubesnug.features.offline.controller.reconciler import OfflineController
 
 log = logging.getLogger(__name__)
-BEATS_A_DEADLINE = 6
+RENEWALS_A_DEADLINE = 6
 SHORTEST_PAUSE = 0.5
 
 NAME = "colocation"
@@ -25,20 +25,20 @@ async def run(context: Context) -> None:
     if not settings.enabled:
         return
     context.admission.jobs[NAME] = partial(prepare_job, context.cache.listers)
-    host = OfflineController(context, await context.seal())
-    await host.load()
+    controller = OfflineController(context, await context.seal())
+    await controller.load()
     try:
         async with together() as parts:
-            parts.create_task(keep_going(NAME, partial(keep_beating, context)))
+            parts.create_task(keep_going(NAME, partial(keep_renewing_lease, context)))
             while True:
                 began = loop_time()
-                await asyncio.gather(*host.look())
+                await asyncio.gather(*controller.reconcile())
                 await rest_after(began, settings.interval)
     finally:
         context.cache.cluster.pods.yields[:] = False  # nothing may wait for an eviction that will not come
 
 
-async def keep_beating(context: Context) -> None:
+async def keep_renewing_lease(context: Context) -> None:
     failing = False
     while True:
         try:
@@ -52,4 +52,4 @@ async def keep_beating(context: Context) -> None:
                     "`kubesnug sweep` would release waiting offline pods, as a Lease cannot be renewed: %s", error
                 )
             failing = True
-        await asyncio.sleep(max(context.settings.release_after / BEATS_A_DEADLINE, SHORTEST_PAUSE))
+        await asyncio.sleep(max(context.settings.release_after / RENEWALS_A_DEADLINE, SHORTEST_PAUSE))

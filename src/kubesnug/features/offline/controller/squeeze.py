@@ -16,9 +16,9 @@ MILLICORE = 0.001
 LEAST_LIMIT = 0.01
 
 
-def is_squeezable(replica: Replica, host: KubeNode | None, support: Support) -> bool:
+def is_squeezable(replica: Replica, node: KubeNode | None, support: Support) -> bool:
     """A container that is not running uses no CPU, and is squeezed once it runs."""
-    found = obstacles(replica.source, host, support).items()
+    found = obstacles(replica.source, node, support).items()
     blocked = {name for (name, resource), cause in found if resource == "cpu" and cause != NOT_RUNNING}
     starting = (each.name for each in replica.source.status.init_container_statuses if each.state.running is not None)
     names = _asking_for_cpu(replica)

@@ -12,7 +12,7 @@ from kubesnug.features.placement.decisions.making_way import make_way_somewhere
 from kubesnug.features.placement.decisions.placer import Placer
 
 # A pod that has not taken its room by then is kept from it by something else.
-LONGEST_BOOKING = 2 * MINUTE
+LONGEST_RESERVATION = 2 * MINUTE
 # Pods at the gate wait meanwhile, so a large backlog takes turns.
 TRIED_AT_ONCE = 20
 
@@ -22,13 +22,13 @@ class Unschedulable:
 
     def __init__(self, cache: InformerCache) -> None:
         self._cache, self._guard = cache, Guard("colocation")
-        self._helped_at: dict[str, float] = {}  # infinite once its booking has lapsed
+        self._helped_at: dict[str, float] = {}  # infinite once its reservation has lapsed
         self._tried_at: dict[str, float] = {}
 
-    def drop_old_bookings(self, now: float) -> None:
+    def drop_old_reservations(self, now: float) -> None:
         self._helped_at = {uid: since for uid, since in self._helped_at.items() if uid in self._cache.pods}
         for uid, since in self._helped_at.items():
-            if now - since > LONGEST_BOOKING:
+            if now - since > LONGEST_RESERVATION:
                 self._helped_at[uid] = np.inf
                 self._cache.unbook(uid)
 

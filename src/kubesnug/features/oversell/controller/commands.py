@@ -16,11 +16,11 @@ from kubesnug.cluster.tasks import loop_time, together
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.notation import format_duration
 from kubesnug.core.settings import Settings
+from kubesnug.features.oversell.controller.allocatable import AllocatableController
 from kubesnug.features.oversell.controller.drain import Drain, summary
 from kubesnug.features.oversell.controller.feature import SHORTEST_PAUSE, unregister
-from kubesnug.features.oversell.controller.keeper import AllocatableController
-from kubesnug.features.oversell.decisions.drain import Leave
-from kubesnug.features.oversell.kube import STOP_MARK, STOP_MARK_HOLDER
+from kubesnug.features.oversell.decisions.drain import DrainOptions
+from kubesnug.features.oversell.kube import STOP_ANNOTATION, STOP_NAMESPACE
 
 log = logging.getLogger(__name__)
 
@@ -31,25 +31,27 @@ async def drain(
     access: Access,
     settings: Settings,
     prometheus: PrometheusEndpoint | None,
-    leave: Leave,
+    options: DrainOptions,
     longest: float,
     *,
     dry_run: bool,
 ) -> None:
-    """Return once no node is oversold and the webhook is gone. A dry run returns after one round."""
+    """Return once no node is oversold and the webhook is gone. A dry run returns after one reconcile."""
     async with Kube(access) as kube:
         cache, events = InformerCache(kube), Events(kube, dry_run=dry_run)
         changes = Changes(kube, events, dry_run=dry_run)
-        keeper = AllocatableController(cache, changes, events, settings)
+        allocatable = AllocatableController(cache, changes, events, settings)
         await cache.load()
-        await _mark(changes, timestamp(kube.clock.now()))
+        await _annotate(changes, timestamp(kube.clock.now()))
         async with Observer(kube, cache, settings, prometheus) as observer, together() as parts:
             tasks = [parts.create_task(each) for each in (cache.follow(), events.post())]
-            if keeper.oversold:
+            if allocatable.oversold:
                 await observer.try_history()
                 tasks.append(parts.create_task(observer.poll_every(METRICS_INTERVAL)))
                 await observer.informed()
-            await _empty(cache, keeper, Drain(kube, cache, observer, changes, settings, leave), longest, once=dry_run)
+            await _empty(
+                cache, allocatable, Drain(kube, cache, observer, changes, settings, options), longest, once=dry_run
+            )
             for task in tasks:
                 task.cancel()
         await unregister(changes)
@@ -57,39 +59,39 @@ async def drain(
 
 async def resume(access: Access) -> None:
     async with Kube(access) as kube:
-        await _mark(Changes(kube, Events(kube, dry_run=False), dry_run=False), None)
+        await _annotate(Changes(kube, Events(kube, dry_run=False), dry_run=False), None)
 
 
-async def _mark(changes: Changes, stopped_at: datetime | None) -> None:
-    """A controller sells nothing while the mark is there, whatever its settings say."""
-    body = {"metadata": {"annotations": {STOP_MARK: stopped_at}}}
-    await changes.make("PATCH", f"/api/v1/namespaces/{STOP_MARK_HOLDER}", body, content_type=STRATEGIC_MERGE)
+async def _annotate(changes: Changes, stopped_at: datetime | None) -> None:
+    """A controller sells nothing while the annotation is there, whatever its settings say."""
+    body = {"metadata": {"annotations": {STOP_ANNOTATION: stopped_at}}}
+    await changes.make("PATCH", f"/api/v1/namespaces/{STOP_NAMESPACE}", body, content_type=STRATEGIC_MERGE)
 
 
 async def _empty(
-    cache: InformerCache, keeper: AllocatableController, drain: Drain, longest: float, *, once: bool
+    cache: InformerCache, allocatable: AllocatableController, drain: Drain, longest: float, *, once: bool
 ) -> None:
     deadline, said = loop_time() + longest, ""
     while True:
-        stuck = await _step(keeper, drain) if cache.current else said
+        stuck = await _step(allocatable, drain) if cache.current else said
         if stuck and stuck != said:
             log.info("waiting for:%s", said := stuck)
-        # Before the check, since a controller that had not yet seen the mark may have oversold one more node.
+        # Before the check, since a controller that had not yet seen the annotation may have oversold one more node.
         await asyncio.sleep(SHORTEST_PAUSE)
-        if once or (cache.current and not keeper.oversold):
+        if once or (cache.current and not allocatable.oversold):
             return
         if loop_time() > deadline:
             raise ServiceError(
-                f"after {format_duration(longest)}, nodes are still oversold ({len(keeper.oversold)}),"
+                f"after {format_duration(longest)}, nodes are still oversold ({len(allocatable.oversold)}),"
                 f" so the webhook stays and it is not safe to uninstall{stuck}"
             )
 
 
-async def _step(keeper: AllocatableController, drain: Drain) -> str:
+async def _step(allocatable: AllocatableController, drain: Drain) -> str:
     """Returns a line for each node that stays too full."""
-    await keeper.adjust(set(), leaving=drain.leaving())
-    if not keeper.overfull():
+    await allocatable.adjust(set(), leaving=drain.leaving())
+    if not allocatable.overfull():
         return ""
-    if await drain.round(keeper.oversold):
-        await keeper.adjust(set(), leaving=drain.leaving())
+    if await drain.reconcile(allocatable.oversold):
+        await allocatable.adjust(set(), leaving=drain.leaving())
     return "".join(f"\n  {node}: {summary(left)}" for node, left in sorted(drain.obstacles.items()))

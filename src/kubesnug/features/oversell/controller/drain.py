@@ -1,4 +1,4 @@
-"""Takes pods off the nodes that go back to their real allocatable, a round at a time."""
+"""Takes pods off the nodes that go back to their real allocatable, a reconcile at a time."""
 
 import asyncio
 from collections import Counter
@@ -19,18 +19,24 @@ from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.controller.eligibility import EvictionEligibility
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.nodes.decisions.fleet import named
-from kubesnug.features.oversell.decisions.drain import Leave, Progress, plan_round
+from kubesnug.features.oversell.decisions.drain import DrainOptions, Progress, plan_evictions
 from kubesnug.features.oversell.model import OversellReason
 from kubesnug.features.placement.decisions.placer import Placer
 
 
 class Drain:
     def __init__(
-        self, kube: Kube, cache: InformerCache, observer: Observer, changes: Changes, settings: Settings, leave: Leave
+        self,
+        kube: Kube,
+        cache: InformerCache,
+        observer: Observer,
+        changes: Changes,
+        settings: Settings,
+        options: DrainOptions,
     ) -> None:
-        self.obstacles: dict[str, dict[str, Why]] = {}  # of the last round, by node and by namespace/name
-        self._cache, self._observer, self._changes, self._leave = cache, observer, changes, leave
-        # It watches nothing, and lists the budgets before each round, as an uninstall may do no more.
+        self.obstacles: dict[str, dict[str, Why]] = {}  # of the last reconcile, by node and by namespace/name
+        self._cache, self._observer, self._changes, self._options = cache, observer, changes, options
+        # It watches nothing, and lists the budgets before each reconcile, as an uninstall may do no more.
         self._blockers = EvictionBlockers(kube, SharedInformers(kube), settings.of(MoveSettings).retry_after)
         self._evicted: set[str] = set()  # the watch may not show it yet
         self._guard = Guard("oversell", unless=(KubesnugError,))
@@ -41,7 +47,7 @@ class Drain:
         going = self._evicted | {uid for uid, pod in pods.items() if pod.metadata.deletion_timestamp}
         return {uid for uid in going if nodes is None or pods[uid].spec.node_name in nodes}
 
-    async def round(self, closed: Set[str]) -> bool:
+    async def reconcile(self, closed: Set[str]) -> bool:
         """Whether any pod was evicted."""
         await self._blockers.budgets.watch.list()
         fork, pods, ready = self._observer.snapshot().fork(), self._cache.pods, self._ready()
@@ -49,8 +55,8 @@ class Drain:
             ready, self.leaving(), EvictionEligibility(self._cache, self._blockers).on_copy(fork.cluster).standing
         )
         planned = await asyncio.to_thread(
-            lambda: plan_round(
-                Placer(fork, self._cache.clock.now()), named(fork.cluster, closed), progress, self._leave
+            lambda: plan_evictions(
+                Placer(fork, self._cache.clock.now()), named(fork.cluster, closed), progress, self._options
             )
         )
         self.obstacles = {

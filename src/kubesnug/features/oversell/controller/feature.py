@@ -13,11 +13,11 @@ from kubesnug.cluster.tasks import loop_time, rest_after, until
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
+from kubesnug.features.oversell.controller.allocatable import AllocatableController
 from kubesnug.features.oversell.controller.drain import Drain, is_stuck, summary
-from kubesnug.features.oversell.controller.keeper import AllocatableController
-from kubesnug.features.oversell.decisions.drain import Leave
+from kubesnug.features.oversell.decisions.drain import DrainOptions
 from kubesnug.features.oversell.kube import (
-    STOP_MARK_HOLDER,
+    STOP_NAMESPACE,
     WEBHOOK_NAME,
     WEBHOOK_PATH,
     is_stopped,
@@ -38,14 +38,14 @@ UNREGISTERING = Right("delete", "mutatingwebhookconfigurations.admissionregistra
 
 
 async def run(context: Context) -> None:
-    await _Oversell(context).run()
+    await _OversellController(context).run()
 
 
 async def protect_oversold_nodes(context: Context) -> None:
     """Cover the pods that an earlier run admitted. It needs no metrics, so it comes before the slow part of a start."""
     try:
         with Guard("oversell", unless=(KubesnugError,)).over(None):
-            await _Oversell(context).protect()
+            await _OversellController(context).protect()
     except KubesnugError as error:
         log.warning("cannot check for oversold nodes yet: %s", error)
 
@@ -58,45 +58,47 @@ async def unregister(changes: Changes) -> None:
             raise
 
 
-class _Oversell:
+class _OversellController:
     def __init__(self, context: Context) -> None:
         self._context, self._settings = context, context.settings.of(OversellSettings)
         self._cache, self._nodes = context.cache, context.cache.nodes
-        self._keeper = AllocatableController(context.cache, context.changes, context.events, context.settings)
-        self._drain = Drain(context.kube, context.cache, context.observer, context.changes, context.settings, Leave())
+        self._allocatable = AllocatableController(context.cache, context.changes, context.events, context.settings)
+        self._drain = Drain(
+            context.kube, context.cache, context.observer, context.changes, context.settings, DrainOptions()
+        )
         self._registered = False
         self._misses = 0
 
     async def protect(self) -> None:
-        if self._keeper.oversold:
+        if self._allocatable.oversold:
             await self._register()
-            await self._keeper.adjust(self._selling(), may_grow=False)
+            await self._allocatable.adjust(self._selling(), may_grow=False)
 
     async def run(self) -> None:
-        keeper = self._keeper
-        if not (self._settings.enabled or keeper.oversold):
+        allocatable = self._allocatable
+        if not (self._settings.enabled or allocatable.oversold):
             if await may(self._context.kube, UNREGISTERING):  # whoever has never oversold need not grant this
                 await unregister(self._context.changes)
             return
         try:
-            while self._settings.enabled or keeper.oversold or self._registered:
+            while self._settings.enabled or allocatable.oversold or self._registered:
                 await self._pass_and_wait()
         except asyncio.CancelledError:
             self._warn_of_stop()
             raise
 
     async def _pass_and_wait(self) -> None:
-        """A change to a node's size or labels, or the stop mark, cuts the wait short."""
+        """A change to a node's size or labels, or the stop annotation, cuts the wait short."""
         began, seen, interval = loop_time(), self._news(), self._settings.interval
         pause = min(interval, PAUSE_WHEN_UNSETTLED) if await self._try_pass() else interval
         await rest_after(began, SHORTEST_PAUSE)
         await until(lambda: self._news() != seen, began + pause - loop_time())
 
     def _news(self) -> tuple[int, bool]:
-        return self._cache.cluster.nodes.version, is_stopped(self._cache.listers.namespaces[STOP_MARK_HOLDER])
+        return self._cache.cluster.nodes.version, is_stopped(self._cache.listers.namespaces[STOP_NAMESPACE])
 
     async def _try_pass(self) -> bool:
-        """Whether to look again soon."""
+        """Whether to reconcile again soon."""
         try:
             return await self._pass() if self._cache.current else True
         except KubesnugError as error:
@@ -104,26 +106,26 @@ class _Oversell:
             return False
 
     async def _pass(self) -> bool:
-        keeper, changes, selling = self._keeper, self._context.changes, self._selling()
-        if not (selling or keeper.oversold):
+        allocatable, changes, selling = self._allocatable, self._context.changes, self._selling()
+        if not (selling or allocatable.oversold):
             if self._registered:
                 await unregister(changes)
                 self._registered = False
                 log.info("no node is oversold, so the webhook for nodes is removed")
             return False
         await self._register()
-        held = changes.dry_run or await self._is_held(selling or keeper.oversold)
-        closed = keeper.oversold - selling
+        held = changes.dry_run or await self._is_held(selling or allocatable.oversold)
+        closed = allocatable.oversold - selling
         leaving = self._drain.leaving(closed) if closed else set()
-        await keeper.adjust(selling, may_grow=held and not changes.paused, leaving=leaving)
+        await allocatable.adjust(selling, may_grow=held and not changes.paused, leaving=leaving)
         # After `kubesnug oversell drain` alone, that command evicts, on the terms that its user gave.
         ours = {name for name in closed & self._nodes.keys() if not self._is_wanted(name)}
-        if ours and not ours.isdisjoint(keeper.overfull()) and await self._empty(ours):
-            await keeper.adjust(selling, may_grow=False, leaving=self._drain.leaving(closed))
-        return bool(closed) or keeper.outrun or not held
+        if ours and not ours.isdisjoint(allocatable.overfull()) and await self._empty(ours):
+            await allocatable.adjust(selling, may_grow=False, leaving=self._drain.leaving(closed))
+        return bool(closed) or allocatable.outrun or not held
 
     def _selling(self) -> set[str]:
-        stopped = is_stopped(self._cache.listers.namespaces[STOP_MARK_HOLDER])
+        stopped = is_stopped(self._cache.listers.namespaces[STOP_NAMESPACE])
         return set() if stopped else set(filter(self._is_wanted, self._nodes))
 
     def _is_wanted(self, node: str) -> bool:
@@ -145,7 +147,7 @@ class _Oversell:
         return held
 
     async def _empty(self, nodes: set[str]) -> bool:
-        evicted = await self._drain.round(nodes)
+        evicted = await self._drain.reconcile(nodes)
         for name, obstacles in self._drain.obstacles.items():
             if is_stuck(obstacles) and (node := self._nodes.get(name)):
                 why = Why(OversellReason.STUCK, summary(obstacles))
@@ -153,7 +155,7 @@ class _Oversell:
         return evicted
 
     def _warn_of_stop(self) -> None:
-        if names := list(self._keeper.overfull()):
+        if names := list(self._allocatable.overfull()):
             log.warning(
                 "until kubesnug runs again, a kubelet's restart kills pods on %d oversold nodes, such as %s;"
                 " before an uninstall, run `kubesnug oversell drain`",

@@ -16,7 +16,7 @@ from kubesnug.cluster.kube.versioned import find
 from kubesnug.core.arrays import Floats
 from kubesnug.core.units import CPU, MEMORY, Amount, format_amount
 from kubesnug.features.oversell.decisions.advertising import admitted, excess
-from kubesnug.features.oversell.kube import STOP_MARK_HOLDER, WEBHOOK_PATH, is_stopped
+from kubesnug.features.oversell.kube import STOP_NAMESPACE, WEBHOOK_PATH, is_stopped
 from kubesnug.formats.pages.documents import json_text
 
 
@@ -55,7 +55,7 @@ async def read_status(access: Access) -> OversellStatus:
         )
         for row, node in sorted(cache.cluster.nodes, key=lambda entry: entry[1].name)
     ]
-    return OversellStatus(registered, is_stopped(cache.listers.namespaces[STOP_MARK_HOLDER]), not marked, nodes)
+    return OversellStatus(registered, is_stopped(cache.listers.namespaces[STOP_NAMESPACE]), not marked, nodes)
 
 
 def as_json(status: OversellStatus) -> str:
@@ -77,7 +77,7 @@ def as_text(status: OversellStatus) -> Group:
     for node in shown:
         sizes = node.real, node.admitted, node.advertised
         figures = ("/".join(format_amount(at, size[at]) for size in sizes) for at in (CPU, MEMORY))
-        table.add_row(Text(node.name), *figures, _outlook(node))
+        table.add_row(Text(node.name), *figures, _state(node))
     lines = [
         f"{sum(node.oversold for node in status.nodes)} of {len(status.nodes)} nodes are oversold.",
         f"The webhook for nodes is {'' if status.webhook_registered else 'not '}registered.",
@@ -92,7 +92,7 @@ def _amount(values: Floats) -> Amount:
     return Amount(*values.round(6).tolist())
 
 
-def _outlook(node: OversoldNode) -> Text:
+def _state(node: OversoldNode) -> Text:
     if not any(node.excess):
         return Text("is harmless")
     covered = all(held >= asked for held, asked in zip(node.advertised, node.admitted, strict=True))

@@ -19,7 +19,7 @@ MOST_AT_ONCE = 10
 MOST_WAITING = 200
 
 
-class Leave(NamedTuple):
+class DrainOptions(NamedTuple):
     """What the user has allowed beyond the safety rules."""
 
     downtime: bool = False  # a pod may go with no destination, or as its workload's only Ready replica
@@ -34,41 +34,41 @@ class Progress(NamedTuple):
     standing: Callable[[str], EvictionFacts]
 
 
-class Round(NamedTuple):
+class DrainPlan(NamedTuple):
     evictions: dict[str, Why]  # by uid
     obstacles: dict[str, dict[str, Why]]  # by uid, for each node that stays too full
 
 
-def plan_round(placer: Placer, closed: Mask, progress: Progress, leave: Leave) -> Round:
+def plan_evictions(placer: Placer, closed: Mask, progress: Progress, options: DrainOptions) -> DrainPlan:
     """The evictions that can start now from the closed nodes. It books them, so give it a fork."""
-    return _DrainPlanner(placer, closed, progress, leave).plan()
+    return _DrainPlanner(placer, closed, progress, options).plan()
 
 
 class _DrainPlanner:
-    def __init__(self, placer: Placer, closed: Mask, progress: Progress, leave: Leave) -> None:
-        self._placer, self._closed, self._progress, self._leave = placer, closed, progress, leave
+    def __init__(self, placer: Placer, closed: Mask, progress: Progress, options: DrainOptions) -> None:
+        self._placer, self._closed, self._progress, self._options = placer, closed, progress, options
         self._pods, self._nodes = placer.cluster.pods, placer.cluster.nodes
         self._evictions: dict[str, Why] = {}
         self._replicas: defaultdict[Workload, set[str]] = defaultdict(set)
         for _, pod in self._pods:
             self._replicas[pod.workload].add(pod.uid)
 
-    def plan(self) -> Round:
+    def plan(self) -> DrainPlan:
         pods, nodes, cluster = self._pods, self._nodes, self._placer.cluster
         staying = pods.live.copy()
         staying[[pods.rows[uid] for uid in self._progress.leaving if uid in pods.rows]] = False
         over = excess(admitted(cluster, staying), nodes.allocatable) * self._closed[:, None]
         nodes.advertised[self._closed] = nodes.allocatable[self._closed]
-        self._seat(np.flatnonzero(staying & (pods.node == NOWHERE))[:MOST_WAITING].tolist())
+        self._place(np.flatnonzero(staying & (pods.node == NOWHERE))[:MOST_WAITING].tolist())
         obstacles = {}
         for node in np.flatnonzero(over.any(axis=1)).tolist():
             rows = [row for row in cluster.pods_on(node).tolist() if staying[row] and pods[row].started is not None]
             if (left := self._unload(node, rows, over[node])) is not None:
                 obstacles[nodes[node].name] = left
-        return Round(self._evictions, obstacles)
+        return DrainPlan(self._evictions, obstacles)
 
-    def _seat(self, waiting: Iterable[int]) -> None:
-        """Pods that wait already, such as the last round's replacements, come first to any room."""
+    def _place(self, waiting: Iterable[int]) -> None:
+        """Pods that wait already, such as the last reconcile's replacements, come first to any room."""
         for row in waiting:
             if (node := self._placer.choose(row)) != NOWHERE:
                 self._placer.book(row, node)
@@ -96,14 +96,14 @@ class _DrainPlanner:
 
     def _objection(self, pod: Pod) -> Why | None:
         progress, others = self._progress, self._replicas[pod.workload] - {pod.uid}
-        if not (pod.managed or self._leave.all_namespaces):
+        if not (pod.managed or self._options.all_namespaces):
             return Why(OversellReason.NOT_ENROLLED, "it is outside the enrolled namespaces")
         standing = progress.standing(pod.uid)
         if bar := bar_to_eviction(pod, standing):
             return bar
         if len(self._evictions) >= MOST_AT_ONCE or others & progress.leaving or others & self._evictions.keys():
             return Why(OversellReason.AWAITING_TURN, "other pods go first")
-        if self._leave.downtime or standing.may_stop:
+        if self._options.downtime or standing.may_stop:
             return None
         if not others:
             return Why(MoveReason.NEEDS_DOWNTIME, "it is its workload's only replica")
@@ -117,7 +117,7 @@ class _DrainPlanner:
         if destination != NOWHERE:
             placer.book(row, destination)
             return Why(OversellReason.EVICTED, f"{back}; {self._nodes[destination].name} has room")
-        if self._leave.downtime:
+        if self._options.downtime:
             return Why(OversellReason.EVICTED, f"{back}; no other node has room")
         placer.cluster.assign(row, node)
         return Why(MoveReason.NO_DESTINATION, "no other node has room for it")

@@ -1,4 +1,4 @@
-"""Makes the cluster agree with a round. No start uses the room of a stop in the same round, so each goes by itself."""
+"""Carries out a reconcile. No start uses the room of a stop in the same one, so each goes by itself."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set
@@ -18,11 +18,11 @@ from kubesnug.features.queues.controller.members import Member
 from kubesnug.features.queues.controller.reconcile import QueuesReconcile, starting, stopping
 from kubesnug.features.queues.controller.release import Patch, job_patch, releases, ungating
 from kubesnug.features.queues.controller.work import Work
-from kubesnug.features.queues.kube.marks import QUEUE_GATE, STATE, STOPPING, BackOff, granting
+from kubesnug.features.queues.kube.annotations import QUEUE_GATE, STATE, STOPPING, BackOff, granting
 from kubesnug.features.queues.kube.objects import KubeJob, job_path
 from kubesnug.features.queues.model import QueueReason
 
-LONGEST_ECHO = 10.0
+EXPECTATIONS_TIMEOUT = 10.0
 # Work can reach us a moment before its namespace's label, or before its queue.
 RELEASE_DELAY = 1.0
 QUEUED, ADMITTED = Why(QueueReason.QUEUED, "it waits for its turn"), Why(QueueReason.ADMITTED)
@@ -32,40 +32,40 @@ RELEASED = Why(QueueReason.RELEASED, "no queue applies to it any more")
 class QueueExecutor:
     def __init__(self, context: Context) -> None:
         self._changes, self._pods, self._jobs = context.changes, context.cache.pods, context.cache.listers.jobs
-        self._echoes: list[Callable[[], bool]] = []
+        self._expectations: list[Callable[[], bool]] = []
         self._unqueued_since: dict[str, float] = {}
 
-    async def carry_out(self, played: QueuesReconcile, doubted: Set[str]) -> None:
-        """`doubted` holds the uids of Jobs that may not start or grow in this round."""
-        guard, changes = played.memory.guard, []
-        for key, work in played.works.items():
-            tasks = played.tasks_now(work)
+    async def carry_out(self, reconciled: QueuesReconcile, doubted: Set[str]) -> None:
+        """`doubted` holds the uids of Jobs that may not start or grow in this reconcile."""
+        guard, changes = reconciled.memory.guard, []
+        for key, work in reconciled.works.items():
+            tasks = reconciled.tasks_now(work)
             if any(member.uid in doubted for member in work.members):
                 tasks = min(tasks, work.tasks)
             if tasks != work.tasks:
                 step = stopping(key) if tasks < work.tasks else starting(key)
-                changes.append(guard.call_async(step, self._bring, played, work, tasks))
-            elif not work.fixed and guard.call(f"the record of {key}", _is_outdated, played, work):
-                changes.append(guard.call_async(f"updating {key}", self._bring, played, work, tasks))
-        for each in self._due_releases(played):
+                changes.append(guard.call_async(step, self._bring, reconciled, work, tasks))
+            elif not work.fixed and guard.call(f"the record of {key}", _is_outdated, reconciled, work):
+                changes.append(guard.call_async(f"updating {key}", self._bring, reconciled, work, tasks))
+        for each in self._due_releases(reconciled):
             changes.append(guard.call_async(f"releasing {each.path}", self._patch, each, RELEASED))
         await asyncio.gather(*changes)
-        # A round that did not see these changes would give the same room away again.
-        await until(lambda: all(seen() for seen in self._echoes), LONGEST_ECHO)
-        self._echoes.clear()
+        # A reconcile that did not see these changes would give the same room away again.
+        await until(lambda: all(seen() for seen in self._expectations), EXPECTATIONS_TIMEOUT)
+        self._expectations.clear()
 
-    def _due_releases(self, played: QueuesReconcile) -> list[Patch]:
-        snapshot, queued = played.snapshot, played.unread.union(member.uid for member in played.members)
+    def _due_releases(self, reconciled: QueuesReconcile) -> list[Patch]:
+        snapshot, queued = reconciled.snapshot, reconciled.unread.union(member.uid for member in reconciled.members)
         jobs = (job for job in snapshot.jobs if job.metadata.uid not in queued)
         pods = (pod for pod, _ in snapshot.pods if pod.metadata.uid not in queued)
         patches = {each.subject.meta.uid: each for each in releases(jobs, pods)}
         self._unqueued_since = {uid: self._unqueued_since.get(uid, snapshot.now) for uid in patches}
         return [patches[uid] for uid, since in self._unqueued_since.items() if snapshot.now - since >= RELEASE_DELAY]
 
-    async def _bring(self, played: QueuesReconcile, work: Work, tasks: int) -> None:
-        why = played.whys.get(work.job.key, ADMITTED if tasks else QUEUED)
+    async def _bring(self, reconciled: QueuesReconcile, work: Work, tasks: int) -> None:
+        why = reconciled.whys.get(work.job.key, ADMITTED if tasks else QUEUED)
         why = Why(why.reason, why.detail, {**why.numbers, "pods": tasks, "pods_before": work.tasks})
-        back_off = played.memory.gangs.back_offs.get(work.job.key, BackOff())
+        back_off = reconciled.memory.gangs.back_offs.get(work.job.key, BackOff())
         cuts = [(member, own) for member, own in work.split(tasks) if own < member.tasks]
         try:
             if not tasks and len(cuts) > 1:
@@ -74,11 +74,11 @@ class QueueExecutor:
                 await _all(self._cut(member, own, back_off, why) for member, own in cuts)
             await _all(self._patch(each, why) for each in _patches(work, tasks, back_off))
         except Exception:
-            played.memory.not_carried_out(work)
+            reconciled.memory.not_carried_out(work)
             raise
 
     async def _stop_group(self, members: list[Member], back_off: BackOff, why: Why) -> None:
-        """All or none. One member is marked first and stopped last, so that any later round can finish the stop."""
+        """All or none. One member is marked first and stopped last, so that any later reconcile can finish the stop."""
         last, *others = sorted(members, key=lambda member: not member.stopping)
         if not last.stopping:
             await _all(self._cut(member, 0, back_off, None, dry_run=True) for member in members)
@@ -143,7 +143,7 @@ class QueueExecutor:
         )
 
     def _expect(self, store: Mapping[str, Item], key: str, shows: Callable[[Item], bool]) -> None:
-        self._echoes.append(lambda: key not in store or shows(store[key]))
+        self._expectations.append(lambda: key not in store or shows(store[key]))
 
 
 def _patches(work: Work, tasks: int, back_off: BackOff) -> Iterator[Patch]:
@@ -157,8 +157,8 @@ def _patches(work: Work, tasks: int, back_off: BackOff) -> Iterator[Patch]:
                 yield job_patch(member.source, body)
 
 
-def _is_outdated(played: QueuesReconcile, work: Work) -> bool:
-    return any(_patches(work, work.tasks, played.memory.gangs.back_offs.get(work.job.key, BackOff())))
+def _is_outdated(reconciled: QueuesReconcile, work: Work) -> bool:
+    return any(_patches(work, work.tasks, reconciled.memory.gangs.back_offs.get(work.job.key, BackOff())))
 
 
 async def _all(changes: Iterable[Awaitable[None]]) -> None:

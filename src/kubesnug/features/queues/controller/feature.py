@@ -13,7 +13,7 @@ from kubesnug.features.queues.controller.executor import QueueExecutor
 from kubesnug.features.queues.controller.hooks import Hooks
 from kubesnug.features.queues.controller.members import Earlier
 from kubesnug.features.queues.controller.pod_sizes import PodSizes
-from kubesnug.features.queues.controller.reconcile import Memory, QueuesReconcile, play_round
+from kubesnug.features.queues.controller.reconcile import Memory, QueuesReconcile, reconcile_queues
 from kubesnug.features.queues.controller.reporting import Reporter
 from kubesnug.features.queues.controller.sources import Sources
 from kubesnug.features.queues.controller.state import take_snapshot
@@ -22,9 +22,9 @@ from kubesnug.features.queues.model import QueueReason
 from kubesnug.features.queues.settings import QueueSettings
 
 NAME = "queues"
-# Nodes, namespaces and timers give no signal, so a round comes after this many intervals at the latest.
+# Nodes, namespaces and timers give no signal, so a reconcile comes after this many intervals at the latest.
 IDLE_INTERVALS = 5
-# In a large cluster, rounds take at most a third of the time.
+# In a large cluster, reconciles take at most a third of the time.
 REST = 2
 
 
@@ -36,7 +36,7 @@ async def run(context: Context) -> None:
     def notice(uid: str) -> None:
         if sources.queues:
             sources.changed.set()
-            if (pod := context.cache.pods.get(uid)) and _is_evicted(pod):  # it may be gone by the next round
+            if (pod := context.cache.pods.get(uid)) and _is_evicted(pod):  # it may be gone by the next reconcile
                 owner = pod.metadata.controller
                 evicted.update([uid, owner.uid] if owner else [uid])
 
@@ -55,19 +55,21 @@ def _is_evicted(pod: KubePod) -> bool:
     return any(each.type == "DisruptionTarget" and each.status == "True" for each in pod.status.conditions)
 
 
-def _mark_buyers(pods: Pods, played: QueuesReconcile) -> None:
-    queues = played.snapshot.tree.queues
-    buyers = (each for each in played.members if not each.objection and queues[each.queue].buy_nodes)
+def _mark_buyers(pods: Pods, reconciled: QueuesReconcile) -> None:
+    queues = reconciled.snapshot.tree.queues
+    buyers = (each for each in reconciled.members if not each.objection and queues[each.queue].buy_nodes)
     pods.may_buy[:] = False
     pods.may_buy[[pods.rows[pod.uid] for each in buyers for pod in each.pods if pod.uid in pods.rows]] = True
 
 
-def _lacks_members(played: QueuesReconcile) -> bool:
-    return any(each.obstacle and each.obstacle.reason is QueueReason.GANG_INCOMPLETE for each in played.works.values())
+def _lacks_members(reconciled: QueuesReconcile) -> bool:
+    return any(
+        each.obstacle and each.obstacle.reason is QueueReason.GANG_INCOMPLETE for each in reconciled.works.values()
+    )
 
 
-def _due_to_grow(played: QueuesReconcile) -> Iterator[KubeJob]:
-    growing = (work for work in played.works.values() if played.tasks_now(work) > work.tasks)
+def _due_to_grow(reconciled: QueuesReconcile) -> Iterator[KubeJob]:
+    growing = (work for work in reconciled.works.values() if reconciled.tasks_now(work) > work.tasks)
     return (each.source for work in growing for each in work.members if isinstance(each.source, KubeJob))
 
 
@@ -87,17 +89,17 @@ async def _keep_allocating(
             if acting:
                 snapshot = replace(snapshot, pod_sizes=await sizes.of(snapshot))
             began = loop_time()
-            played = await play_round(snapshot, context.settings, memory, context.observer)
-            spent, sources.groups_wanted = loop_time() - began, _lacks_members(played)
-            _mark_buyers(context.cache.cluster.pods, played)
+            reconciled = await reconcile_queues(snapshot, context.settings, memory, context.observer)
+            spent, sources.groups_wanted = loop_time() - began, _lacks_members(reconciled)
+            _mark_buyers(context.cache.cluster.pods, reconciled)
             if paused:  # no notice is given, so no grace period or timeout may run
                 memory = Memory(Earlier(memory.earlier.members), guard=memory.guard)
             else:
-                doubted = await sizes.doubted(_due_to_grow(played), snapshot) if acting else set()
-                await executor.carry_out(played, doubted)
+                doubted = await sizes.doubted(_due_to_grow(reconciled), snapshot) if acting else set()
+                await executor.carry_out(reconciled, doubted)
                 if not acting:  # a dry run has held nothing back
                     memory.earlier = memory.earlier._replace(admitted=None, held_to={})
-            await reporter.report(played, queues)
+            await reporter.report(reconciled, queues)
         await asyncio.sleep(max(interval, REST * spent))
         with suppress(TimeoutError):
             await asyncio.wait_for(sources.changed.wait(), IDLE_INTERVALS * interval)

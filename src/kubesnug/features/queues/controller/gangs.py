@@ -1,4 +1,4 @@
-"""Keeps gangs whole from one round to the next: none starts before its room is free, and none runs in part."""
+"""Keeps gangs whole from one reconcile to the next: none starts before its room is free, and none runs in part."""
 
 from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
@@ -7,15 +7,15 @@ from kubesnug.core.reasons import Why
 from kubesnug.features.queues.controller.state import QueueState
 from kubesnug.features.queues.controller.work import Work
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import UsageByQueue
-from kubesnug.features.queues.kube.marks import BackOff, back_off_of
+from kubesnug.features.queues.decisions.usage import UsageByQueue
+from kubesnug.features.queues.kube.annotations import BackOff, back_off_of
 from kubesnug.features.queues.model import QueueReason
 from kubesnug.features.queues.settings import QueueSettings
 
 MOST_DOUBLINGS = 6
 
 
-class Promise(NamedTuple):
+class GangReservation(NamedTuple):
     """A claimant's tasks, kept for it while its victims' pods leave."""
 
     tasks: int
@@ -24,10 +24,10 @@ class Promise(NamedTuple):
 
 
 class Gangs:
-    """All is by the work's key. Call `begin` first in each round."""
+    """All is by the work's key. Call `begin` first in each reconcile."""
 
     def __init__(self) -> None:
-        self.reservations: dict[str, Promise] = {}
+        self.reservations: dict[str, GangReservation] = {}
         self.back_offs: dict[str, BackOff] = {}  # Jobs keep theirs in an annotation too
         self._partial_since: dict[str, float] = {}
         self._earlier: Mapping[str, Work] = {}
@@ -64,31 +64,31 @@ class Gangs:
             return None
         return Why(QueueReason.BACKING_OFF, "some of its pods had no node", {"seconds_left": round(pause)})
 
-    def book_promises(self, book: UsageByQueue) -> None:
-        self.reservations = {key: each for key, each in self.reservations.items() if key in book.entries}
-        for key, promise in self.reservations.items():
-            entry = book.entries[key]
-            if (tasks := min(promise.tasks, entry.most)) >= entry.job.least:
-                book.set_tasks(entry, tasks, self._now)
+    def apply_reservations(self, usage: UsageByQueue) -> None:
+        self.reservations = {key: each for key, each in self.reservations.items() if key in usage.entries}
+        for key, reservation in self.reservations.items():
+            entry = usage.entries[key]
+            if (tasks := min(reservation.tasks, entry.most)) >= entry.job.least:
+                usage.set_tasks(entry, tasks, self._now)
 
     def note(self, allocation: Allocation, victims: Mapping[str, Iterable[str]]) -> None:
-        """Promise each claimant what it was granted. `victims` are by claimant."""
-        entries, until = allocation.book.entries, self._now + self._settings.gang_timeout
+        """Reserve for each claimant what it was granted. `victims` are by claimant."""
+        entries, until = allocation.usage.entries, self._now + self._settings.gang_timeout
         for grant in allocation.grants:
             if grant.tasks < grant.before:
                 self.reservations.pop(grant.job, None)
             elif theirs := victims.get(grant.job):
                 leaving = {key: ({pod.uid for pod in self._works[key].pods}, entries[key].tasks) for key in theirs}
-                self.reservations[grant.job] = Promise(grant.tasks, leaving, until)
+                self.reservations[grant.job] = GangReservation(grant.tasks, leaving, until)
 
     def awaits_room(self, key: str) -> bool:
-        promise, work = self.reservations.get(key), self._works[key]
-        if promise is None or work.tasks or work.quorum == 1 or self._now >= promise.until:
+        reservation, work = self.reservations.get(key), self._works[key]
+        if reservation is None or work.tasks or work.quorum == 1 or self._now >= reservation.until:
             return False
-        return any(len(pods & self._on_nodes) > kept for pods, kept in promise.victims.values())
+        return any(len(pods & self._on_nodes) > kept for pods, kept in reservation.victims.values())
 
     def made_by_victims(self) -> set[str]:
-        """The uids of the pods that the victims of open promises have made since they were cut."""
+        """The uids of the pods that the victims of open reservations have made since they were cut."""
         victims = [(key, pods) for each in self.reservations.values() for key, (pods, _) in each.victims.items()]
         present = {pod.uid for key, _ in victims if key in self._works for pod in self._works[key].pods}
         return present.difference(*(pods for _, pods in victims))
@@ -96,12 +96,12 @@ class Gangs:
     def not_stopped(self, victim: str) -> None:
         self.reservations = {key: each for key, each in self.reservations.items() if victim not in each.victims}
 
-    def _is_open(self, key: str, promise: Promise) -> bool:
+    def _is_open(self, key: str, reservation: GangReservation) -> bool:
         """It ends when it is kept, or when a victim has not stopped after all."""
         works = self._works
-        if key not in works or works[key].tasks >= min(promise.tasks, works[key].job.most):
+        if key not in works or works[key].tasks >= min(reservation.tasks, works[key].job.most):
             return False
-        return all(works[victim].tasks <= kept for victim, (_, kept) in promise.victims.items() if victim in works)
+        return all(works[victim].tasks <= kept for victim, (_, kept) in reservation.victims.items() if victim in works)
 
     def _lost_a_member(self, work: Work) -> Why | None:
         """An offline pod goes because its room is needed, so waiting for another in its place is of no use."""

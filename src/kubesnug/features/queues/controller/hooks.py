@@ -6,10 +6,10 @@ from kubesnug.cluster.kube.schema import Object
 from kubesnug.cluster.webhook.admission import Mutation, Review
 from kubesnug.core.clock import Clock
 from kubesnug.features.queues.decisions.tree import Tree
-from kubesnug.features.queues.kube import marks as marking
+from kubesnug.features.queues.kube import annotations
 from kubesnug.features.queues.kube.objects import KubeJob
 
-# With no sign of life from the rounds for this long, new work is let through, and reconciled later.
+# With no sign of life from the reconciles for this long, new work is let through, and reconciled later.
 STUCK_AFTER = 120.0
 
 
@@ -25,14 +25,21 @@ class Hooks:
 
     def job(self, review: Review) -> Mutation:
         job = msgspec.json.decode(review.object, type=KubeJob)
-        if not (self._applies(review, marking.job_marks(job).queue) and marking.is_ours_to_suspend(job, self._kueue)):
+        if not (
+            self._applies(review, annotations.job_options(job).queue)
+            and annotations.is_ours_to_suspend(job, self._kueue)
+        ):
             return Mutation()
-        return Mutation([{"op": "add", "path": "/spec/suspend", "value": True}], {marking.STATE: marking.WAITING})
+        return Mutation(
+            [{"op": "add", "path": "/spec/suspend", "value": True}], {annotations.STATE: annotations.WAITING}
+        )
 
     def pod(self, review: Review) -> Mutation:
         meta = msgspec.json.decode(review.object, type=Object).metadata
-        held = marking.asks_for_queue(meta, self._kueue) and self._applies(review, marking.read_marks(meta).queue)
-        return Mutation(gates=[marking.QUEUE_GATE] if held else [])
+        held = annotations.asks_for_queue(meta, self._kueue) and self._applies(
+            review, annotations.read_options(meta).queue
+        )
+        return Mutation(gates=[annotations.QUEUE_GATE] if held else [])
 
     def _applies(self, review: Review, named: str) -> bool:
         tree = self._tree

@@ -1,4 +1,4 @@
-"""`kubesnug queues status` and `kubesnug explain job/NAME`: a round on a fresh, read-only copy of the cluster."""
+"""`kubesnug queues status` and `kubesnug explain job/NAME`: a reconcile on a fresh, read-only copy of the cluster."""
 
 from typing import NamedTuple
 
@@ -12,11 +12,11 @@ from kubesnug.core.notation import quote
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.reasons import Why
 from kubesnug.core.settings import Settings
-from kubesnug.features.queues.controller.reconcile import Memory, QueuesReconcile, play_round
+from kubesnug.features.queues.controller.reconcile import Memory, QueuesReconcile, reconcile_queues
 from kubesnug.features.queues.controller.sources import Sources
 from kubesnug.features.queues.controller.state import take_snapshot
 from kubesnug.features.queues.controller.work import Work
-from kubesnug.features.queues.kube.marks import is_ours_to_suspend
+from kubesnug.features.queues.kube.annotations import is_ours_to_suspend
 from kubesnug.features.queues.kube.objects import WHOLE_JOBS
 from kubesnug.features.queues.model import QueueReason, QueueStanding
 
@@ -44,26 +44,26 @@ async def inspect(
         async with Observer(kube, cache, settings, prometheus) as observer:
             await observer.try_history()
             await observer.poll()
-        played = await play_round(take_snapshot(sources, cache), settings, Memory(), observer)
-        return played, kube.credentials.namespace
+        reconciled = await reconcile_queues(take_snapshot(sources, cache), settings, Memory(), observer)
+        return reconciled, kube.credentials.namespace
 
 
-def position_of(played: QueuesReconcile, kind: str, namespace: str, name: str) -> Position:
+def position_of(reconciled: QueuesReconcile, kind: str, namespace: str, name: str) -> Position:
     key = f"{kind} {namespace}/{name}"
-    work = next((each for each in played.works.values() if any(member.key == key for member in each.members)), None)
+    work = next((each for each in reconciled.works.values() if any(member.key == key for member in each.members)), None)
     if work is None:
-        return Position(kind, namespace, name, None, _outside(played, kind, namespace, name), None)
-    why, tasks = played.why_waiting(work), played.tasks_now(work)
+        return Position(kind, namespace, name, None, _outside(reconciled, kind, namespace, name), None)
+    why, tasks = reconciled.why_waiting(work), reconciled.tasks_now(work)
     if tasks > work.tasks:
         why = Why(QueueReason.QUEUED, "its turn has come; if it goes on waiting, kubesnug is paused or not running")
-    elif notice := played.allocation.notices.get(work.job.key):
+    elif notice := reconciled.allocation.notices.get(work.job.key):
         why = Why(QueueReason.RECLAIM_NOTICE, notice.why.detail)
-    standing = next((each for each in played.standings if each.queue.name == work.job.queue), None)
+    standing = next((each for each in reconciled.standings if each.queue.name == work.job.queue), None)
     return Position(kind, namespace, name, work, why, standing)
 
 
-def _outside(played: QueuesReconcile, kind: str, namespace: str, name: str) -> Why:
-    snapshot = played.snapshot
+def _outside(reconciled: QueuesReconcile, kind: str, namespace: str, name: str) -> Why:
+    snapshot = reconciled.snapshot
     namesakes = {job.metadata.namespace: job for job in snapshot.jobs if job.metadata.name == name}
     job = namesakes.get(namespace) if kind == "job" else None
     if kind == "job" and job is None:

@@ -17,8 +17,8 @@ from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.objects import Pod
 from kubesnug.core.reasons import Why
 from kubesnug.features.queues.controller.state import QueueState
-from kubesnug.features.queues.kube import marks as marking
-from kubesnug.features.queues.kube.marks import QueueMarks
+from kubesnug.features.queues.kube import annotations
+from kubesnug.features.queues.kube.annotations import QueueOptions
 from kubesnug.features.queues.kube.objects import KubeJob
 from kubesnug.features.queues.model import LARGEST_AMOUNT, Resources
 
@@ -26,7 +26,7 @@ from kubesnug.features.queues.model import LARGEST_AMOUNT, Resources
 @dataclass(kw_only=True)
 class Member:
     source: KubeJob | KubePod
-    marks: QueueMarks
+    options: QueueOptions
     queue: str
     objection: Why | None  # to its use of that queue
     pattern: Pod  # what each of its pods is like
@@ -50,7 +50,7 @@ class Member:
 
     @property
     def stopping(self) -> bool:
-        return bool(self.tasks) and self.source.metadata.annotations.get(marking.STATE) == marking.STOPPING
+        return bool(self.tasks) and self.source.metadata.annotations.get(annotations.STATE) == annotations.STOPPING
 
     @property
     def subject(self) -> Subject:
@@ -75,16 +75,16 @@ class Member:
 
 
 class Earlier(NamedTuple):
-    """What the last round knew. Unlike marks, tenants cannot write it."""
+    """What the last reconcile knew. Unlike annotations, tenants cannot write it."""
 
     members: Mapping[str, Member] = {}  # by uid
-    admitted: Set[str] | None = None  # the uids of those that may run; None in the first round
+    admitted: Set[str] | None = None  # the uids of those that may run; None in the first reconcile
     warned: Set[str] = frozenset()  # the queues in which a grace period runs
     # The tasks of those that got fewer than they want. An owner who resumes or enlarges such a Job gains no more.
     held_to: Mapping[str, int] = {}
 
     def settled(self, uid: str) -> Member | None:
-        """Running work keeps its marks during a grace period, or each edit of them could begin a new one."""
+        """Running work keeps its options during a grace period, or each edit of them could begin a new one."""
         member = self.members.get(uid)
         return member if member and member.tasks and member.queue in self.warned else None
 
@@ -124,11 +124,14 @@ def find_members(snapshot: QueueState, earlier: Earlier, guard: Guard) -> tuple[
 
 
 def _job(snapshot: QueueState, job: KubeJob, pods: Sequence[Pod], earlier: Earlier) -> Member | None:
-    if job.finished or not marking.is_ours_to_suspend(job, snapshot.kueue):
+    if job.finished or not annotations.is_ours_to_suspend(job, snapshot.kueue):
         return None
-    meta, settled, declared = job.metadata, earlier.settled(job.metadata.uid), marking.declared_parallelism(job)
-    marks = settled.marks if settled else marking.job_marks(job)
-    queue, wanted = snapshot.queue_for(meta.namespace, marks.queue), job.pods_at(declared and (marks.most or declared))
+    meta, settled, declared = job.metadata, earlier.settled(job.metadata.uid), annotations.declared_parallelism(job)
+    options = settled.options if settled else annotations.job_options(job)
+    queue, wanted = (
+        snapshot.queue_for(meta.namespace, options.queue),
+        job.pods_at(declared and (options.most or declared)),
+    )
     if queue is None or not wanted:
         return None
     priority = snapshot.priorities.get(job.spec.template.spec.priority_class_name, 0)
@@ -136,7 +139,7 @@ def _job(snapshot: QueueState, job: KubeJob, pods: Sequence[Pod], earlier: Earli
     staying = [pod for pod in pods if not pod.terminating]
     starts = [pod.started for pod in staying if pod.started is not None]
     # One that slipped past the webhook takes its turn like any other, unless its pods have nodes already.
-    admitted = meta.annotations.get(marking.STATE) in (marking.ADMITTED, marking.STOPPING)
+    admitted = meta.annotations.get(annotations.STATE) in (annotations.ADMITTED, annotations.STOPPING)
     runs = (admitted and (earlier.admitted is None or meta.uid in earlier.admitted)) or starts or job.winding_down
     tasks = job.pods_at(job.spec.parallelism) if runs and not job.spec.suspend else 0
     tasks = tasks if job.winding_down else min(tasks, earlier.held_to.get(meta.uid, tasks))
@@ -150,7 +153,7 @@ def _job(snapshot: QueueState, job: KubeJob, pods: Sequence[Pod], earlier: Earli
     added = {name: task[name] - written.get(name, 0) + pattern.overhead.get(name, 0) for name in task}
     return Member(
         source=job,
-        marks=marks,
+        options=options,
         queue=queue,
         objection=snapshot.tree.objection(meta.namespace, queue),
         pattern=pattern if task == written else replace(pattern, overhead=added),
@@ -163,7 +166,7 @@ def _job(snapshot: QueueState, job: KubeJob, pods: Sequence[Pod], earlier: Earli
         tasks=tasks,
         done=job.succeeded,
         started=started,
-        run_time=min(job.spec.active_deadline_seconds or math.inf, marks.run_time) - (started - began),
+        run_time=min(job.spec.active_deadline_seconds or math.inf, options.run_time) - (started - began),
         pods=pods,
         fixed=bool(tasks) and job.winding_down,
         last_resort=settled.last_resort if settled else asks_to_stay(source),
@@ -187,22 +190,22 @@ def _largest(*sizes: Resources) -> Resources:
 
 
 def _pod(snapshot: QueueState, source: KubePod, pod: Pod, earlier: Earlier) -> Member | None:
-    meta, gated = source.metadata, marking.QUEUE_GATE in gates(source)
-    asks, settled = gated or marking.asks_for_queue(meta, snapshot.kueue), earlier.settled(meta.uid)
+    meta, gated = source.metadata, annotations.QUEUE_GATE in gates(source)
+    asks, settled = gated or annotations.asks_for_queue(meta, snapshot.kueue), earlier.settled(meta.uid)
     if not asks and (before := earlier.members.get(meta.uid)) and not before.fixed:
-        asks, settled = True, before  # a pod does not leave its queue by dropping its mark
+        asks, settled = True, before  # a pod does not leave its queue by dropping its label
     # Batch pods that join no queue still use their namespace's share. Services do not.
     batch = pod.node is not None and not pod.daemon and (meta.controller is None or meta.controller.kind == "Job")
     if not (asks or batch):
         return None
-    marks = settled.marks if settled else marking.read_marks(meta)
-    if (queue := snapshot.queue_for(meta.namespace, marks.queue)) is None:
+    options = settled.options if settled else annotations.read_options(meta)
+    if (queue := snapshot.queue_for(meta.namespace, options.queue)) is None:
         return None
     tasks = int(not (gated or pod.terminating))
     queue = _charged_to(snapshot, meta.namespace, queue, tasks)
     return Member(
         source=source,
-        marks=marks,
+        options=options,
         queue=queue,
         objection=snapshot.tree.objection(meta.namespace, queue),
         pattern=pod,
@@ -210,7 +213,7 @@ def _pod(snapshot: QueueState, source: KubePod, pod: Pod, earlier: Earlier) -> M
         wanted=int(not pod.terminating),
         tasks=tasks,
         started=pod.started or snapshot.now,
-        run_time=min(source.spec.active_deadline_seconds or math.inf, marks.run_time),
+        run_time=min(source.spec.active_deadline_seconds or math.inf, options.run_time),
         pods=[pod],
         fixed=not (asks and has_default_scheduler(source)) or pod.daemon,
         last_resort=settled.last_resort if settled else meta.controller is None or asks_to_stay(source),

@@ -19,12 +19,12 @@ from kubesnug.features.queues.model import Resources
 
 log = logging.getLogger(__name__)
 
-# A round waits this long for answers, so a slow webhook delays only the Jobs that it is asked about.
+# A reconcile waits this long for answers, so a slow webhook delays only the Jobs that it is asked about.
 PATIENCE = 2.0
 IN_FLIGHT = 4  # for each namespace
 # LimitRanges and webhooks change while Jobs wait. No Job starts on an answer older than this.
 FRESH_FOR = 2.0
-# Each round also renews a few of the answers that are older than this.
+# Each reconcile also renews a few of the answers that are older than this.
 RENEW_AFTER, RENEWALS = 15.0, 8
 
 

@@ -1,4 +1,4 @@
-"""One round: from a snapshot of the cluster to the tasks that each piece of work should run. It writes nothing."""
+"""One reconcile: from a snapshot of the cluster to the tasks that each piece of work should run. It writes nothing."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Set
@@ -19,12 +19,12 @@ from kubesnug.features.queues.controller.state import QueueState
 from kubesnug.features.queues.controller.trial import Trial
 from kubesnug.features.queues.controller.work import Work, as_work
 from kubesnug.features.queues.decisions.allocate import Allocation, QueueFaultError
-from kubesnug.features.queues.decisions.book import UsageByQueue
 from kubesnug.features.queues.decisions.deserved import standings
 from kubesnug.features.queues.decisions.leaving import held_by, startable
 from kubesnug.features.queues.decisions.shares import POLICIES
+from kubesnug.features.queues.decisions.usage import UsageByQueue
 from kubesnug.features.queues.decisions.waiting import why_waiting
-from kubesnug.features.queues.model import Clocks, QueueReason, Resources
+from kubesnug.features.queues.model import QueueReason, Resources, Timers
 from kubesnug.features.queues.settings import QueueSettings
 
 FAULT = Why(QueueReason.BACKING_OFF, "kubesnug failed over it or its queue, and will try again; its log has the cause")
@@ -32,16 +32,16 @@ FAULT = Why(QueueReason.BACKING_OFF, "kubesnug failed over it or its queue, and 
 
 @dataclass
 class Memory:
-    """What runs from one round to the next. Losing it only starts clocks again."""
+    """What runs from one reconcile to the next. Losing it only starts timers again."""
 
     earlier: Earlier = field(default_factory=Earlier)
     protected: dict[str, int] = field(default_factory=dict)  # the tasks under disruption budgets, by work
-    clocks: Clocks | None = None
+    timers: Timers | None = None
     gangs: Gangs = field(default_factory=Gangs)
     guard: Guard = field(default_factory=lambda: Guard("queues"))
 
     def not_carried_out(self, work: Work) -> None:
-        """It counts as it stands, and those that were promised its room must look again."""
+        """It counts as it stands, and those for which its room was reserved must be judged again."""
         self.gangs.not_stopped(work.job.key)
         uids = {member.uid for member in work.members}
         held_to = {uid: tasks for uid, tasks in self.earlier.held_to.items() if uid not in uids}
@@ -71,7 +71,7 @@ class QueuesReconcile:
         self.capacity = capacity_of(snapshot, {pod.uid for member in self._charged for pod in member.pods})
         self._find_obstacles()
         self.allocation = self._allocate(trial)
-        memory.clocks = self.allocation.clocks
+        memory.timers = self.allocation.timers
         self._gangs.note(self.allocation, trial.victims)
         self.whys |= {grant.job: grant.why for grant in self.allocation.grants}
         self._delayed: dict[str, tuple[int, Why]] = {}
@@ -80,7 +80,7 @@ class QueuesReconcile:
 
     def tasks_for(self, work: Work) -> int:
         """What it is granted."""
-        if entry := self._book.entries.get(work.job.key):
+        if entry := self._usage.entries.get(work.job.key):
             return entry.tasks
         return 0 if work.job.key in self.whys else work.tasks
 
@@ -92,7 +92,7 @@ class QueuesReconcile:
     def why_waiting(self, work: Work) -> Why | None:
         if delayed := self._delayed.get(work.job.key):
             return delayed[1]
-        entry = self._book.entries.get(work.job.key)
+        entry = self._usage.entries.get(work.job.key)
         return why_waiting(self.allocation, entry) if entry else work.obstacle
 
     def _find_obstacles(self) -> None:
@@ -126,17 +126,17 @@ class QueuesReconcile:
         """After a fault in one queue's turn, the pass is made again without that queue's work."""
         guard, snapshot = self.memory.guard, self.snapshot
         failed = {name for name in snapshot.tree.queues if guard.backing_off(f"queue {name}")}
-        earlier = self.memory.clocks or Clocks(claiming_since=snapshot.claiming_since)
+        earlier = self.memory.timers or Timers(claiming_since=snapshot.claiming_since)
         while True:
-            self._book = book = UsageByQueue(snapshot.tree, self.capacity)
+            self._usage = usage = UsageByQueue(snapshot.tree, self.capacity)
             for work in (work for work in self.works.values() if not work.obstacle):
                 self._judge(work, f"booking {work.job.key}", partial(self._enter, work, failed))
-            policy, held = POLICIES[self._settings.sharing], held_by(book, self._unbooked())
-            self.standings = guard.call("the queues' figures", standings, book, policy, held) or []
-            self._gangs.book_promises(book)
-            trial.begin(self.works, {key: entry.tasks for key, entry in book.entries.items()})
+            policy, held = POLICIES[self._settings.sharing], held_by(usage, self._uncounted())
+            self.standings = guard.call("the queues' figures", standings, usage, policy, held) or []
+            self._gangs.apply_reservations(usage)
+            trial.begin(self.works, {key: entry.tasks for key, entry in usage.entries.items()})
             try:
-                allocation = Allocation(book, self._settings, snapshot.now, earlier, trial)
+                allocation = Allocation(usage, self._settings, snapshot.now, earlier, trial)
             except QueueFaultError as fault:
                 if fault.queue in failed:
                     raise
@@ -149,7 +149,7 @@ class QueuesReconcile:
 
     def _enter(self, work: Work, failed: Set[str]) -> Why | None:
         key, guard = work.job.key, self.memory.guard
-        if any(each.queue.name in failed for each in self._book.accounts[work.job.queue].path):
+        if any(each.queue.name in failed for each in self._usage.accounts[work.job.queue].path):
             return FAULT
         job = replace(
             work.job,
@@ -157,17 +157,17 @@ class QueuesReconcile:
             kept=work.tasks if work.fixed or guard.backing_off(stopping(key)) else 0,
             protected=self.memory.protected[key],
         )
-        return self._book.add(job, work.tasks, work.started or self.snapshot.now)
+        return self._usage.add(job, work.tasks, work.started or self.snapshot.now)
 
-    def _unbooked(self) -> Iterator[tuple[str, Resources]]:
-        """What queues hold beyond the book: pods on their way out, and work that is about to be stopped or left out."""
+    def _uncounted(self) -> Iterator[tuple[str, Resources]]:
+        """What queues hold beyond `usage`: pods on their way out, and work that is about to be stopped or left out."""
         ready = {node.name for node in self.snapshot.nodes if node.ready}  # a lost node's pods terminate for ever
         undue = self._gangs.made_by_victims()  # these must not keep a claimant waiting
         for member in self._charged:
             pods = (pod for pod in member.leaving if pod.node in ready and pod.uid not in undue)
             yield from ((member.queue, requests_of(pod)) for pod in pods)
         for key, work in self.works.items():
-            entry = self._book.entries.get(key)
+            entry = self._usage.entries.get(key)
             if (tasks := work.tasks - (entry.tasks if entry else 0)) > 0 and not work.members[0].objection:
                 yield work.job.queue, {name: amount * tasks for name, amount in work.job.task.items()}
 
@@ -175,7 +175,7 @@ class QueuesReconcile:
         turns = dict.fromkeys([*self._gangs.reservations, *(grant.job for grant in self.allocation.grants)])
         growing = [work for key in turns if self.tasks_for(work := self.works[key]) > work.tasks]
         running = {work.job.key: work.tasks for work in growing}
-        room = startable(self._book, running, held_by(self._book, self._unbooked()))
+        room = startable(self._usage, running, held_by(self._usage, self._uncounted()))
         since = self.snapshot.now - self._settings.gang_timeout
         # Where no dry run tells the size of a Job's pods, the first pods do, for one Job of a namespace at a time.
         unsized = (work for work in self.works.values() if work.tasks and not work.sized and work.started > since)
@@ -201,6 +201,8 @@ class QueuesReconcile:
         )
 
 
-async def play_round(snapshot: QueueState, settings: Settings, memory: Memory, observer: Observer) -> QueuesReconcile:
+async def reconcile_queues(
+    snapshot: QueueState, settings: Settings, memory: Memory, observer: Observer
+) -> QueuesReconcile:
     trial = Trial(lambda: observer.snapshot().fork(), settings.release_after, snapshot, memory.guard)
     return await asyncio.to_thread(QueuesReconcile, snapshot, settings.of(QueueSettings), memory, trial)

@@ -1,4 +1,4 @@
-"""Tells users how a round stands: in each Queue's status, and in Events on the work."""
+"""Tells users how a reconcile stands: in each Queue's status, and in Events on the work."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ from kubesnug.features.queues.model import QueueReason, QueueStanding, Resources
 log = logging.getLogger(__name__)
 
 # These need someone to act. The other reasons for waiting change too often for Events.
-TROUBLES = (
+WARNINGS = (
     QueueReason.QUEUE_NOT_USABLE,
     QueueReason.NEVER_FITS,
     QueueReason.NO_PLACEMENT,
@@ -32,27 +32,27 @@ class Reporter:
         self._context = context
         self._written: dict[str, tuple[object, float]] = {}
 
-    async def report(self, played: QueuesReconcile, queues: list[KubeQueue]) -> None:
-        guard = played.memory.guard
-        for key, work in played.works.items():
-            guard.call(f"the Events of {key}", self._tell, played, work)
-        standings = {each.queue.name: each for each in played.standings}
+    async def report(self, reconciled: QueuesReconcile, queues: list[KubeQueue]) -> None:
+        guard = reconciled.memory.guard
+        for key, work in reconciled.works.items():
+            guard.call(f"the Events of {key}", self._tell, reconciled, work)
+        standings = {each.queue.name: each for each in reconciled.standings}
         self._written = {uid: self._written[uid] for each in queues if (uid := each.metadata.uid) in self._written}
         named = {each.metadata.name: each for each in queues}
         await asyncio.gather(
             *(
-                guard.call_async(f"the status of queue {name}", self._write, played, queue, standings.get(name))
+                guard.call_async(f"the status of queue {name}", self._write, reconciled, queue, standings.get(name))
                 for name, queue in named.items()
             )
         )
 
-    def _tell(self, played: QueuesReconcile, work: Work) -> None:
+    def _tell(self, reconciled: QueuesReconcile, work: Work) -> None:
         events = self._context.events
-        why = None if work.tasks or work.fixed else played.why_waiting(work)
-        if (notice := played.allocation.notices.get(work.job.key)) and not self._context.changes.paused:
-            numbers = {"seconds_left": max(round(notice.due - played.snapshot.now), 0)}
+        why = None if work.tasks or work.fixed else reconciled.why_waiting(work)
+        if (notice := reconciled.allocation.notices.get(work.job.key)) and not self._context.changes.paused:
+            numbers = {"seconds_left": max(round(notice.due - reconciled.snapshot.now), 0)}
             why = Why(QueueReason.RECLAIM_NOTICE, notice.why.detail, numbers)
-        elif why and why.reason not in TROUBLES:
+        elif why and why.reason not in WARNINGS:
             why = None
         for member in work.members:
             if why:
@@ -60,12 +60,12 @@ class Reporter:
             elif work.tasks:
                 events.forget(f"{member.uid} queue")
 
-    async def _write(self, played: QueuesReconcile, queue: KubeQueue, standing: QueueStanding | None) -> None:
-        meta, now = queue.metadata, played.snapshot.now
-        refusal = played.snapshot.tree.refused.get(meta.name)
+    async def _write(self, reconciled: QueuesReconcile, queue: KubeQueue, standing: QueueStanding | None) -> None:
+        meta, now = queue.metadata, reconciled.snapshot.now
+        refusal = reconciled.snapshot.tree.refused.get(meta.name)
         if refusal:
             self._context.events.tell(Subject(meta, "Queue", API_VERSION), refusal, warning=True)
-        idle = played.snapshot.unenrolled(queue.spec.namespaces)
+        idle = reconciled.snapshot.unenrolled(queue.spec.namespaces)
         note = f"these namespaces are not enrolled, so their work is not queued: {', '.join(idle)}" if idle else ""
         condition = {
             "type": "Accepted",
@@ -74,7 +74,7 @@ class Reporter:
             "message": str(refusal or note),
         }
         figures = _figures(standing) if standing else {}
-        if claiming_since := played.allocation.clocks.claiming_since.get(meta.name):
+        if claiming_since := reconciled.allocation.timers.claiming_since.get(meta.name):
             figures["claimingSince"] = datetime.fromtimestamp(int(claiming_since), UTC)
         before, written_at = self._written.get(meta.uid, (None, 0.0))
         if before == (figures, condition) and now - written_at < HEARTBEAT / 2:

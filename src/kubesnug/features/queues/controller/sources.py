@@ -29,8 +29,8 @@ from kubesnug.features.queues.model import Queue, QueueReason
 
 log = logging.getLogger(__name__)
 
-LOOK_AGAIN_AFTER = 3.0
-KUEUE_API, LOOK_FOR_KUEUE_AFTER = "/apis/kueue.x-k8s.io", 30.0
+RETRY_AFTER = 3.0
+KUEUE_API, DETECT_KUEUE_EVERY = "/apis/kueue.x-k8s.io", 30.0
 
 
 class Sources:
@@ -74,7 +74,7 @@ class Sources:
                 raise ServiceError("this cluster has no Queue resource; install the CRD queues.kubesnug.io") from None
             raise
         await all_of([*(watch.load() for watch in self._watches), *map(_try_listing, self._group_watches)])
-        await self._look_for_kueue()
+        await self._detect_kueue()
 
     async def load_when_possible(self) -> None:
         told = ""
@@ -84,7 +84,7 @@ class Sources:
             except KubesnugError as error:
                 if str(error) != told:
                     log.info("queues are idle: %s", told := str(error))
-            await asyncio.sleep(LOOK_AGAIN_AFTER)
+            await asyncio.sleep(RETRY_AFTER)
 
     async def follow(self) -> None:
         groups = map(self._follow_groups, self._group_watches)
@@ -99,10 +99,10 @@ class Sources:
 
     async def _follow_kueue(self) -> None:
         while True:
-            await asyncio.sleep(LOOK_FOR_KUEUE_AFTER)
-            await self._look_for_kueue()
+            await asyncio.sleep(DETECT_KUEUE_EVERY)
+            await self._detect_kueue()
 
-    async def _look_for_kueue(self) -> None:
+    async def _detect_kueue(self) -> None:
         try:
             await self._kube.send("GET", KUEUE_API)
             self.kueue = True
@@ -111,7 +111,7 @@ class Sources:
 
     async def _follow_groups(self, watch: Watch[PodGroup]) -> None:
         while not watch.current:
-            await asyncio.sleep(LOOK_AGAIN_AFTER)
+            await asyncio.sleep(RETRY_AFTER)
             if self.groups_wanted:
                 await _try_listing(watch)
         await watch.follow()

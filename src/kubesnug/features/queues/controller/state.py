@@ -1,4 +1,4 @@
-"""A copy of all that one round reads, which another thread may work on."""
+"""A copy of all that one reconcile reads, which another thread may work on."""
 
 import copy
 from collections.abc import Mapping, Sequence, Set
@@ -12,7 +12,7 @@ from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.core.objects import Node, Pod
 from kubesnug.features.queues.controller.sources import Sources
 from kubesnug.features.queues.decisions.tree import Tree
-from kubesnug.features.queues.kube.marks import is_ours_to_suspend, job_marks, recorded_requests
+from kubesnug.features.queues.kube.annotations import is_ours_to_suspend, job_options, recorded_requests
 from kubesnug.features.queues.kube.objects import KubeJob
 from kubesnug.features.queues.model import Resources
 
@@ -41,7 +41,7 @@ class QueueState:
         return named or self.tree.default_for(namespace)
 
     def may_queue(self, job: KubeJob) -> bool:
-        applies = not job.finished and self.queue_for(job.metadata.namespace, job_marks(job).queue)
+        applies = not job.finished and self.queue_for(job.metadata.namespace, job_options(job).queue)
         return bool(applies) and is_ours_to_suspend(job, self.kueue)
 
     def unenrolled(self, namespaces: Sequence[str]) -> list[str]:
@@ -49,7 +49,7 @@ class QueueState:
 
 
 def take_snapshot(sources: Sources, cache: InformerCache, evicted: Set[str] = frozenset()) -> QueueState:
-    """Its pod sizes are those on record, which tenants can write. A round that changes anything needs its own."""
+    """Its pod sizes are those on record, which tenants can write. A reconcile that changes anything needs its own."""
     claims = ((queue.metadata.name, queue.status.claiming_since) for queue in sources.queues.values())
     classes = sources.classes.values()
     pods = ((cache.pods[pod.uid], pod) for _, pod in cache.cluster.pods if pod.uid in cache.pods)

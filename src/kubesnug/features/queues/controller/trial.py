@@ -33,7 +33,7 @@ class Trial:
         self.victims: dict[str, list[str]] = {}  # by claimant
         self._works = works
         self._forked: Snapshot | None = None
-        self._tasks: defaultdict[str, int] = defaultdict(int, tasks)  # as the allocator has booked them
+        self._tasks: defaultdict[str, int] = defaultdict(int, tasks)  # as the allocator has granted them
         self._stale = dict.fromkeys(works)  # the jobs whose rows do not show that yet
         self._rows: dict[str, list[int]] = {}  # a row for each task, the one that would go first at the end
 
@@ -42,7 +42,7 @@ class Trial:
             return True  # a lone pod that has to wait for a node holds up nothing
         return asyncio.run_coroutine_threadsafe(self._try(job, tasks, gone), self._loop).result()
 
-    def book(self, job: str, tasks: int, gone: Mapping[str, int]) -> None:
+    def assume(self, job: str, tasks: int, gone: Mapping[str, int]) -> None:
         self.victims.setdefault(job, []).extend(gone)
         for key, change in {**{key: -lost for key, lost in gone.items()}, job: tasks}.items():
             self._tasks[key] += change

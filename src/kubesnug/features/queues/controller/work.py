@@ -56,20 +56,20 @@ class Work:
 def as_work(members: Iterable[Member], group_sizes: Mapping[str, int], guard: Guard) -> Iterator[Work]:
     groups: defaultdict[tuple[str, str], list[Member]] = defaultdict(list)
     for member in (member for member in members if member.wanted):
-        if member.marks.group and not member.fixed:
-            groups[f"{member.source.metadata.namespace}/{member.marks.group}", member.queue].append(member)
+        if member.options.group and not member.fixed:
+            groups[f"{member.source.metadata.namespace}/{member.options.group}", member.queue].append(member)
         elif work := guard.call(f"the tasks of {member.key}", _alone, member):
             yield work
     for (path, queue), group in groups.items():
         group.sort(key=lambda each: (not each.tasks, not each.bound, each.source.metadata.created, each.key))
-        size = max(each.marks.size for each in group) or group_sizes.get(path, 0)
+        size = max(each.options.size for each in group) or group_sizes.get(path, 0)
         key = f"pod group {path} of {queue}"
         yield from guard.call(f"the tasks of {key}", list, _group(key, group, size)) or ()
 
 
 def _alone(member: Member) -> Work:
-    marks = member.marks
-    least = min(member.wanted if marks.gang else marks.least or marks.size or 1, member.wanted)
+    options = member.options
+    least = min(member.wanted if options.gang else options.least or options.size or 1, member.wanted)
     return _work(member.key, [member], least)
 
 
@@ -108,6 +108,6 @@ def _work(key: str, members: Sequence[Member], least: int) -> Work:
         last_resort=any(each.last_resort for each in members),
     )
     obstacle = first.objection
-    if not (obstacle or tasks) and (faults := [fault for each in members for fault in each.marks.faults]):
+    if not (obstacle or tasks) and (faults := [fault for each in members for fault in each.options.faults]):
         obstacle = Why(QueueReason.INVALID, f"its {faults[0]} is not a whole number, or a duration such as 1h30m")
     return Work(job, members, least, started, obstacle)

@@ -8,12 +8,12 @@ from itertools import islice
 from typing import Any, Protocol
 
 from kubesnug.core.reasons import Why
-from kubesnug.features.queues.decisions.book import TURN, JobEntry, QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.claim import Cuts
 from kubesnug.features.queues.decisions.hold import HeldRoom
 from kubesnug.features.queues.decisions.reclaim import Reclaimer, is_reserved
+from kubesnug.features.queues.decisions.usage import TURN, JobEntry, QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.vectors import Vector, fits, lacking, minus, plus, positive, times
-from kubesnug.features.queues.model import Clocks, Grant, Notice, QueueReason
+from kubesnug.features.queues.model import Grant, Notice, QueueReason, Timers
 from kubesnug.features.queues.settings import QueueSettings
 
 # How far down a line of jobs of one size a pass looks for one that may start out of turn.
@@ -23,7 +23,7 @@ ADMITTED = Why(QueueReason.ADMITTED)
 
 
 class QueueFaultError(Exception):
-    """An unexpected exception came while one queue had its turn. The book is then of no further use."""
+    """An unexpected exception came while one queue had its turn. The usage is then of no further use."""
 
     def __init__(self, queue: str, cause: Exception) -> None:
         super().__init__(queue)
@@ -42,35 +42,35 @@ class Placement(Protocol):
 
     def finds_nodes(self, job: str, tasks: int, gone: Mapping[str, int]) -> bool: ...
 
-    def book(self, job: str, tasks: int, gone: Mapping[str, int]) -> None: ...
+    def assume(self, job: str, tasks: int, gone: Mapping[str, int]) -> None: ...
 
 
 class Allocation:
-    """Making it runs the pass and books what is granted. Hand its `clocks` to the next one."""
+    """Making it runs the pass and counts what is granted. Hand its `timers` to the next one."""
 
     def __init__(
         self,
-        book: UsageByQueue,
+        usage: UsageByQueue,
         settings: QueueSettings,
         now: float,
-        earlier: Clocks,
+        earlier: Timers,
         placement: Placement | None = None,
     ) -> None:
-        self.book, self.now = book, now
+        self.usage, self.now = usage, now
         self.notices: dict[str, Notice] = {}
         self.holds: dict[QueueUsage, HeldRoom] = {}
         self.unplaced: set[JobEntry] = set()
         self.awaiting: dict[JobEntry, float] = {}  # claimants, with the time at which their victims go
-        self.reclaimer = Reclaimer(book, settings, earlier, now)
+        self.reclaimer = Reclaimer(usage, settings, earlier, now)
         self._settings, self._earlier, self._placement = settings, earlier.notices, placement
         self._before: dict[JobEntry, tuple[int, float]] = {}
         self._whys: dict[JobEntry, Why] = {}
-        # What must wait for a grace period is booked like the rest, so that later turns see it, and undone at the end.
+        # What must wait for a grace period is counted like the rest, so that later turns see it, and undone at the end.
         self._deferred: dict[JobEntry, int] = {}
         self._leaving: dict[QueueUsage, Vector] = {}
         self._shrunk: set[JobEntry] = set()  # these claim nothing in this pass, so the pass ends
-        self._takings = 0
-        for account in [each for each in book.over_limit if each is not book.top]:
+        self._reclaims = 0
+        for account in [each for each in usage.over_limit if each is not usage.top]:
             _in_turn(self._cut_to_limit, account)
         self._give_turns()
         for entry, tasks in self._deferred.items():
@@ -78,26 +78,26 @@ class Allocation:
         self.grants = sorted(self._granted(), key=lambda grant: grant.tasks > grant.before)  # stops first
 
     @property
-    def clocks(self) -> Clocks:
-        return Clocks(self.notices, self.reclaimer.claiming_since)
+    def timers(self) -> Timers:
+        return Timers(self.notices, self.reclaimer.claiming_since)
 
     @property
     def wake_at(self) -> float:
         """When the mere passing of time will next give a job its turn."""
-        return min([self.reclaimer.ripens, *(each.due for each in self.notices.values() if each.due > self.now)])
+        return min([self.reclaimer.next_eligible, *(each.due for each in self.notices.values() if each.due > self.now)])
 
     def _cut_to_limit(self, account: QueueUsage) -> None:
         self._take(self.reclaimer.excess(account), Why(QueueReason.OVER_LIMIT, f"{account.title} is over its limit"))
 
     def _give_turns(self) -> None:
         """The queue that is furthest behind starts one step, again and again, until no queue can."""
-        turns = self._turns(self.book.eager)
+        turns = self._turns(self.usage.eager)
         while turns:
-            account, takings = heapq.heappop(turns)[1], self._takings
+            account, reclaims = heapq.heappop(turns)[1], self._reclaims
             if not _in_turn(self._serve, account):
                 continue
-            if takings != self._takings:  # victims may have left room over, for queues that were passed too
-                turns = self._turns(self.book.eager)
+            if reclaims != self._reclaims:  # victims may have left room over, for queues that were passed too
+                turns = self._turns(self.usage.eager)
             elif len(account.path) > 2:  # its parents' shares have changed, and with them its cousins' ranks
                 turns = self._turns([account, *(each for _, each in turns)])
             elif account.lines:
@@ -126,14 +126,14 @@ class Allocation:
             if short and first not in self.unplaced:
                 self._hold(first, short)
         if self_bound:
-            self.book.eager.pop(account, None)
+            self.usage.eager.pop(account, None)
         return False
 
     def _hold(self, entry: JobEntry, account: QueueUsage) -> None:
         """The first job in turn that lacks an account's room may keep it."""
         overdue, hold = self.now - entry.job.submitted >= self._settings.hold_after, self.holds.get(account)
         if hold is None or (overdue and not hold.binds):
-            self.holds[account] = HeldRoom(self.book, entry, account, self.now, overdue=overdue)
+            self.holds[account] = HeldRoom(self.usage, entry, account, self.now, overdue=overdue)
 
     def _start_from(self, line: list[JobEntry], short: bool) -> bool:
         if short and not self.reclaimer.has_claim(line[0]):
@@ -168,7 +168,7 @@ class Allocation:
     def _start(self, entry: JobEntry, cuts: Cuts) -> None:
         self.unplaced.discard(entry)
         if self._placement:
-            self._placement.book(entry.job.key, entry.step, _by_key(cuts))
+            self._placement.assume(entry.job.key, entry.step, _by_key(cuts))
         self.holds = {account: hold for account, hold in self.holds.items() if hold.holder is not entry}
         holds = [hold for account in entry.account.bounded if (hold := self.holds.get(account)) and hold.binds]
         for hold in holds:
@@ -186,7 +186,7 @@ class Allocation:
 
     def _take(self, cuts: Cuts, why: Why) -> float:
         """Give notice, and cut all together once the last grace period is over. Returns that time."""
-        self._takings += 1
+        self._reclaims += 1
         self._shrunk.update(cuts)
         fresh = Notice(self.now + self._settings.grace, why)
         warned = {
@@ -208,7 +208,7 @@ class Allocation:
     def _defer(self, entry: JobEntry, tasks: int) -> None:
         self._deferred[entry] = self._deferred.get(entry, 0) + tasks
         for account in entry.account.bounded:
-            self._leaving[account] = minus(self._leaving.get(account, self.book.axes.zero), times(entry.task, tasks))
+            self._leaving[account] = minus(self._leaving.get(account, self.usage.axes.zero), times(entry.task, tasks))
 
     def _has_room_now(self, entry: JobEntry) -> bool:
         return not any(
@@ -219,7 +219,7 @@ class Allocation:
 
     def _set(self, entry: JobEntry, tasks: int) -> None:
         before, started = self._before.setdefault(entry, (entry.tasks, entry.started))
-        self.book.set_tasks(entry, tasks, started if before else self.now)
+        self.usage.set_tasks(entry, tasks, started if before else self.now)
 
     def _granted(self) -> list[Grant]:
         return [

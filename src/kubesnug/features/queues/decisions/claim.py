@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 
-from kubesnug.features.queues.decisions.book import FINEST_STEP, JobEntry, QueueUsage, UsageByQueue
+from kubesnug.features.queues.decisions.usage import FINEST_STEP, JobEntry, QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.vectors import Vector, lacking, minus, times
 
 Cuts = dict[JobEntry, int]  # the tasks that each victim loses
@@ -27,12 +27,12 @@ class VictimSearch:
 
     def __init__(
         self,
-        book: UsageByQueue,
+        usage: UsageByQueue,
         deserved: Mapping[QueueUsage, Vector],
         claimant: JobEntry,
         whole: Callable[[JobEntry], bool],
     ) -> None:
-        self._book, self._deserved, self._claimant, self._whole = book, deserved, claimant, whole
+        self._usage, self._deserved, self._claimant, self._whole = usage, deserved, claimant, whole
         self._short = [(each, axis) for each in claimant.account.bounded for axis in lacking(claimant.need, each.room)]
         self._missing = self._short
         self._cuts: Cuts = {}
@@ -65,7 +65,7 @@ class VictimSearch:
                 yield entry, tasks
 
     def _may_take(self, entry: JobEntry, tasks: int) -> bool:
-        account, share_of = entry.account, self._book.share_of
+        account, share_of = entry.account, self._usage.share_of
         if account is self._claimant.account:
             return False
         used, deserved = self._used.get(account, account.used), self._deserved[account]

@@ -4,22 +4,24 @@ import math
 from functools import cached_property
 from operator import attrgetter
 
-from kubesnug.features.queues.decisions.book import JobEntry, QueueUsage, UsageByQueue
+from kubesnug.features.queues.decisions.usage import JobEntry, QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.vectors import Vector, fits, lacking, minus, plus, positive, times
 
 
 class HeldRoom:
     """It binds at once if stated run times say when the holder can start, and otherwise only once it is overdue."""
 
-    def __init__(self, book: UsageByQueue, holder: JobEntry, account: QueueUsage, now: float, *, overdue: bool) -> None:
+    def __init__(
+        self, usage: UsageByQueue, holder: JobEntry, account: QueueUsage, now: float, *, overdue: bool
+    ) -> None:
         self.holder = holder
-        self._book, self._account, self._now, self._need, self._overdue = book, account, now, holder.need, overdue
+        self._usage, self._account, self._now, self._need, self._overdue = usage, account, now, holder.need, overdue
 
     @cached_property
-    def _outlook(self) -> tuple[float, Vector]:
+    def _expected(self) -> tuple[float, Vector]:
         room = free = minus(self._account.limit, self._account.used)
         due = math.inf
-        for entry in sorted(self._book.running_under(self._account), key=attrgetter("ends")):
+        for entry in sorted(self._usage.running_under(self._account), key=attrgetter("ends")):
             if entry.ends > due or entry.ends == math.inf:
                 break
             room = plus(room, times(entry.task, entry.tasks))
@@ -30,12 +32,12 @@ class HeldRoom:
     @property
     def due(self) -> float:
         """When the room will be there; infinite if that cannot be foreseen."""
-        return self._outlook[0]
+        return self._expected[0]
 
     @property
     def spare(self) -> Vector:
         """What the holder will leave over."""
-        return self._outlook[1]
+        return self._expected[1]
 
     @property
     def binds(self) -> bool:
@@ -47,7 +49,7 @@ class HeldRoom:
 
     def charge(self, entry: JobEntry) -> None:
         if not self._ends_in_time(entry):
-            self._outlook = self.due, positive(minus(self.spare, entry.need))
+            self._expected = self.due, positive(minus(self.spare, entry.need))
 
     def _ends_in_time(self, entry: JobEntry) -> bool:
         ends = entry.ends if entry.tasks else self._now + entry.job.run_time

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterable, Mapping
 
-from kubesnug.features.queues.decisions.book import QueueUsage, UsageByQueue
+from kubesnug.features.queues.decisions.usage import QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.vectors import Vector, minus, plus, times
 from kubesnug.features.queues.model import Resources
 
 
-def held_by(book: UsageByQueue, pods: Iterable[tuple[str, Resources]]) -> dict[QueueUsage, Vector]:
+def held_by(usage: UsageByQueue, pods: Iterable[tuple[str, Resources]]) -> dict[QueueUsage, Vector]:
     """The sums for each account, from amounts that each come with their queue's name."""
     held: dict[QueueUsage, Vector] = {}
     for queue, amounts in pods:
-        for account in book.accounts[queue].path:
-            held[account] = plus(held.get(account, book.axes.zero), book.axes.size(amounts))
+        for account in usage.accounts[queue].path:
+            held[account] = plus(held.get(account, usage.axes.zero), usage.axes.size(amounts))
     return held
 
 
-def startable(book: UsageByQueue, running: Mapping[str, int], held: Mapping[QueueUsage, Vector]) -> dict[str, int]:
-    """How many of their booked tasks these jobs can have now. `running` holds those that they have, in turn order."""
-    entries = [book.entries[key] for key in running]
-    room = {each: minus(each.limit, plus(each.used, held.get(each, book.axes.zero))) for each in book.accounts.values()}
+def startable(usage: UsageByQueue, running: Mapping[str, int], held: Mapping[QueueUsage, Vector]) -> dict[str, int]:
+    """How many of their granted tasks these jobs can have now. `running` holds those that they have, in turn order."""
+    entries = [usage.entries[key] for key in running]
+    room = {
+        each: minus(each.limit, plus(each.used, held.get(each, usage.axes.zero))) for each in usage.accounts.values()
+    }
     for entry in entries:
         for account in entry.account.bounded:
             room[account] = plus(room[account], times(entry.task, entry.tasks - running[entry.job.key]))

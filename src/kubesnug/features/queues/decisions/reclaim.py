@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from operator import mul
 
-from kubesnug.features.queues.decisions.book import JobEntry, QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.claim import HIGH, Candidate, Cuts, VictimSearch, next_cut
 from kubesnug.features.queues.decisions.deserved import deserved_shares
 from kubesnug.features.queues.decisions.shares import POLICIES
+from kubesnug.features.queues.decisions.usage import JobEntry, QueueUsage, UsageByQueue
 from kubesnug.features.queues.decisions.vectors import Vector, lacking, minus, plus, positive, times
-from kubesnug.features.queues.model import Clocks
+from kubesnug.features.queues.model import Timers
 from kubesnug.features.queues.settings import QueueSettings, Reclaim, Victims
 
 # From a job and the work that it loses for each unit of room that the claimant can use, to its place in the order.
@@ -42,7 +42,7 @@ def _is_owed(entry: JobEntry) -> bool:
 def _candidates(ranked: list[JobEntry]) -> list[Candidate]:
     """Last resorts go after a queue's other jobs, and what disruption budgets protect goes after those.
 
-    Jobs change places only within their queue, so no tenant's marks or budgets put another's work at risk.
+    Jobs change places only within their queue, so no tenant's annotations or budgets put another's work at risk.
     """
     if not any(entry.job.last_resort or entry.job.protected for entry in ranked):
         return [(entry, entry.job.kept) for entry in ranked]
@@ -61,21 +61,21 @@ def _candidates(ranked: list[JobEntry]) -> list[Candidate]:
 class Reclaimer:
     """Serves one pass, in which demand and so the deserved shares stay the same."""
 
-    def __init__(self, book: UsageByQueue, settings: QueueSettings, earlier: Clocks, now: float) -> None:
-        self._book, self._settings, self._earlier, self._now = book, settings, earlier, now
+    def __init__(self, usage: UsageByQueue, settings: QueueSettings, earlier: Timers, now: float) -> None:
+        self._usage, self._settings, self._earlier, self._now = usage, settings, earlier, now
         self._ranked: dict[float, list[Candidate]] = {}
         self.claiming_since: dict[str, float] = {}
-        self.ripens = math.inf  # when the first job that was spared may be taken
+        self.next_eligible = math.inf  # when the first job that was spared may be taken
 
     @cached_property
     def deserved(self) -> dict[QueueUsage, Vector]:
-        return deserved_shares(self._book, POLICIES[self._settings.sharing])
+        return deserved_shares(self._usage, POLICIES[self._settings.sharing])
 
     def has_claim(self, entry: JobEntry) -> bool:
         """Whether the entry's next step would leave its queue within its share."""
         if self._settings.reclaim is Reclaim.NEVER:
             return False
-        account, share_of = entry.account, self._book.share_of
+        account, share_of = entry.account, self._usage.share_of
         after, deserved = plus(account.used, entry.need), self.deserved[account]
         within = share_of(after) <= share_of(deserved) * HIGH or _is_owed(entry)
         return within and all(after[axis] <= deserved[axis] * HIGH for axis in _short_of(entry))
@@ -85,14 +85,14 @@ class Reclaimer:
         owed, borrowed = _is_owed(claimant), self._borrowed(claimant.need)
         whole = owed or self._settings.reclaim is Reclaim.WHOLE_JOBS
         # A job past its stated run time may have passed the claimant by stating too little.
-        claim = VictimSearch(self._book, self.deserved, claimant, lambda entry: whole or entry.ends < self._now)
+        claim = VictimSearch(self._usage, self.deserved, claimant, lambda entry: whole or entry.ends < self._now)
         return claim.settle(borrowed if owed else self._not_spared(borrowed, claimant), finds_nodes)
 
     def excess(self, account: QueueUsage) -> Cuts:
         """What must go for the account to be within its hard limit again."""
         cuts: Cuts = {}
         over = minus(account.used, account.limit)
-        for entry, kept in self._in_order(self._book.running_under(account), positive(over)):
+        for entry, kept in self._in_order(self._usage.running_under(account), positive(over)):
             while any(map(mul, positive(over), entry.task)) and (
                 tasks := next_cut(entry, entry.tasks - cuts.get(entry, 0), kept)
             ):
@@ -109,15 +109,15 @@ class Reclaimer:
         self.claiming_since[queue] = self._earlier.claiming_since.get(queue, self._now)
         came = max(claimant.job.submitted, self.claiming_since[queue])
         for entry, kept in candidates:
-            ripe = came + (came - entry.started - self._settings.spare_after)
-            if ripe <= max(self._now, came):
+            eligible_at = came + (came - entry.started - self._settings.spare_after)
+            if eligible_at <= max(self._now, came):
                 yield entry, kept
             else:
-                self.ripens = min(self.ripens, ripe)
+                self.next_eligible = min(self.next_eligible, eligible_at)
 
     def _in_order(self, entries: Iterable[JobEntry], wanted: Vector) -> list[Candidate]:
         """Jobs that have had their notice stay first, or their grace period would begin again and again."""
-        order, share_of = VICTIM_ORDERS[self._settings.victims], self._book.share_of
+        order, share_of = VICTIM_ORDERS[self._settings.victims], self._usage.share_of
         useful = share_of(wanted) or 1.0
 
         def rank(entry: JobEntry) -> tuple[object, ...]:
@@ -128,7 +128,7 @@ class Reclaimer:
         return _candidates(sorted((entry for entry in entries if entry.tasks > entry.job.kept), key=rank))
 
     def _borrowed(self, wanted: Vector) -> Iterator[Candidate]:
-        size = self._book.share_of(wanted)
+        size = self._usage.share_of(wanted)
         if size not in self._ranked:
             over = (each for each, share in self.deserved.items() if lacking(each.used, times(share, HIGH)))
             self._ranked[size] = self._in_order((entry for each in over for entry in each.running), wanted)[::-1]

@@ -9,22 +9,22 @@ from kubesnug.features.queues.decisions.vectors import Vector, minus
 from kubesnug.features.queues.settings import Sharing
 
 
-class Wish(NamedTuple):
+class ShareRequest(NamedTuple):
     weight: float
     floor: Vector  # the reserved part of the demand; the floors together fit the room
     demand: Vector
 
 
-# From the wishes, the room and one over the cluster's capacity, to an amount between each floor and demand.
-Policy = Callable[[Sequence[Wish], Vector, Vector], list[Vector]]
+# From the requests, the room and one over the cluster's capacity, to an amount between each floor and demand.
+Policy = Callable[[Sequence[ShareRequest], Vector, Vector], list[Vector]]
 
 
-def dominant_resource(wishes: Sequence[Wish], room: Vector, scale: Vector) -> list[Vector]:
+def dominant_resource(requests: Sequence[ShareRequest], room: Vector, scale: Vector) -> list[Vector]:
     """Raise all dominant shares at the pace of their weights. A queue stops when a resource that it needs runs out."""
-    shares = [wish.demand for wish in wishes]
-    paces = {at: wish.weight / (max(map(mul, wish.demand, scale)) or 1) for at, wish in enumerate(wishes)}
+    shares = [request.demand for request in requests]
+    paces = {at: request.weight / (max(map(mul, request.demand, scale)) or 1) for at, request in enumerate(requests)}
     while paces:
-        rising = [(pace, wishes[at]) for at, pace in paces.items()]
+        rising = [(pace, requests[at]) for at, pace in paces.items()]
         level, spent = min(
             (
                 _level([(pace * demand[axis], floor[axis], demand[axis]) for pace, (_, floor, demand) in rising], left),
@@ -34,8 +34,8 @@ def dominant_resource(wishes: Sequence[Wish], room: Vector, scale: Vector) -> li
         )
         if level == math.inf:
             break
-        for at in [at for at in paces if wishes[at].demand[spent]]:
-            part, (_, floor, demand) = paces.pop(at) * level, wishes[at]
+        for at in [at for at in paces if requests[at].demand[spent]]:
+            part, (_, floor, demand) = paces.pop(at) * level, requests[at]
             if part < 1:
                 shares[at] = tuple(map(max, floor, [part * each for each in demand]))
             if paces:
@@ -43,15 +43,15 @@ def dominant_resource(wishes: Sequence[Wish], room: Vector, scale: Vector) -> li
     return shares
 
 
-def per_resource(wishes: Sequence[Wish], room: Vector, scale: Vector) -> list[Vector]:
+def per_resource(requests: Sequence[ShareRequest], room: Vector, scale: Vector) -> list[Vector]:
     """Weighted max-min on each resource by itself."""
     levels = [
-        _level([(weight, floor[axis], demand[axis]) for weight, floor, demand in wishes], left)
+        _level([(weight, floor[axis], demand[axis]) for weight, floor, demand in requests], left)
         for axis, left in enumerate(room)
     ]
     return [
         tuple(max(least, min(most, weight * level)) for least, most, level in zip(floor, demand, levels, strict=True))
-        for weight, floor, demand in wishes
+        for weight, floor, demand in requests
     ]
 
 

@@ -4,7 +4,7 @@ import math
 
 from kubesnug.core.reasons import Why
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import JobEntry, QueueUsage
+from kubesnug.features.queues.decisions.usage import JobEntry, QueueUsage
 from kubesnug.features.queues.decisions.vectors import lacking
 from kubesnug.features.queues.model import QueueReason
 
@@ -27,7 +27,7 @@ def why_waiting(allocation: Allocation, entry: JobEntry) -> Why | None:
 
 
 def _lack(allocation: Allocation, entry: JobEntry, short: QueueUsage) -> Why:
-    axes, account = allocation.book.axes, entry.account
+    axes, account = allocation.usage.axes, entry.account
     name = axes.names[lacking(entry.need, short.room)[0]]
     vectors = {"needs": entry.need, "free": short.room, "queue_uses": account.used}
     vectors["queue_deserves"] = allocation.reclaimer.deserved[account]
@@ -35,7 +35,7 @@ def _lack(allocation: Allocation, entry: JobEntry, short: QueueUsage) -> Why:
     if (hold := allocation.holds.get(short)) and hold.holder is entry and hold.binds:
         due = {"starts_within_seconds": math.ceil(hold.due - allocation.now)} if hold.due < math.inf else {}
         return Why(QueueReason.HOLDING_ROOM, f"room that comes free in {short.title} is kept for it", numbers | due)
-    if short is not allocation.book.top:
+    if short is not allocation.usage.top:
         return Why(QueueReason.AT_LIMIT, f"{short.title} would pass its limit", numbers)
     if allocation.reclaimer.has_claim(entry):
         return Why(QueueReason.NO_ROOM, "it is within its queue's share, but too little can be taken back yet", numbers)

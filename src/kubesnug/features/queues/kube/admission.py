@@ -27,12 +27,12 @@ async def admitted_pod(kube: Kube, job: KubeJob) -> KubePod:
     meta = job.metadata
     # A KubeJob holds only the fields that are read, and admission may read any.
     template = (await kube.get(job_path(meta), dict[str, Any]))["spec"]["template"]
-    marks = job.spec.template.metadata
+    template_meta = job.spec.template.metadata
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": meta.name, "uid": meta.uid, "controller": True}
     metadata = {
         "generateName": f"{meta.name}-",
-        "labels": marks.labels,
-        "annotations": marks.annotations | UNSIZED,
+        "labels": template_meta.labels,
+        "annotations": template_meta.annotations | UNSIZED,
         "ownerReferences": [owner],
     }
     path = f"/api/v1/namespaces/{meta.namespace}/pods"

@@ -8,10 +8,10 @@ from itertools import count
 from msgspec.structs import replace
 
 from kubesnug.features.queues.decisions.allocate import Allocation
-from kubesnug.features.queues.decisions.book import UsageByQueue
 from kubesnug.features.queues.decisions.tree import Tree
+from kubesnug.features.queues.decisions.usage import UsageByQueue
 from kubesnug.features.queues.decisions.vectors import Axes, Vector, fits, minus, plus
-from kubesnug.features.queues.model import Clocks, Job, Queue, Resources
+from kubesnug.features.queues.model import Job, Queue, Resources, Timers
 from kubesnug.features.queues.replay.simulate import Scheduler
 from kubesnug.features.queues.settings import QueueSettings, Reclaim
 
@@ -23,22 +23,22 @@ class Fair:
         self, users: Collection[str], capacity: Resources, settings: QueueSettings, limit: Resources | None = None
     ) -> None:
         self.wake_at = math.inf
-        self._book = UsageByQueue(Tree(Queue(user, limit=limit or {}) for user in users), capacity)
+        self._usage = UsageByQueue(Tree(Queue(user, limit=limit or {}) for user in users), capacity)
         self._settings = settings
-        self._clocks = Clocks()
+        self._timers = Timers()
 
     def submit(self, job: Job) -> None:
-        self._book.add(job)
+        self._usage.add(job)
 
     def finish(self, job: Job) -> None:
-        self._book.remove(job.key)
+        self._usage.remove(job.key)
 
     def decide(self, now: float) -> list[tuple[str, bool]]:
-        if not self._book.eager:
-            self._clocks, self.wake_at = Clocks(), math.inf
+        if not self._usage.eager:
+            self._timers, self.wake_at = Timers(), math.inf
             return []
-        allocation = Allocation(self._book, self._settings, now, self._clocks)
-        self._clocks, self.wake_at = allocation.clocks, allocation.wake_at
+        allocation = Allocation(self._usage, self._settings, now, self._timers)
+        self._timers, self.wake_at = allocation.timers, allocation.wake_at
         return [(grant.job, grant.tasks > 0) for grant in allocation.grants]
 
 

@@ -17,24 +17,26 @@ FORMAT_VERSION = 1
 MOST_BLOCKED = 10
 
 
-def status_json(played: QueuesReconcile) -> str:
+def status_json(reconciled: QueuesReconcile) -> str:
     return json_text(
         {
             "version": FORMAT_VERSION,
-            "time": datetime.fromtimestamp(int(played.snapshot.now), UTC),
-            "capacity": played.capacity,
-            "queues": [_record(each) for each in played.standings],
-            "refused": played.snapshot.tree.refused,
-            "blocked": {key: work.obstacle for key, work in played.works.items() if work.obstacle and not work.tasks},
+            "time": datetime.fromtimestamp(int(reconciled.snapshot.now), UTC),
+            "capacity": reconciled.capacity,
+            "queues": [_record(each) for each in reconciled.standings],
+            "refused": reconciled.snapshot.tree.refused,
+            "blocked": {
+                key: work.obstacle for key, work in reconciled.works.items() if work.obstacle and not work.tasks
+            },
         }
     )
 
 
-def status_text(played: QueuesReconcile) -> Group:
-    if not played.snapshot.tree.queues:
+def status_text(reconciled: QueuesReconcile) -> Group:
+    if not reconciled.snapshot.tree.queues:
         return Group(Text("There are no queues."))
-    heading = Text(f"Queues share {amounts(played.capacity)}.\n", "bold")
-    return Group(heading, _table(played.standings), *(plain(note, "yellow") for note in _notes(played)))
+    heading = Text(f"Queues share {amounts(reconciled.capacity)}.\n", "bold")
+    return Group(heading, _table(reconciled.standings), *(plain(note, "yellow") for note in _notes(reconciled)))
 
 
 def position_record(position: Position) -> dict[str, object]:
@@ -54,7 +56,7 @@ def position_text(position: Position) -> Group:
     size = f"It has {work.tasks} of {work.job.most} pods and needs at least {work.quorum}"
     lines = [
         plain(f"{title} {state} in queue {work.job.queue}.", "bold"),
-        *([plain(f"It is a part of {work.job.key}.")] if work.members[0].marks.group else []),
+        *([plain(f"It is a part of {work.job.key}.")] if work.members[0].options.group else []),
         plain(f"{size}; each requests {amounts(work.job.task)}."),
         plain(str(why) if why else "It has all that it asks for."),
     ]
@@ -92,14 +94,14 @@ def _table(standings: list[QueueStanding]) -> Table:
     return made
 
 
-def _notes(played: QueuesReconcile) -> Iterator[str]:
-    tree = played.snapshot.tree
+def _notes(reconciled: QueuesReconcile) -> Iterator[str]:
+    tree = reconciled.snapshot.tree
     for name, why in tree.refused.items():
         yield f"Queue {name} is refused. {why}"
     named = sorted({namespace for queue in tree.queues.values() for namespace in queue.namespaces})
-    if idle := played.snapshot.unenrolled(named):
+    if idle := reconciled.snapshot.unenrolled(named):
         yield f"These namespaces are not enrolled, so their work is not queued: {', '.join(idle)}."
-    blocked = [f"{key}: {work.obstacle}" for key, work in played.works.items() if work.obstacle and not work.tasks]
+    blocked = [f"{key}: {work.obstacle}" for key, work in reconciled.works.items() if work.obstacle and not work.tasks]
     yield from blocked[:MOST_BLOCKED]
     if len(blocked) > MOST_BLOCKED:
         yield f"{len(blocked) - MOST_BLOCKED:,} more cannot start; -o json lists them."

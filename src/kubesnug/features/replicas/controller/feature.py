@@ -15,7 +15,7 @@ from kubesnug.core.errors import KubesnugError
 from kubesnug.features.context import Context
 from kubesnug.features.replicas.controller import holding
 from kubesnug.features.replicas.controller.loads import Loads
-from kubesnug.features.replicas.controller.pilot import PolicyReconciler
+from kubesnug.features.replicas.controller.reconciler import PolicyReconciler
 from kubesnug.features.replicas.kube.policy import FINALIZER, POLICIES, ReplicaPolicy
 from kubesnug.features.replicas.settings import ReplicaSettings
 
@@ -31,7 +31,7 @@ class _ReplicasController:
         self._context, self._loads = context, Loads(context)
         self._policies: defaultdict[str, dict[str, ReplicaPolicy]] = defaultdict(dict)  # by namespace and name
         self._hpas = context.cache.shared.hpas
-        self._pilots: dict[str, PolicyReconciler] = {}
+        self._reconcilers: dict[str, PolicyReconciler] = {}
         self._edited = asyncio.Event()
         self._guard = Guard("replicas", unless=(KubesnugError,))
 
@@ -72,16 +72,20 @@ class _ReplicasController:
                     await self._guard.call_async(policy.metadata.path, self._update, policy)
             except KubesnugError as error:
                 log.warning("ReplicaPolicy %s is not up to date: %s", each.metadata.path, error)
-        self._pilots = {uid: self._pilots[uid] for each in policies if (uid := each.metadata.uid) in self._pilots}
+        self._reconcilers = {
+            uid: self._reconcilers[uid] for each in policies if (uid := each.metadata.uid) in self._reconcilers
+        }
         self._loads.keep_only({each.workload for each in policies})
-        pilots = ((each.workload, self._pilots.get(each.metadata.uid)) for each in policies)
-        expected = {workload: pilot.extra for workload, pilot in pilots if pilot and pilot.extra}
+        reconcilers = ((each.workload, self._reconcilers.get(each.metadata.uid)) for each in policies)
+        expected = {
+            workload: reconciler.extra for workload, reconciler in reconcilers if reconciler and reconciler.extra
+        }
         self._context.cache.cluster.expected_replicas = expected
 
     async def _update(self, policy: ReplicaPolicy) -> None:
         meta, context = policy.metadata, self._context
         if meta.deletion_timestamp:
-            self._pilots.pop(meta.uid, None)
+            self._reconcilers.pop(meta.uid, None)
             if FINALIZER in meta.finalizers:
                 # There is no second chance, so the watch's copy, which may lack our last write, will not do.
                 hpas, _ = await list_items(context.kube, hpas_in(meta.namespace))
@@ -90,8 +94,8 @@ class _ReplicasController:
             return
         others = [each for each in self._policies[meta.namespace].values() if each is not policy]
         hpas = list(self._hpas[policy.workload])
-        pilot = self._pilots.setdefault(meta.uid, PolicyReconciler(context, self._loads, policy.status))
-        await pilot.update(policy, hpas, holding.obstacle(policy, hpas, others), context.clock.now())
+        reconciler = self._reconcilers.setdefault(meta.uid, PolicyReconciler(context, self._loads, policy.status))
+        await reconciler.update(policy, hpas, holding.obstacle(policy, hpas, others), context.clock.now())
 
     def _put_policy(self, policy: ReplicaPolicy) -> None:
         meta = policy.metadata

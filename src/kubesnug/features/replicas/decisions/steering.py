@@ -18,7 +18,7 @@ from kubesnug.features.replicas.model import Load, ReplicaReason, Scaling
 NOTICE = 15 * MINUTE
 
 
-class Outlook(NamedTuple):
+class ReplicaForecast(NamedTuple):
     """What the load's history says about the present. It changes at most once a step."""
 
     forecast: int  # a floor; zero when the forecast is not used
@@ -42,21 +42,23 @@ def replay_steered(load: Load, scaling: Scaling) -> tuple[Ints, Mask, Prediction
     return *replay_hpa(load, scaling, floors, prediction.targets), prediction
 
 
-def outlook_after(load: Load, scaling: Scaling) -> Outlook:
+def forecast_after(load: Load, scaling: Scaling) -> ReplicaForecast:
     prediction, floors = _from_load(load, scaling)
     forecast, target = int(prediction.floors[-1]), float(prediction.targets[-1])
-    return Outlook(forecast, int(floors[-1]), prediction.soon, target, prediction.why)
+    return ReplicaForecast(forecast, int(floors[-1]), prediction.soon, target, prediction.why)
 
 
-def floor_at(now: float, scaling: Scaling, outlook: Outlook) -> Floor:
+def floor_at(now: float, scaling: Scaling, predicted: ReplicaForecast) -> Floor:
     """The highest wins, within the maximum."""
     claims = [(scaling.minimum, Why(ReplicaReason.MINIMUM))]
     if span := highest_span(scaling.schedule, now, scaling.startup):
         claims.append((span.replicas, Why(ReplicaReason.SCHEDULE, span.name)))
-    claims += [(outlook.forecast, Why(ReplicaReason.FORECAST)), (outlook.tier, Why(ReplicaReason.TIER))]
+    claims += [(predicted.forecast, Why(ReplicaReason.FORECAST)), (predicted.tier, Why(ReplicaReason.TIER))]
     replicas, why = max(claims, key=lambda claim: claim[0])
     coming = highest_span(scaling.schedule, now, scaling.startup + NOTICE)
-    counts = _within_range(np.array([replicas, max(replicas, outlook.soon, coming.replicas if coming else 0)]), scaling)
+    counts = _within_range(
+        np.array([replicas, max(replicas, predicted.soon, coming.replicas if coming else 0)]), scaling
+    )
     return Floor(int(counts[0]), why, int(counts[1]))
 
 

@@ -81,10 +81,13 @@ def _amount(written: object) -> float:
         return math.nan
 
 
-def _patch(hpa: Hpa, fields: Json, marks: Mapping[str, str]) -> list[Json]:
+def _patch(hpa: Hpa, fields: Json, annotations: Mapping[str, str]) -> list[Json]:
     """The version makes it fail, with a conflict, if the HPA has changed since it was read."""
     others = {key: value for key, value in hpa.metadata.annotations.items() if key != HOLD}
-    values = {"/metadata/resourceVersion": hpa.metadata.resource_version, "/metadata/annotations": others | dict(marks)}
+    values = {
+        "/metadata/resourceVersion": hpa.metadata.resource_version,
+        "/metadata/annotations": others | dict(annotations),
+    }
     values |= {f"/spec/{name}": value for name, value in fields.items()}
     return [{"op": "add", "path": path, "value": value} for path, value in values.items()]
 

@@ -14,7 +14,7 @@ DAYS, WEEKS, HOURS = np.arange(1, 8), np.arange(1, 4), np.arange(5)
 ERROR_HOURS = np.arange(12)
 PEAK_RIDGE, ERROR_RIDGE = 1e-4, 0.03
 # Until the blend has been fitted once, its misses say nothing about later ones.
-UNTAUGHT_HOURS = 31
+WARM_UP_HOURS = 31
 # No moment is taken to be safer than this share of the usual error for its size.
 LEAST_ERROR = 0.5
 LEAST_DAILY_ERROR = 0.3  # or than this share of the misses at its time of day
@@ -77,7 +77,7 @@ def _growth(truth: Floats, usual: Floats, ahead: int, per_day: int) -> Floats:
 def _error(peak: Floats, truth: Floats, per_hour: int, ahead: int, whole_hours: int) -> Floats:
     """From the size of the peak, and the misses of late, at this time of day and at this minute of the hour."""
     missed = np.maximum(truth - peak[:-1], 0)
-    missed[: UNTAUGHT_HOURS * per_hour] = np.nan
+    missed[: WARM_UP_HOURS * per_hour] = np.nan
     known = delayed(missed, ahead, len(peak))
     long_run = smoothed(known, 0.002)
     by_size = peak * (long_run / (smoothed(np.where(np.isnan(known), known, peak), 0.002) + TINY))

@@ -32,7 +32,7 @@ class ClusterLedger:
         return [msgspec.json.decode(text, type=Coverage) for text in texts]
 
     def hour(self, hour: int) -> Coverage | None:
-        return next(iter(self.coverage(Span.listers(hour, HOUR))), None)
+        return next(iter(self.coverage(Span.containing(hour, HOUR))), None)
 
     def closing(self, time: int) -> Closing | None:
         """Of the month that holds this time."""
@@ -47,21 +47,21 @@ class ClusterLedger:
         return self._usage(HOURLY, span)
 
     def metered(self, coverage: Coverage) -> Metered:
-        return Metered(coverage, self.hourly(Span.listers(coverage.hour, HOUR)).select(USAGE.names()))
+        return Metered(coverage, self.hourly(Span.containing(coverage.hour, HOUR)).select(USAGE.names()))
 
     def put(self, *hours: Metered) -> None:
         """Replace these hours."""
         for coverage, usage in hours:
             self.put_coverage(coverage)
-            self._connection.execute(HOURLY.delete().where(self._in(HOURLY, Span.listers(coverage.hour, HOUR))))
+            self._connection.execute(HOURLY.delete().where(self._in(HOURLY, Span.containing(coverage.hour, HOUR))))
             rows = usage.select(QUANTITIES).with_columns(subject=self._subject_ids(usage))
             self._insert(HOURLY, rows.sort("subject").with_columns(cluster=self._cluster, time=coverage.hour))
-        for day in sorted({Span.listers(each.coverage.hour, DAY) for each in hours}):
+        for day in sorted({Span.containing(each.coverage.hour, DAY) for each in hours}):
             self._sum_up(day)
 
     def put_coverage(self, coverage: Coverage) -> None:
         self._refuse_if_closed(coverage.hour)
-        self._connection.execute(COVERAGE.delete().where(self._in(COVERAGE, Span.listers(coverage.hour, HOUR))))
+        self._connection.execute(COVERAGE.delete().where(self._in(COVERAGE, Span.containing(coverage.hour, HOUR))))
         text = msgspec.json.encode(coverage).decode()
         self._connection.execute(COVERAGE.insert(), {"cluster": self._cluster, "time": coverage.hour, "coverage": text})
 

@@ -1,4 +1,4 @@
-"""A first look at what a Prometheus holds: whose series they are, and how they are labelled."""
+"""What a Prometheus holds: whose series they are, and how they are labelled."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -53,12 +53,12 @@ class Source(NamedTuple):
         ]
 
 
-class Survey(NamedTuple):
+class SeriesSources(NamedTuple):
     sources: list[Source]
     unlabelled: set[tuple[str, str]]  # pods whose containers ran, though no series names one
 
 
-async def survey(batches: Batches, grid: Grid, namespaces: Collection[str] = ()) -> Survey:
+async def find_sources(batches: Batches, grid: Grid, namespaces: Collection[str] = ()) -> SeriesSources:
     given = batches.endpoint.label_names
     names = given.get("namespace", ""), *DISPLACED["namespace"], *PLAIN["namespace"]
     label_sets = await batches.label_sets(
@@ -87,7 +87,7 @@ async def survey(batches: Batches, grid: Grid, namespaces: Collection[str] = ())
         for place, labels in others
         if labels.get("instance") not in labelling or not (place.container or "pause" in labels.get("image", "pause"))
     }
-    return Survey(sources, unlabelled - {place[:2] for source in sources for place in source.places})
+    return SeriesSources(sources, unlabelled - {place[:2] for source in sources for place in source.places})
 
 
 def require_one_cluster(batches: Batches, label_sets: Collection[Labels]) -> None:
@@ -104,7 +104,7 @@ def several_clusters(batches: Batches, label: str, values: Iterable[str]) -> Ser
     )
 
 
-def no_containers(batches: Batches, found: Survey, grid: Grid, namespaces: Collection[str] = ()) -> NoDataError:
+def no_containers(batches: Batches, found: SeriesSources, grid: Grid, namespaces: Collection[str] = ()) -> NoDataError:
     where = f"in the last {format_duration(grid.end - grid.start)}"
     where += f" in the namespaces {', '.join(map(quote, sorted(namespaces)[:10]))}" if namespaces else ""
     if found.unlabelled and not found.sources:

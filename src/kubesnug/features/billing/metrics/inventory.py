@@ -29,7 +29,7 @@ async def read_nodes(window: QueryWindow, known: Mapping[str, MeteredNode]) -> d
     )
     found = await all_of(window.totals(query, _divided(window, "node"), ("exported_node", "node")) for query in queries)
     seconds, cores, memory = ({own or plain: value for (own, plain), value in each.items()} for each in found)
-    labels, annotations = await all_of(_marks(window, "node", kind) for kind in ("label", "annotation"))
+    labels, annotations = await all_of(_metadata(window, "node", kind) for kind in ("label", "annotation"))
     nodes = {}
     for name, present in seconds.items():
         live = known.get(name, MeteredNode(0, 0))
@@ -43,7 +43,7 @@ async def read_nodes(window: QueryWindow, known: Mapping[str, MeteredNode]) -> d
 
 
 async def read_namespaces(window: QueryWindow, known: Mapping[str, Mapping[str, str]]) -> dict[str, Labels]:
-    recorded = await _marks(window, "namespace", "label")
+    recorded = await _metadata(window, "namespace", "label")
     return {name: _over(known.get(name, {}), recorded.get(name, {})) for name in {*known, *recorded}}
 
 
@@ -60,7 +60,7 @@ async def read_claims(window: QueryWindow) -> Totals:
     return highest({(own or plain, name): value} for (own, plain, name), value in found.items())
 
 
-async def _marks(window: QueryWindow, thing: str, kind: str) -> dict[str, Labels]:
+async def _metadata(window: QueryWindow, thing: str, kind: str) -> dict[str, Labels]:
     """Each thing's labels or annotations: those that it had longest."""
     metric, prefix = f"kube_{thing}_{kind}s", f"{kind}_"
     found = await window.series(lambda part: window.over("count", part.of(metric)), _divided(window, thing))

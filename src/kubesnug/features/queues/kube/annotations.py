@@ -55,7 +55,7 @@ class BackOff(NamedTuple):
     until: float = 0.0
 
 
-class QueueMarks(NamedTuple):
+class QueueOptions(NamedTuple):
     queue: str
     group: str
     size: int  # of the group; like `least` and `most`, zero when not given
@@ -63,10 +63,10 @@ class QueueMarks(NamedTuple):
     least: int
     most: int
     run_time: float
-    faults: tuple[str, ...]  # the marks that cannot be read
+    faults: tuple[str, ...]  # the annotations that cannot be read
 
 
-def read_marks(*metas: Meta) -> QueueMarks:
+def read_options(*metas: Meta) -> QueueOptions:
     """Each may be a label or an annotation. The first object that has one decides."""
     found = {key: value for meta in reversed(metas) for key, value in (meta.annotations | meta.labels).items()}
     faults = []
@@ -86,7 +86,7 @@ def read_marks(*metas: Meta) -> QueueMarks:
         run_time = math.inf
         faults.append(RUN_TIME)
 
-    return QueueMarks(
+    return QueueOptions(
         queue=first([QUEUE]),
         group=first(GROUP_NAMES),
         size=count(GROUP_SIZES),
@@ -98,8 +98,8 @@ def read_marks(*metas: Meta) -> QueueMarks:
     )
 
 
-def job_marks(job: KubeJob) -> QueueMarks:
-    return read_marks(job.metadata, job.spec.template.metadata)
+def job_options(job: KubeJob) -> QueueOptions:
+    return read_options(job.metadata, job.spec.template.metadata)
 
 
 def asks_for_queue(pod: Meta, kueue: bool) -> bool:
@@ -116,7 +116,7 @@ def is_ours_to_suspend(job: KubeJob, kueue: bool) -> bool:
     if kueue and KUEUE in meta.labels:
         return False
     state = meta.annotations.get(STATE)
-    return not job.spec.suspend or state == WAITING or (state is None and bool(job_marks(job).queue))
+    return not job.spec.suspend or state == WAITING or (state is None and bool(job_options(job).queue))
 
 
 def declared_parallelism(job: KubeJob) -> int:

@@ -16,7 +16,7 @@ from kubesnug.features.context import Context
 from kubesnug.features.replicas.controller import holding
 from kubesnug.features.replicas.controller.loads import Loads, Track, pods_of
 from kubesnug.features.replicas.controller.status import PolicyCondition, Report, other_controller
-from kubesnug.features.replicas.decisions.steering import Outlook, floor_at, outlook_after
+from kubesnug.features.replicas.decisions.steering import ReplicaForecast, floor_at, forecast_after
 from kubesnug.features.replicas.kube.held_hpa import cpu_target, with_cpu_target_times
 from kubesnug.features.replicas.kube.policy import BadFieldError, PolicySpec, ReplicaPolicy, scaling_of
 from kubesnug.features.replicas.model import ReplicaReason, Scaling
@@ -29,7 +29,7 @@ class PolicyReconciler:
     def __init__(self, context: Context, loads: Loads, status: Json) -> None:
         self.extra = 0  # pods expected soon, beyond those that exist
         self._context, self._loads, self._status = context, loads, status
-        self._last: tuple[object, Outlook] | None = None
+        self._last: tuple[object, ReplicaForecast] | None = None
 
     async def update(self, policy: ReplicaPolicy, hpas: Sequence[Hpa], obstacle: Why | None, now: float) -> None:
         """`hpas` are those of its workload."""
@@ -76,19 +76,19 @@ class PolicyReconciler:
         scaling = scaling_of(
             real, self._context.settings.of(ReplicaSettings), plain["minReplicas"], plain["maxReplicas"], target
         )
-        outlook = await self._outlook(await self._loads.observe(policy.workload, rows, now), scaling, now)
-        floor = await asyncio.to_thread(floor_at, now, scaling, outlook)
+        predicted = await self._forecast(await self._loads.observe(policy.workload, rows, now), scaling, now)
+        floor = await asyncio.to_thread(floor_at, now, scaling, predicted)
 
         report.fields |= {"floor": floor.replicas, "floorReason": str(floor.why), "expectedReplicas": floor.soon}
         report.fields |= {"replicas": len(pods), "hpa": (hpa or policy).metadata.name}
-        report.verdicts["Predicting"] = PolicyCondition(outlook.why.reason is ReplicaReason.BEATS_HPA, outlook.why)
+        report.verdicts["Predicting"] = PolicyCondition(predicted.why.reason is ReplicaReason.BEATS_HPA, predicted.why)
         if not policy.acts:
             await holding.release(self._context.changes, policy, [hpa] if hpa else [])
             report.verdicts["Ready"] = PolicyCondition(True, Why(ReplicaReason.PREVIEW, "the HPA is left as it is"))
             return
         wanted = plain | {"minReplicas": floor.replicas}
-        if spec.metrics and outlook.target > target:
-            wanted["metrics"] = with_cpu_target_times(spec.metrics, outlook.target / target)
+        if spec.metrics and predicted.target > target:
+            wanted["metrics"] = with_cpu_target_times(spec.metrics, predicted.target / target)
         why = Why(floor.why.reason, floor.why.detail, {"floor": floor.replicas})
         ready = report.verdicts["Ready"] = await self._hold(policy, hpa, plain, wanted, why)
         self.extra = max(floor.soon - len(pods), 0) if pods and ready.holds else 0
@@ -108,15 +108,15 @@ class PolicyReconciler:
         owned = hpa is None or holding.is_owner(policy, hpa)
         return PolicyCondition(True, Why(ReplicaReason.OWNED if owned else ReplicaReason.ADOPTED))
 
-    async def _outlook(self, track: Track, scaling: Scaling, now: float) -> Outlook:
+    async def _forecast(self, track: Track, scaling: Scaling, now: float) -> ReplicaForecast:
         basis = now // (MINUTE if scaling.tiers.counts else STEP), track.fillings, repr(scaling)
         if self._last is None or self._last[0] != basis:
-            self._last = basis, await asyncio.to_thread(outlook_after, track.before(now), scaling)
-        outlook = self._last[1]
+            self._last = basis, await asyncio.to_thread(forecast_after, track.before(now), scaling)
+        predicted = self._last[1]
         if track.awaited and self._status.get("floorReason") == ReplicaReason.FORECAST:
             # A takeover must not drop the floor for the moment that the history takes to come.
-            return outlook._replace(forecast=max(outlook.forecast, self._status.get("floor", 0)))
-        return outlook
+            return predicted._replace(forecast=max(predicted.forecast, self._status.get("floor", 0)))
+        return predicted
 
     async def _publish(self, policy: ReplicaPolicy, report: Report) -> None:
         for name, (holds, why) in report.verdicts.items():

@@ -1,4 +1,4 @@
-"""Tables of a cluster's nodes and workloads. Making a survey copies what it needs; any thread may then read it."""
+"""Tables of a cluster's nodes and workloads. Making one copies what it needs; any thread may then read it."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from kubesnug.app.dashboard.logbook import Logbook, unrolled
 from kubesnug.app.dashboard.overview import Overview, Past
+from kubesnug.app.dashboard.totals import ClusterTotals, unrolled
 from kubesnug.app.plan import blockers
 from kubesnug.app.plan.model import Blocker
 from kubesnug.core.arrays import Floats, Mask
@@ -25,7 +25,7 @@ WAITING, NOT_ENROLLED, ON_PROBATION = "waiting for a node", "not enrolled", "on 
 MOST_FULLNESS = 9.99  # a line can be at zero
 
 
-class NodeSurvey:
+class NodeTable:
     def __init__(self, snapshot: Snapshot, now: float) -> None:
         cluster = snapshot.cluster
         snapshot.forecast_new_pods(now)
@@ -49,13 +49,13 @@ class NodeSurvey:
         return _frame(texts, {"fullness": fullness}, allocatable=loads.allocatable[rows], load=load, line=line)
 
 
-class ClusterSurvey(NodeSurvey):
-    def __init__(self, snapshot: Snapshot, logbook: Logbook, now: float) -> None:
+class ClusterTables(NodeTable):
+    def __init__(self, snapshot: Snapshot, totals: ClusterTotals, now: float) -> None:
         super().__init__(snapshot, now)
         pods, history = snapshot.cluster.pods, snapshot.cluster.usage.workloads
-        self._now, self._risk, self._past = now, logbook.risk(), logbook.past()
+        self._now, self._risk, self._past = now, totals.risk(), totals.past()
         live, self._workloads = pods.live, dict(iter(history))
-        self._host, self._of = pods.node[live], pods.workload[live]
+        self._node_of, self._of = pods.node[live], pods.workload[live]
         self._managed, self._colocated = pods.managed[live], pods.colocated[live]
         self._daemon = pods.daemon[live] & ~self._colocated
         asked = np.column_stack([pods.derived(f"asked {name}", _asked(name), np.float64) for name in RESOURCES])
@@ -96,11 +96,11 @@ class ClusterSurvey(NodeSurvey):
         amounts["used"][summed(~np.isnan(self._amounts["used"][:, 0])) == 0] = np.nan
         causes = {pod.workload: f"pinned, because {pod.pinned}" for pod in self._pinned if pod.pinned}
         cases = {
-            "offline, waiting for spare room": summed(self._colocated & (self._host == NOWHERE)) > 0,
+            "offline, waiting for spare room": summed(self._colocated & (self._node_of == NOWHERE)) > 0,
             "offline": summed(self._colocated) > 0,
             "belongs to its nodes": summed(self._daemon) > 0,
             NOT_ENROLLED: summed(self._managed) == 0,
-            WAITING: summed(self._host == NOWHERE) > 0,
+            WAITING: summed(self._node_of == NOWHERE) > 0,
             ON_PROBATION: ~self._proven[rows],
         }
         states = np.select(list(cases.values()), list(cases), "").tolist()
@@ -111,13 +111,14 @@ class ClusterSurvey(NodeSurvey):
 
     def _node_blockers(self, machines: list[Machine]) -> Iterator[Blocker]:
         rows, loads = list(self._nodes), self._loads
-        hosts, in_use = (
-            np.isin(rows, self._host[pods]) for pods in (self._colocated, ~self._daemon & ~self._colocated)
+        has_offline, in_use = (
+            np.isin(rows, self._node_of[pods]) for pods in (self._colocated, ~self._daemon & ~self._colocated)
         )
         cases = {
-            ("EmptyNodes", "Nothing but DaemonSets is left, which costs money until the node goes"): ~in_use & ~hosts,
+            ("EmptyNodes", "Nothing but DaemonSets is left, which costs money until the node goes"): ~in_use
+            & ~has_offline,
             ("OnlyOfflineWork", "Only offline work is left, which costs money until it ends or gives way"): (
-                ~in_use & hosts
+                ~in_use & has_offline
             ),
             ("NoMetrics", "Without current metrics, nodes are packed by requests"): loads.stale[rows],
             (blockers.Block.POD_SLOTS, "Every pod slot is taken"): (loads.pod_count >= loads.slots)[rows],

@@ -16,7 +16,7 @@ from kubesnug.core.usage import HISTORY_DAYS
 TOTALS = ("used", "used offline", "requested", "allocatable")
 
 
-class Logbook:
+class ClusterTotals:
     def __init__(self, settings: Settings) -> None:
         self.pod_seconds = 0.0  # on nodes whose use was known
         self.overloaded_pod_seconds = np.zeros(2)

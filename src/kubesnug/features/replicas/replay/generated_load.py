@@ -10,7 +10,7 @@ MONDAY = 1_767_571_200  # 2026-01-05, UTC
 RUSH, DAYTIME, NIGHT = 18, 8, 2
 
 
-def clinic(days: int, seed: int = 0, noise: float = 0.04) -> tuple[Load, Ints]:
+def generated_load(days: int, seed: int = 0, noise: float = 0.04) -> tuple[Load, Ints]:
     """The load in replicas at their trigger, and the replicas needed. The last replica is half used, before noise."""
     day, minute = np.divmod(np.arange(days * DAY // MINUTE), DAY // MINUTE)
     hour = minute / 60

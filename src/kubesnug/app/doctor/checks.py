@@ -21,7 +21,7 @@ CHECKS = (
 )
 
 
-async def examine(access: Access, context: CheckContext) -> list[Finding]:
+async def run_checks(access: Access, context: CheckContext) -> list[Finding]:
     findings = []
     async with AsyncExitStack() as stack:
         try:
