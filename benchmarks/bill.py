@@ -14,8 +14,8 @@ import numpy as np
 from sqlalchemy import select
 
 from kubesnug.core.units import DAY, GIB, HOUR, MINUTE
-from kubesnug.features.billing.books.recording import record_hours
 from kubesnug.features.billing.ledger.schema import DAILY, HOURLY
+from kubesnug.features.billing.ledger.writing import record_hours
 from kubesnug.features.billing.model.metering import QUANTITIES, MeteredNode
 from kubesnug.features.billing.model.periods import iso
 from tests.support import series

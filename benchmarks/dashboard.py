@@ -6,7 +6,7 @@ import time
 import aiohttp
 import numpy as np
 
-from kubesnug.app.dashboard.address import listening, url_of
+from kubesnug.app.dashboard.listener import listening, url_of
 from kubesnug.app.dashboard.server import Dashboard, serving
 from kubesnug.app.dashboard.tables import ClusterTables, NodeTable, past_of
 from kubesnug.app.dashboard.totals import ClusterTotals

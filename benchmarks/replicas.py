@@ -15,11 +15,10 @@ import numpy as np
 import polars as pl
 
 from kubesnug.core.units import DAY, HOUR, MINUTE, STEP
+from kubesnug.features.replicas.backtest import RUSH, backtest, generated_load
 from kubesnug.features.replicas.decisions.cycles.slots import forecast_load, slot_peaks
 from kubesnug.features.replicas.decisions.steering import forecast_after
 from kubesnug.features.replicas.model import Load, Scaling
-from kubesnug.features.replicas.replay.backtest import backtest
-from kubesnug.features.replicas.replay.generated_load import RUSH, generated_load
 
 STARTUP, UNSCORED, MAXIMUM = 5 * MINUTE, 4 * DAY, 60
 WORKLOADS = 10_000

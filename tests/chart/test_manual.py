@@ -12,7 +12,7 @@ from kubesnug.app.cli.main import app
 from kubesnug.app.settings_file import read_settings
 from kubesnug.core.units import RESOURCES
 from kubesnug.features.billing.tariff_file import read_tariff
-from kubesnug.features.replicas.files.policy import read_policy
+from kubesnug.features.replicas.files import read_policy
 from kubesnug.formats.prices.catalog import read_catalog
 from tests.support.chart import render
 

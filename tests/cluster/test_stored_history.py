@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from kubesnug.cluster.clock import SYSTEM_CLOCK
-from kubesnug.cluster.store.history import load_hours, save_hour
-from kubesnug.cluster.stored_history import StoredHistory
+from kubesnug.cluster.stored_history import StoredHistory, load_hours, save_hour
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.errors import InputError
 from kubesnug.core.objects import Pod, Workload

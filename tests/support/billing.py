@@ -14,8 +14,7 @@ from kubesnug.app.cli.main import app
 from kubesnug.core.units import GIB, HOUR, MINUTE, Amount
 from kubesnug.features.billing.decisions.meter import meter
 from kubesnug.features.billing.ledger.accounts import open_account
-from kubesnug.features.billing.ledger.database import Database
-from kubesnug.features.billing.ledger.location import locate
+from kubesnug.features.billing.ledger.database import Database, locate
 from kubesnug.features.billing.ledger.rows import Ledger
 from kubesnug.features.billing.model.metering import AMOUNTS, CONSUMERS, ClusterIdentity, Measured, MeteredNode
 from kubesnug.features.billing.model.periods import Span

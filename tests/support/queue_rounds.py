@@ -15,8 +15,8 @@ from kubesnug.core.units import GIB, Amount
 from kubesnug.features.queues.controller.reconcile import Memory, QueuesReconcile
 from kubesnug.features.queues.controller.state import QueueState
 from kubesnug.features.queues.decisions.tree import Tree
-from kubesnug.features.queues.kube.objects import KubeJob
 from kubesnug.features.queues.model import Queue
+from kubesnug.features.queues.objects import KubeJob
 from kubesnug.features.queues.settings import QueueSettings
 from tests.support import manifests
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kubesnug.features.replicas.backtest import MONDAY
 from kubesnug.features.replicas.model import Load, Scaling
-from kubesnug.features.replicas.replay.generated_load import MONDAY
 
 
 def make_load(values, step=60, start=MONDAY):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubesnug.cluster.store.history import save_hour
+from kubesnug.cluster.stored_history import save_hour
 from kubesnug.core.notation import parse_quantity
 from kubesnug.core.objects import Workload
 from kubesnug.core.readings import Backfill

@@ -19,9 +19,8 @@ from kubesnug.app.settings import AllSettings
 from kubesnug.core.scoring import POLICIES as SCORING_POLICIES
 from kubesnug.core.units import MINUTE
 from kubesnug.features.queues.model import Job, JobLog, LoggedJob
+from kubesnug.features.replicas.backtest import backtest, generated_load
 from kubesnug.features.replicas.model import Scaling
-from kubesnug.features.replicas.replay.backtest import backtest
-from kubesnug.features.replicas.replay.generated_load import generated_load
 
 
 def exercise() -> None:

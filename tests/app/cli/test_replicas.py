@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from kubesnug.app.cli.main import app
 from kubesnug.core.errors import InputError
-from kubesnug.features.replicas.replay.generated_load import clinic
+from kubesnug.features.replicas.backtest import generated_load
 from tests.support.browser import chromium, offline_page
 
 EXAMPLES = sorted((Path(__file__).parents[3] / "examples" / "replicas").glob("*.yaml"))
@@ -17,7 +17,7 @@ RANGE = "--per-replica", "1", "--min", "2", "--max", "30", "--startup", "5m"
 
 @pytest.fixture(scope="module")
 def load(tmp_path_factory):
-    load, path = clinic(8)[0], tmp_path_factory.mktemp("loads") / "<b>clinic.csv"
+    load, path = generated_load(8)[0], tmp_path_factory.mktemp("loads") / "<b>clinic.csv"
     pl.DataFrame({"time": np.arange(load.start, load.end, 60), "value": load.values}).write_csv(path)
     return path
 

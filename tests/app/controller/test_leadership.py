@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import msgspec
 
-from kubesnug.app.controller.leadership import election, terms
+from kubesnug.app.controller.leadership import election, roles
 from kubesnug.app.controller.leadership.election import Election
 from kubesnug.app.controller.leadership.standby import stand_by
 from kubesnug.app.settings import AllSettings
@@ -24,7 +24,7 @@ from tests.support.processes import wait_for
 
 
 async def test_a_term_ends_even_if_a_task_deep_in_it_swallows_its_cancellation(monkeypatch):
-    monkeypatch.setattr(terms, "CANCEL_AGAIN_AFTER", 0.01)
+    monkeypatch.setattr(roles, "CANCEL_AGAIN_AFTER", 0.01)
     swallowed, started = [], asyncio.Event()
 
     async def stubborn():
@@ -39,7 +39,7 @@ async def test_a_term_ends_even_if_a_task_deep_in_it_swallows_its_cancellation(m
             parts.create_task(stubborn())
 
     async with asyncio.timeout(10):
-        await terms.run_until(work(), started.is_set)
+        await roles.run_until(work(), started.is_set)
     assert swallowed
 
 

@@ -19,8 +19,8 @@ from kubesnug.cluster.kube.schema import KubePod, Meta, Object
 from kubesnug.cluster.kube.size_records import new_seal
 from kubesnug.core.sizes import ContainerRecord, Size, SizeRecord
 from kubesnug.core.units import GIB, MIB, Amount
-from kubesnug.features.billing.controller.journal import Journal
 from kubesnug.features.billing.controller.sampler import Sampler
+from kubesnug.features.billing.ledger.writing import Journal
 from kubesnug.features.billing.model.periods import Span
 from tests.support import manifests, queue_rounds
 from tests.support.clocks import NO_KUBE

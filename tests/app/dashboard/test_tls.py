@@ -6,10 +6,9 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from kubesnug.app.dashboard.address import listening, url_of
+from kubesnug.app.dashboard.listener import listening, tls_for, url_of
 from kubesnug.app.dashboard.server import serving
 from kubesnug.app.dashboard.settings import DashboardSettings
-from kubesnug.app.dashboard.tls import tls_for
 from kubesnug.cluster.webhook.certificate import self_signed
 from kubesnug.core.errors import InputError
 

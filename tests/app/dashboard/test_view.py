@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kubesnug.app.controller.telemetry.logs import JsonLines
 from kubesnug.app.controller.telemetry.source import saving_of
 from kubesnug.app.dashboard import pages
-from kubesnug.app.dashboard.address import listening
+from kubesnug.app.dashboard.listener import listening
 from kubesnug.app.dashboard.overview import ActionRecord, Bills, Saving, Viewer
 from kubesnug.app.dashboard.server import Dashboard
 from kubesnug.app.dashboard.tables import ClusterTables, past_of
@@ -23,7 +23,7 @@ from kubesnug.core.objects import Workload
 from kubesnug.core.prices import Price
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.units import DAY, GIB, HOUR, MINUTE, STEP, Amount
-from kubesnug.features.billing.books.statements import Pricing, statement
+from kubesnug.features.billing.ledger.statements import Pricing, statement
 from kubesnug.features.billing.model.statement import View
 from kubesnug.features.queues.model import Queue, QueueStanding
 from tests.support import billing

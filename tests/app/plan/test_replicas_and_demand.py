@@ -8,7 +8,7 @@ from kubesnug.app.plan.reports.as_page import as_page
 from kubesnug.app.plan.reports.as_text import as_text
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.units import STEPS_PER_DAY
-from kubesnug.features.commitments.demand.samples import write_demand
+from kubesnug.features.commitments.demand import write_demand
 from tests.support.controller import COMMAND, environment
 from tests.support.plans import EVERYTHING, make_nodes, make_plan, make_reading, make_service
 

@@ -14,7 +14,7 @@ import psycopg  # noqa: F401 (so that no writer spends its time on the import)
 from sqlalchemy import Engine, event
 
 from kubesnug.core.units import HOUR
-from kubesnug.features.billing.books.recording import record_hours, record_part
+from kubesnug.features.billing.ledger.writing import record_hours, record_part
 from tests.support.billing import MARCH, bill, consumer, ledger_at, metered
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from kubesnug.core.errors import InputError
 from kubesnug.core.prices import NO_CATALOG, ListedType, PriceList
 from kubesnug.core.units import DAY, GIB, HOUR, Amount
-from kubesnug.features.billing.decisions.merge import extended
+from kubesnug.features.billing.decisions.meter import extended
 from kubesnug.features.billing.decisions.statement import statement_of
 from kubesnug.features.billing.decisions.terms import terms_for
 from kubesnug.features.billing.model.metering import MICRO, MeteredNode

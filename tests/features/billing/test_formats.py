@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubesnug.cluster.store.folder import default_state_dir
+from kubesnug.app.cli.options import default_state_dir
 from kubesnug.core.errors import InputError
 from kubesnug.core.units import DAY, GIB, HOUR
-from kubesnug.features.billing.books.recording import record_hours
-from kubesnug.features.billing.books.statements import this_month
+from kubesnug.features.billing.ledger.statements import this_month
+from kubesnug.features.billing.ledger.writing import record_hours
 from kubesnug.features.billing.settings import BillingSettings
 from kubesnug.features.billing.tariff_file import read_tariff
 from tests.support.billing import (

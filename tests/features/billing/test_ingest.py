@@ -9,7 +9,7 @@ import pytest
 
 from kubesnug.core.errors import InputError, ServiceError
 from kubesnug.core.units import DAY, GIB, HOUR, MIB, MINUTE
-from kubesnug.features.billing.books.recording import record_hours
+from kubesnug.features.billing.ledger.writing import record_hours
 from kubesnug.features.billing.model.periods import iso
 from tests.support import series
 from tests.support.billing import EXAMPLES, MARCH, bill, bill_json, consumer, ledger_at, metered

@@ -11,9 +11,8 @@ from sqlalchemy import text
 
 from kubesnug.core.errors import InputError, KubesnugError, ServiceError
 from kubesnug.core.units import HOUR
-from kubesnug.features.billing.books.recording import record_hours, record_part
-from kubesnug.features.billing.controller.journal import Journal
 from kubesnug.features.billing.ledger import schema
+from kubesnug.features.billing.ledger.writing import Journal, record_hours, record_part
 from kubesnug.features.billing.model.metering import MICRO
 from tests.support.billing import (
     EXAMPLES,

@@ -5,9 +5,9 @@ import pytest
 from kubesnug.cluster.metrics.client import Client
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.units import DAY, GIB, HOUR, MINUTE
-from kubesnug.features.billing.books.recording import record_part
-from kubesnug.features.billing.controller.backfill import LedgerBackfill
+from kubesnug.features.billing.controller.feature import LedgerBackfill
 from kubesnug.features.billing.controller.sampler import Sampler
+from kubesnug.features.billing.ledger.writing import record_part
 from kubesnug.features.billing.metrics.reader import Known
 from kubesnug.features.billing.model.metering import MeteredNode
 from kubesnug.features.billing.model.periods import Span

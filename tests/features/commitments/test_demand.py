@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from kubesnug.core.errors import InputError
 from kubesnug.core.prices import NO_CATALOG, ListedType, PriceList
 from kubesnug.core.units import Amount
-from kubesnug.features.commitments.demand.source import read_demand
+from kubesnug.features.commitments.demand import read_demand
 
 START = datetime(2026, 1, 13, tzinfo=UTC).timestamp()
 BERLIN = ZoneInfo("Europe/Berlin")

@@ -9,7 +9,7 @@ from kubesnug.cluster.webhook.admission import Review
 from kubesnug.core.objects import Workload
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.units import HOUR
-from kubesnug.features.offline.controller.hook import prepare_job
+from kubesnug.features.offline.controller.feature import prepare_job
 from kubesnug.features.offline.controller.squeeze import change_for, is_squeezable
 from kubesnug.features.sizing.controller.replica import Replica
 from kubesnug.features.sizing.decisions.live.containers import UNBOUNDED

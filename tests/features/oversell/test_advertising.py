@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubesnug.core.units import GIB, HOUR, MINUTE, STEP
-from kubesnug.features.oversell.decisions.advertising import admitted, next_advertised, offers
-from kubesnug.features.oversell.model import OversellReason
+from kubesnug.features.oversell.decisions.advertising import OversellReason, admitted, next_advertised, offers
 from kubesnug.features.oversell.settings import OversellSettings, Ratios
 from tests.support.builders import NOW, make_cluster, make_node, make_pod, measure
 

@@ -4,8 +4,8 @@ import pytest
 from kubesnug.core.constraints import Taint
 from kubesnug.core.units import GIB, Amount
 from kubesnug.features.moves.decisions.disruption import Allowance, EvictionFacts, MoveReason
+from kubesnug.features.oversell.decisions.advertising import OversellReason
 from kubesnug.features.oversell.decisions.drain import DrainOptions, Progress, plan_evictions
-from kubesnug.features.oversell.model import OversellReason
 from tests.support.builders import NOW, make_cluster, make_node, make_pod
 from tests.support.planning import make_planner
 

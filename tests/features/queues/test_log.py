@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubesnug.core.errors import InputError
-from kubesnug.features.queues.job_logs.log import read_log
-from kubesnug.features.queues.job_logs.runs import write_runs
 from kubesnug.features.queues.model import Job, JobRun, LoggedJob
+from kubesnug.features.queues.replay.job_log import read_log, write_runs
 
 START = 1767225600  # 2026-01-01
 CSV = """job,user,submit,duration_s,cpu,memory,time_limit_s

@@ -6,8 +6,8 @@ from rich.console import Console
 
 from kubesnug.cluster.kube.schema import Owner
 from kubesnug.core.units import HOUR
+from kubesnug.features.queues.annotations import GROUP_NAMES, GROUP_SIZES, BackOff, granting, releasing
 from kubesnug.features.queues.controller.reconcile import Memory
-from kubesnug.features.queues.kube.annotations import GROUP_NAMES, GROUP_SIZES, BackOff, granting, releasing
 from kubesnug.features.queues.reports.status import status_text
 from tests.support.queue_rounds import ADMITTED, at, job, play, pod, pods_of, reasons, tasks
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kubesnug.features.queues import annotations as marking
 from kubesnug.features.queues.controller.reconcile import Memory
 from kubesnug.features.queues.decisions.tree import Tree
-from kubesnug.features.queues.kube import annotations as marking
 from kubesnug.features.queues.model import Queue
 from tests.support.queue_rounds import ADMITTED, READY, WAITING, at, budget, job, play, pod, pods_of, tasks
 

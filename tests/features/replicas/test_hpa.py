@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from kubesnug.features.replicas.decisions.hpa import recommend, replay_hpa, replay_plain
-from kubesnug.features.replicas.kube.policy import PolicySpec, scaling_of
+from kubesnug.features.replicas.policy import PolicySpec, scaling_of
 from kubesnug.features.replicas.settings import ReplicaSettings
 from kubesnug.features.sizing.kube.workloads.schema import Reference
 from tests.support.replicas import make_load, make_scaling

@@ -14,11 +14,10 @@ from kubesnug.core.cluster import Cluster
 from kubesnug.core.objects import Container, Pod, Workload
 from kubesnug.core.units import DAY
 from kubesnug.features.replicas.controller.holding import obstacle
-from kubesnug.features.replicas.controller.loads import Loads, Track, pods_of
+from kubesnug.features.replicas.controller.hpa_patches import cpu_target, hold_patch
+from kubesnug.features.replicas.controller.loads import Loads, Track, pods_of, save_load, saved_load
 from kubesnug.features.replicas.controller.reconciler import PolicyReconciler
-from kubesnug.features.replicas.controller.stored_loads import save_load, saved_load
-from kubesnug.features.replicas.kube.held_hpa import cpu_target, hold_patch
-from kubesnug.features.replicas.kube.policy import ReplicaPolicy
+from kubesnug.features.replicas.policy import ReplicaPolicy
 
 NOW = 1_767_600_000.0  # 2026-01-05 08:00 UTC
 WEB = Workload("shop", "Deployment", "web")

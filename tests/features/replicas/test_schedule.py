@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kubesnug.features.replicas.decisions.schedule import scheduled_floors
 from kubesnug.features.replicas.decisions.steering import floor_at, forecast_after
-from kubesnug.features.replicas.kube.policy import BadFieldError, PolicySpec, scaling_of
+from kubesnug.features.replicas.policy import BadFieldError, PolicySpec, scaling_of
 from kubesnug.features.replicas.settings import ReplicaSettings
 from tests.support.replicas import make_load
 

@@ -6,12 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubesnug.core.units import DAY
+from kubesnug.features.replicas.backtest import RUSH, backtest, generated_load
 from kubesnug.features.replicas.decisions.hpa import replay_plain
 from kubesnug.features.replicas.decisions.prediction import relaxed_target
 from kubesnug.features.replicas.decisions.steering import floor_at, forecast_after, replay_steered
 from kubesnug.features.replicas.model import Behaviour, ReplicaSchedule, Tiers
-from kubesnug.features.replicas.replay.backtest import backtest
-from kubesnug.features.replicas.replay.generated_load import RUSH, generated_load
 from tests.support.replicas import make_load, make_scaling, noisy, office_hours
 
 WEEK = noisy(office_hours(7, 1440))

@@ -22,7 +22,7 @@ from kubesnug.features.billing.model.metering import MeteredNode
 from kubesnug.features.offline.controller import reconciler
 from kubesnug.features.oversell.controller import allocatable
 from kubesnug.features.placement.controller.feature import PlacementController
-from kubesnug.features.queues.controller.hooks import Hooks
+from kubesnug.features.queues.controller.feature import Hooks
 from kubesnug.features.replicas.controller.reconciler import PolicyReconciler
 
 FOLDER = Path(sys.argv.pop(1))

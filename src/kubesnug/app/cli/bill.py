@@ -70,7 +70,7 @@ def show(
     output: Output = BillFormat.TABLE,
 ) -> None:
     """Show a month's statement: use, charges, shares of node cost, and gaps."""
-    from kubesnug.features.billing.books.statements import statement
+    from kubesnug.features.billing.ledger.statements import statement
     from kubesnug.formats.tables.times import read_instant
 
     one_day = Span.containing(read_instant(day, "--day"), DAY) if day else None
@@ -103,7 +103,7 @@ def ingest(
     from rich.console import Console
     from rich.progress import Progress
 
-    from kubesnug.features.billing.books.ingest import ingest_period
+    from kubesnug.features.billing.ledger.ingest import ingest_period
     from kubesnug.features.billing.reports import ingested
 
     if not prometheus.url:
@@ -134,7 +134,7 @@ def close(
     output: Output = BillFormat.TABLE,
 ) -> None:
     """Fix a month's use, rates and node prices for good, and show its statement."""
-    from kubesnug.features.billing.books.statements import close_month, statement
+    from kubesnug.features.billing.ledger.statements import close_month, statement
 
     span, (ledger, pricing) = month_of(month), source.opened(tariff, prices)
     if not close_month(ledger, span, pricing, SYSTEM_CLOCK.now(), accept_gaps=accept_gaps):
@@ -151,7 +151,7 @@ def _view(month: Span, output: BillFormat, by: By | None = None, per: Per | None
 
 
 def _period(month: str | None, since: str | None, until: str | None, usual: float) -> Span:
-    from kubesnug.features.billing.books.ingest import last_settled
+    from kubesnug.features.billing.ledger.ingest import last_settled
     from kubesnug.formats.tables.times import read_instant
 
     if month and (since or until):
@@ -168,10 +168,10 @@ def _period(month: str | None, since: str | None, until: str | None, usual: floa
 def _print(statement: Statement, output: BillFormat) -> None:
     from rich.console import Console
 
-    from kubesnug.features.billing.reports.as_csv import as_csv
     from kubesnug.features.billing.reports.as_focus import as_focus
     from kubesnug.features.billing.reports.as_json import as_json
     from kubesnug.features.billing.reports.as_text import as_text
+    from kubesnug.features.billing.reports.columns import as_csv
     from kubesnug.features.billing.reports.notes import caveats
 
     if output is BillFormat.TABLE:

@@ -9,18 +9,17 @@ import typer
 from msgspec.structs import replace
 
 from kubesnug.app.cli import options
-from kubesnug.app.cli.groups import option_group
+from kubesnug.app.cli.options import default_state_dir, option_group
 from kubesnug.cluster.clock import SYSTEM_CLOCK
-from kubesnug.cluster.store.folder import default_state_dir
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
 from kubesnug.features.billing.model.periods import Span
 from kubesnug.features.billing.settings import BillingSettings
 
 if TYPE_CHECKING:
-    from kubesnug.features.billing.books.statements import Pricing
     from kubesnug.features.billing.ledger.database import Database
     from kubesnug.features.billing.ledger.rows import Ledger
+    from kubesnug.features.billing.ledger.statements import Pricing
 
 TariffFile = Annotated[Path | None, typer.Option("--tariff", metavar="FILE", help="The rates that tenants pay.")]
 PricesFile = Annotated[Path | None, typer.Option("--prices", metavar="FILE", help="A catalog of node prices.")]
@@ -31,9 +30,9 @@ class LedgerOptions(NamedTuple):
     settings: BillingSettings
 
     def opened(self, tariff: Path | None, prices: Path | None) -> "tuple[Ledger, Pricing]":
-        from kubesnug.features.billing.books.statements import Pricing
         from kubesnug.features.billing.ledger.accounts import find_account
         from kubesnug.features.billing.ledger.rows import Ledger
+        from kubesnug.features.billing.ledger.statements import Pricing
 
         given = self.settings
         pricing = Pricing.read(replace(given, tariff=str(tariff or given.tariff), prices=str(prices or given.prices)))
@@ -48,8 +47,7 @@ def _ledger_options(
     cluster_name: Annotated[str | None, typer.Option(metavar="NAME", help="The cluster's name in the ledger.")] = None,
     settings_file: options.SettingsFile = None,
 ) -> LedgerOptions:
-    from kubesnug.features.billing.ledger.database import Database
-    from kubesnug.features.billing.ledger.location import locate
+    from kubesnug.features.billing.ledger.database import Database, locate
 
     settings = options.load_settings(settings_file).billing
     database = Database(locate(state_dir or default_state_dir(), ledger, settings.ledger))

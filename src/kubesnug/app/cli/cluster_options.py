@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from kubesnug.app.cli.groups import option_group
+from kubesnug.app.cli.options import option_group
 from kubesnug.cluster.kube.access import REQUEST_TIMEOUT, Access
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import format_duration, parse_duration

@@ -66,7 +66,7 @@ def commit(
     """Work out how many nodes to buy by the year, by the month, on demand and as spot."""
     from kubesnug.core.prices import NO_CATALOG
     from kubesnug.features.commitments.decisions.advice import advise
-    from kubesnug.features.commitments.demand.source import read_demand
+    from kubesnug.features.commitments.demand import read_demand
     from kubesnug.features.commitments.flags import read_owned, read_rates, read_zone
     from kubesnug.formats.prices.catalog import read_catalog
 
@@ -84,17 +84,17 @@ def commit(
 
 def _show(advice: "Advice", report: Path | None, output: Format) -> None:
     if output is Format.JSON:
-        from kubesnug.features.commitments.reports.as_json import as_json
+        from kubesnug.features.commitments.reports.views import as_json
 
         typer.echo(as_json(advice))
     else:
         from rich.console import Console
 
-        from kubesnug.features.commitments.reports.as_text import as_text
+        from kubesnug.features.commitments.reports.views import as_text
 
         Console(highlight=False).print(as_text(advice))
     if report:
-        from kubesnug.features.commitments.reports.as_page import as_page
+        from kubesnug.features.commitments.reports.views import as_page
         from kubesnug.formats.pages.pages import write_page
 
         write_page(report, as_page(advice))

@@ -38,7 +38,7 @@ def demo(
     output: options.Output = Format.TABLE,
 ) -> None:
     """Compare kubesnug with other ways of packing on a generated cluster. It needs no cluster and no data."""
-    from kubesnug.app.dashboard.address import DASHBOARD_PORT, listening
+    from kubesnug.app.dashboard.listener import DASHBOARD_PORT, listening
     from kubesnug.app.replay.files.scenario import write_scenario
     from kubesnug.app.replay.generate import generate
 
@@ -62,8 +62,8 @@ def demo(
 def _serve(scenario: "Scenario", settings: AllSettings, listener: "socket") -> None:
     import asyncio
 
-    from kubesnug.app.dashboard.address import url_of
     from kubesnug.app.dashboard.demo import Demo
+    from kubesnug.app.dashboard.listener import url_of
 
     typer.echo("Replaying the generated cluster...", err=True)
     replayed = Demo(scenario, settings)

@@ -32,8 +32,7 @@ def doctor(
     from rich.console import Console
 
     from kubesnug.app.doctor.checks import run_checks
-    from kubesnug.app.doctor.findings import CheckContext
-    from kubesnug.app.doctor.views import as_json, as_text, healthy
+    from kubesnug.app.doctor.findings import CheckContext, as_json, as_text, healthy
 
     settings, namespaces = options.load_settings(settings_file), plan_options.filter_of(namespace).namespaces
     catalog = catalog or (Path(settings.of(BillingSettings).prices) if settings.of(BillingSettings).prices else None)

@@ -41,10 +41,9 @@ def explain(
 
     from rich.console import Console
 
-    from kubesnug.app.explain.explanation import explain_pod
-    from kubesnug.app.explain.views import as_record, as_text
+    from kubesnug.app.explain import as_record, as_text, explain_pod
+    from kubesnug.features.queues.annotations import QUEUE_GATE
     from kubesnug.features.queues.controller.inspection import inspect, position_of
-    from kubesnug.features.queues.kube.annotations import QUEUE_GATE
     from kubesnug.features.queues.reports.status import position_record, position_text
     from kubesnug.formats.pages.documents import json_text
 

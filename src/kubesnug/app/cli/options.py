@@ -1,15 +1,41 @@
 """Options that several commands share. Give `Output` the default `Format.TABLE`, and the others None."""
 
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from kubesnug.app.cli.groups import option_group
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.errors import InputError
 from kubesnug.core.scoring import POLICY_NAMES
+
+Command = Callable[..., None]
+
+
+def option_group(
+    name: str, build: Callable[..., object], options: Iterable[inspect.Parameter] | None = None
+) -> Callable[[Command], Command]:
+    """A decorator that swaps the parameter `name` for `options`, which are by default the parameters of `build`."""
+    given = inspect.signature(build).parameters.values() if options is None else options
+    added = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in given]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**arguments: Any) -> None:
+            built = build(**{each.name: arguments.pop(each.name) for each in added})
+            command(**{name: built}, **arguments)
+
+        parameters = [each for each in inspect.signature(command).parameters.values() if each.name != name] + added
+        gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+        return gathered
+
+    return decorate
 
 
 class Format(StrEnum):
@@ -96,3 +122,7 @@ def salvaged_settings(settings_file: Path | None) -> AllSettings:
 
 
 with_settings = option_group("settings", load_settings)
+
+
+def default_state_dir() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "kubesnug"

@@ -110,7 +110,7 @@ def plan(
     if patches:
         typer.echo(f"Patches written to {patches}: {write_patches(patches, made)}", err=True)
     if demand:
-        from kubesnug.features.commitments.demand.samples import write_demand
+        from kubesnug.features.commitments.demand import write_demand
 
         if not made.cost:
             raise InputError("--demand", made.notes[0])

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from kubesnug.app.cli.groups import option_group
+from kubesnug.app.cli.options import option_group
 
 # By field of `Access`: its type, what stands for its value in the help, and the help.
 _OPTIONS: dict[str, tuple[Any, str, str]] = {

@@ -64,9 +64,8 @@ def replay(
     """Run a job log through a queue for each user, beside simpler rules, and compare the waits."""
     from rich.console import Console
 
-    from kubesnug.features.queues.job_logs.log import read_log
-    from kubesnug.features.queues.job_logs.runs import write_runs
     from kubesnug.features.queues.replay.compare import compare
+    from kubesnug.features.queues.replay.job_log import read_log, write_runs
     from kubesnug.features.queues.reports.replay import as_json, as_text
 
     capacity = {"cpu": _amount(cores, "--cores", "1m")}

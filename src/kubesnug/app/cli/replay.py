@@ -76,7 +76,7 @@ def replay(
 def _read_batch(log: Path, at_once: bool, policies: Sequence[str], settings: AllSettings) -> "OfflineLog":
     from kubesnug.app.replay.colocation.backlog import OfflineLog
     from kubesnug.app.replay.peers import PEERS
-    from kubesnug.features.queues.job_logs.log import read_log
+    from kubesnug.features.queues.replay.job_log import read_log
 
     if PEERS.keys() >= set(policies):
         raise InputError("--jobs", "the baselines take no offline work; add pooled to --policy")

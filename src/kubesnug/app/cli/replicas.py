@@ -61,10 +61,9 @@ def backtest(
     from msgspec.structs import replace
     from rich.console import Console
 
-    from kubesnug.features.replicas.files.load import read_load, write_counts
-    from kubesnug.features.replicas.files.policy import read_policy
-    from kubesnug.features.replicas.kube import policy as replica_policy
-    from kubesnug.features.replicas.replay.backtest import backtest
+    from kubesnug.features.replicas import policy as replica_policy
+    from kubesnug.features.replicas.backtest import backtest
+    from kubesnug.features.replicas.files import read_load, read_policy, write_counts
     from kubesnug.features.replicas.reports import views
     from kubesnug.features.sizing.kube.workloads.schema import Reference
     from kubesnug.formats.pages.pages import write_page

@@ -7,11 +7,10 @@ import typer
 
 from kubesnug.app.cli import options
 from kubesnug.app.cli.cluster_options import duration, with_cluster
-from kubesnug.app.cli.options import Format
+from kubesnug.app.cli.options import Format, default_state_dir
 from kubesnug.app.cli.prometheus_options import with_prometheus
 from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.kube.access import Access
-from kubesnug.cluster.store.folder import default_state_dir
 from kubesnug.core.errors import InputError, ServiceError
 
 if TYPE_CHECKING:

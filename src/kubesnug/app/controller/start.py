@@ -32,9 +32,9 @@ from kubesnug.cluster.observer import Observer
 from kubesnug.cluster.stored_history import StoredHistory
 from kubesnug.cluster.tasks import together
 from kubesnug.cluster.webhook.admission import Admission
+from kubesnug.cluster.webhook.certificate import SharedCertificate
 from kubesnug.cluster.webhook.endpoint import WebhookEndpoint
 from kubesnug.cluster.webhook.registration import WebhookRegistration
-from kubesnug.cluster.webhook.shared_certificate import SharedCertificate
 from kubesnug.core.errors import InputError, ServiceError
 from kubesnug.core.notation import quote
 from kubesnug.core.offline_settings import ColocationSettings
@@ -44,7 +44,7 @@ from kubesnug.features.oversell.controller.feature import protect_oversold_nodes
 from kubesnug.features.placement.controller.executor import GateExecutor
 from kubesnug.features.placement.controller.feature import PlacementController
 from kubesnug.features.placement.controller.overdue import lift_overdue_gates
-from kubesnug.features.queues.kube.objects import WHOLE_JOBS
+from kubesnug.features.queues.objects import WHOLE_JOBS
 from kubesnug.features.queues.settings import QueueSettings
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,7 @@
 """The admission webhook. It adds the gate and what features ask for, and allows everything whatever happens."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -10,13 +11,14 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from kubesnug.app.controller.telemetry.instruments import WEBHOOK
+from kubesnug.app.controller.telemetry.instruments import MISSED, WEBHOOK
 from kubesnug.cluster.guard import Guard
-from kubesnug.cluster.kube.enrolment import GATE, SYSTEM_NAMESPACES, gates, may_gate
+from kubesnug.cluster.informers import InformerCache
+from kubesnug.cluster.kube.enrolment import GATE, SYSTEM_NAMESPACES, gates, is_enrolled, may_gate
 from kubesnug.cluster.kube.schema import KubePod, Object, Part
 from kubesnug.cluster.webhook.admission import Admission, Hook, Mutation, Review
 from kubesnug.core.errors import InputError
-from kubesnug.features.oversell.controller.hook import hold_allocatable
+from kubesnug.features.oversell.controller.allocatable import hold_allocatable
 
 # The API server takes no request above 3 MiB, and a review adds little to it.
 LARGEST_BODY = 4 * 2**20
@@ -24,6 +26,10 @@ LARGEST_BODY = 4 * 2**20
 _NULL = msgspec.Raw(b"null")
 # Nothing backs off here: a hook that fails over one object still serves the next.
 _guard = Guard("webhook")
+log = logging.getLogger(__name__)
+
+TIME_TO_LOAD = 2.0  # for the API server to take up a registration
+WARN_EVERY = 60.0
 
 
 class _Resource(Part, frozen=True):
@@ -149,3 +155,33 @@ async def serving(
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+async def report_misses(cache: InformerCache, home: str, gating: Callable[[], bool]) -> None:
+    """The webhook fails open, so an API server that cannot reach it shows only in pods that come without the gate."""
+    await asyncio.sleep(TIME_TO_LOAD)
+    seen, quiet_until = set(cache.pods), 0.0
+
+    def notice(uid: str) -> None:
+        nonlocal quiet_until
+        if (pod := cache.pods.get(uid)) is None:
+            seen.discard(uid)
+        elif uid not in seen:
+            seen.add(uid)
+            namespace = pod.metadata.namespace
+            ours = may_gate(pod) and namespace != home and is_enrolled(namespace, cache.listers.labels_of(namespace))
+            missed = ours and GATE not in gates(pod) and gating()
+            MISSED.inc(missed)
+            if missed and cache.clock.monotonic() >= quiet_until:
+                quiet_until = cache.clock.monotonic() + WARN_EVERY
+                log.warning(
+                    "%s came without the gate, as the API server did not reach the webhook in time;"
+                    " if that goes on, check the webhook's address and any firewall or NetworkPolicy before it",
+                    pod.metadata.path,
+                )
+
+    cache.listeners.append(notice)
+    try:
+        await asyncio.Future()
+    finally:
+        cache.listeners.remove(notice)

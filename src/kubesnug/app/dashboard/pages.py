@@ -14,7 +14,7 @@ from kubesnug.app.dashboard.overview import Overview, Past, Viewer
 from kubesnug.app.plan.reports import wording
 from kubesnug.core.objects import Workload
 from kubesnug.core.units import CPU, GIB, MEMORY, MIB, RESOURCES, STEP
-from kubesnug.features.queues.reports.text import amount
+from kubesnug.features.queues.reports.status import amount
 from kubesnug.formats.pages import charts
 from kubesnug.formats.pages.charts import Chart, Times
 from kubesnug.formats.pages.pages import environment

@@ -1,9 +1,12 @@
-"""What a check is given, and what it reports."""
+"""What a check is given, and what it reports, for a terminal and for scripts."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
+
+from rich.table import Table
+from rich.text import Text
 
 from kubesnug.app.plan.model import Inventory
 from kubesnug.cluster.kube.client import Kube
@@ -11,12 +14,19 @@ from kubesnug.cluster.metrics.access import PrometheusAccess
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.core.prices import PriceList
 from kubesnug.core.settings import Settings
+from kubesnug.core.text import printable
+from kubesnug.formats.pages.documents import json_text
+
+FORMAT_VERSION = 1
 
 
 class CheckStatus(StrEnum):
     OK = "ok"
     WARNING = "warning"  # kubesnug works, but does less
     FAILURE = "failure"
+
+
+COLOURS = {CheckStatus.OK: "green", CheckStatus.WARNING: "yellow", CheckStatus.FAILURE: "bold red"}
 
 
 class Finding(NamedTuple):
@@ -44,3 +54,23 @@ class Check(NamedTuple):
     name: str
     run: Callable[[CheckContext], AsyncIterator[Finding]]
     fix: str  # for the failure that a KubesnugError from `run` becomes
+
+
+def healthy(findings: Sequence[Finding]) -> bool:
+    return all(each.status is not CheckStatus.FAILURE for each in findings)
+
+
+def as_json(findings: Sequence[Finding]) -> str:
+    checks = [each._asdict() | {"fix": each.fix or None} for each in findings]
+    document = {"version": FORMAT_VERSION, "ok": healthy(findings), "checks": checks}
+    return json_text(document)
+
+
+def as_text(findings: Sequence[Finding]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for overflow in ("ignore", "ignore", "fold"):
+        table.add_column(overflow=overflow, no_wrap=overflow == "ignore")
+    for check, status, detail, fix in findings:
+        lines = [*map(printable, detail.splitlines()), *([f"Fix: {fix}"] if fix else [])]
+        table.add_row(Text(status, COLOURS[status]), Text(check), Text("\n".join(lines)))
+    return table

@@ -4,10 +4,9 @@ from collections.abc import AsyncIterator
 
 from kubesnug.app.doctor.findings import CheckContext, CheckStatus, Finding
 from kubesnug.cluster.kube import kinds
-from kubesnug.cluster.kube.client import ApiError, Kube, decode
+from kubesnug.cluster.kube.client import ApiError, Kube, decode, find
 from kubesnug.cluster.kube.enrolment import GATE, gates, is_enrolled
 from kubesnug.cluster.kube.schema import KubePod, Object
-from kubesnug.cluster.kube.versioned import find
 from kubesnug.cluster.kube.watch import list_items
 from kubesnug.cluster.webhook import configuration
 from kubesnug.core.settings import PlaceholderSettings

@@ -24,7 +24,7 @@ from kubesnug.core.text import printable
 from kubesnug.features.context import Context
 from kubesnug.features.queues.controller.release import release_queued
 from kubesnug.features.replicas.controller import holding
-from kubesnug.features.replicas.kube.policy import FINALIZER, POLICIES
+from kubesnug.features.replicas.policy import FINALIZER, POLICIES
 
 log = logging.getLogger(__name__)
 

@@ -13,6 +13,7 @@ from yarl import URL
 from kubesnug.cluster.clock import SYSTEM_CLOCK
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.credentials import Credentials, load_credentials, renew_credentials
+from kubesnug.cluster.kube.schema import Object
 from kubesnug.core.clock import Clock
 from kubesnug.core.errors import KubesnugError, ServiceError
 from kubesnug.core.text import one_line
@@ -194,3 +195,30 @@ def is_gone(error: KubesnugError) -> bool:
 def is_refusal(error: ApiError) -> bool:
     """Asking again would not help."""
     return error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+async def find(kube: Kube, path: str, kind: type[Answer]) -> Answer | None:
+    try:
+        return await kube.get(path, kind)
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return None
+        raise
+
+
+async def put(
+    kube: Kube,
+    collection: str,
+    name: str,
+    read: Object | None,
+    content: Mapping[str, object],
+    annotations: Mapping[str, str] = {},
+) -> None:
+    """It fails with 409 if anyone has written since `read`, which is None where there was no object."""
+    if read is None:
+        await kube.send("POST", collection, {"metadata": {"name": name, "annotations": annotations}, **content})
+        return
+    was = read.metadata
+    meta = {"name": name, "uid": was.uid, "resourceVersion": was.resource_version, "labels": was.labels}
+    meta["annotations"] = {**was.annotations, **annotations}
+    await kube.send("PUT", f"{collection}/{name}", {"metadata": meta, **content})

@@ -3,9 +3,8 @@
 import math
 from datetime import UTC, datetime
 
-from kubesnug.cluster.kube.client import Kube
+from kubesnug.cluster.kube.client import Kube, find, put
 from kubesnug.cluster.kube.schema import Object, Part
-from kubesnug.cluster.kube.versioned import find, put
 
 NAME = "kubesnug"
 API_VERSION = "coordination.k8s.io/v1"

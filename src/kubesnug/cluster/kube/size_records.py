@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from kubesnug.cluster.kube.client import ApiError, Kube
+from kubesnug.cluster.kube.client import ApiError, Kube, find
 from kubesnug.cluster.kube.schema import Meta, Secret
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.sizes import SizeRecord
@@ -56,12 +56,8 @@ def new_seal() -> Seal:
 
 
 async def read_seal(kube: Kube, home: str) -> Seal | None:
-    try:
-        secret = await kube.get(f"/api/v1/namespaces/{home}/secrets/{SECRET}", Secret)
-    except ApiError as error:
-        if error.status == HTTPStatus.NOT_FOUND:
-            return None
-        raise
+    if (secret := await find(kube, f"/api/v1/namespaces/{home}/secrets/{SECRET}", Secret)) is None:
+        return None
     if len(key := secret.data.get("v1", b"")) < KEY_BYTES:
         raise ServiceError(f"the Secret {home}/{SECRET} has no key `v1` of {KEY_BYTES} bytes")
     return Seal(key)

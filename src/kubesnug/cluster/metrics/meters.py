@@ -1,19 +1,24 @@
 """Ways to measure a pod or a node, each a counter of CPU time and a gauge of memory."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from kubesnug.cluster.metrics.answers import Labels
 from kubesnug.cluster.metrics.batches import Batches
+from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.promql import CPU_SECONDS, WORKING_SET, Selection
 from kubesnug.cluster.metrics.resolution import Windows
 from kubesnug.cluster.metrics.sources import Source
 from kubesnug.cluster.tasks import all_of
+from kubesnug.core.objects import Workload
 from kubesnug.core.readings import Reading
 from kubesnug.core.units import Amount
 
 # One scrape's samples are at most this many seconds apart; older ones are of a dead container or a stuck scraper.
 SAME_SCRAPE = 45
+USAGE = "container_memory_usage_bytes"
+CACHE = "container_memory_cache"
 
 
 class UsageSeries(NamedTuple):
@@ -90,3 +95,23 @@ async def read_meter(batches: Batches, meter: UsageSeries, now: float) -> list[t
     )
     complete = [key for key in times if key in cpu and key in memory]
     return [(dict(key), Reading(times[key], Amount(cpu[key], memory[key]))) for key in complete]
+
+
+async def memory_with_cache(
+    batches: Batches, sources: Iterable[Source], containers: Mapping[ContainerKey, Workload], now: float
+) -> dict[Workload, float]:
+    """Of each workload's largest pod; zero where there is no such series."""
+
+    def query(part: Selection) -> str:
+        # The sum counts active files twice, so it serves only where the whole is not kept.
+        return f"{part.of(USAGE)} or ({part.of(WORKING_SET)} + {part.of(CACHE)})"
+
+    found: defaultdict[ContainerKey, float] = defaultdict(float)
+    for source in sources if containers else ():
+        for series in await batches.instant(query, source.layout.narrowed(source.selection, containers), now):
+            place = source.layout.place(series.labels)
+            found[place] = max(found[place], float(series.values[-1]))
+    by_pod: defaultdict[tuple[Workload, str], float] = defaultdict(float)
+    for place, workload in containers.items():
+        by_pod[workload, place.pod] += found[place]
+    return {workload: amount for (workload, _), amount in sorted(by_pod.items(), key=lambda each: each[1])}

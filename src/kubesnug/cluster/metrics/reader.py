@@ -13,10 +13,9 @@ from kubesnug.cluster.metrics.evidence import assemble
 from kubesnug.cluster.metrics.findings import read_basics, read_details
 from kubesnug.cluster.metrics.grid import Grid
 from kubesnug.cluster.metrics.layout import ContainerKey
-from kubesnug.cluster.metrics.meters import UsageSeries, pod_meter, read_meter
+from kubesnug.cluster.metrics.meters import UsageSeries, memory_with_cache, pod_meter, read_meter
 from kubesnug.cluster.metrics.nodes import read_node_history, read_nodes
 from kubesnug.cluster.metrics.owners import Live
-from kubesnug.cluster.metrics.page_cache import memory_with_cache
 from kubesnug.cluster.metrics.replicas import workload_usage
 from kubesnug.cluster.metrics.sources import SeriesSources, find_sources, no_containers
 from kubesnug.cluster.metrics.throttling import throttled_now

@@ -8,10 +8,9 @@ from collections.abc import Awaitable, Callable
 from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.writes import Swept
-from kubesnug.cluster.webhook.certificate import self_signed
+from kubesnug.cluster.webhook.certificate import SharedCertificate, self_signed
 from kubesnug.cluster.webhook.configuration import Webhook, WebhookTarget, placement_webhook, register, unregister
 from kubesnug.cluster.webhook.endpoint import WebhookEndpoint
-from kubesnug.cluster.webhook.shared_certificate import SharedCertificate
 from kubesnug.core.errors import KubesnugError, ServiceError
 
 log = logging.getLogger(__name__)

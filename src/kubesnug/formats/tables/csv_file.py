@@ -10,8 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from kubesnug.core.errors import InputError
-from kubesnug.formats.tables.headers import find_columns, plain
-from kubesnug.formats.tables.sheet import ROW, Sheet
+from kubesnug.formats.tables.sheet import ROW, Sheet, find_columns, plain
 
 NOT_UTF8 = "is not UTF-8 text; save it as CSV in UTF-8"
 SEPARATORS = ",;\t|"

@@ -10,9 +10,8 @@ import polars as pl
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
 from kubesnug.formats.tables.csv_file import NOT_UTF8, find_header, read_cells
-from kubesnug.formats.tables.headers import find_columns, plain
 from kubesnug.formats.tables.numbers import parse_bytes, parse_cores, with_decimal_points
-from kubesnug.formats.tables.sheet import ROW, Sheet
+from kubesnug.formats.tables.sheet import ROW, Sheet, find_columns, plain
 from kubesnug.formats.tables.times import read_times
 
 SUFFIXES = (".parquet", ".csv")

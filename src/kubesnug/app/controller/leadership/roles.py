@@ -3,15 +3,18 @@
 import asyncio
 import logging
 import math
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from contextvars import ContextVar, copy_context
 from functools import partial
+from typing import Any
+from weakref import WeakSet
 
 from kubesnug.app.controller.features import FEATURES, keep_running
 from kubesnug.app.controller.leadership.election import Election
 from kubesnug.app.controller.leadership.standby import stand_by
-from kubesnug.app.controller.leadership.terms import run_until
-from kubesnug.app.controller.missed_pods import report_misses
 from kubesnug.app.controller.pause import PauseWatcher
+from kubesnug.app.controller.webhook import report_misses
 from kubesnug.cluster.guard import LONGEST_DELAY, keep_going
 from kubesnug.cluster.tasks import together, until
 from kubesnug.cluster.webhook.registration import WebhookRegistration
@@ -26,6 +29,9 @@ log = logging.getLogger(__name__)
 
 LONGEST_WAIT_FOR_SIZES = 30.0
 POLL_EVERY = 1.0
+CANCEL_AGAIN_AFTER = 1.0
+
+_term: ContextVar[WeakSet[asyncio.Task[Any]] | None] = ContextVar("term", default=None)
 
 
 class Roles:
@@ -124,3 +130,28 @@ class Roles:
         if self._registration.target:
             return "new pods in enrolled namespaces are placed"
         return "no webhook is registered, so only pods that come with the gate are placed; see --webhook-url"
+
+
+async def run_until(work: Coroutine[None, None, None], over: Callable[[], bool]) -> None:
+    """One cancellation is not enough: a task group whose child fails at that moment swallows it, as may `wait_for`."""
+    asyncio.get_running_loop().set_task_factory(_track_task)
+    children: WeakSet[asyncio.Task[Any]] = WeakSet()
+    context = copy_context()
+    context.run(_term.set, children)
+    task = asyncio.create_task(work, context=context)
+    try:
+        await until(lambda: task.done() or over(), math.inf)
+    finally:
+        task.cancel()
+        while not (await asyncio.wait([task], timeout=CANCEL_AGAIN_AFTER))[0]:
+            for each in (task, *children):
+                each.cancel()
+    if not task.cancelled():
+        task.result()
+
+
+def _track_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+    task: asyncio.Task[Any] = asyncio.Task(work, loop=loop, **options)
+    if (children := _term.get()) is not None:
+        children.add(task)
+    return task

@@ -15,9 +15,9 @@ from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
 from kubesnug.features.offline.controller import feature as colocation
-from kubesnug.features.offline.controller.hook import prepare_job
+from kubesnug.features.offline.controller.feature import prepare_job
 from kubesnug.features.queues.controller import feature as queues
-from kubesnug.features.queues.controller.hooks import Hooks
+from kubesnug.features.queues.controller.feature import Hooks
 from kubesnug.features.queues.controller.sources import Sources
 from kubesnug.features.queues.settings import QueueSettings
 from kubesnug.features.sizing.controller import feature as sizes

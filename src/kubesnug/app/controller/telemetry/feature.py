@@ -15,12 +15,11 @@ from kubesnug.app.controller.features import FEATURES
 from kubesnug.app.controller.telemetry import instruments
 from kubesnug.app.controller.telemetry.gate_waits import GateWaits
 from kubesnug.app.controller.telemetry.source import LiveSource
-from kubesnug.app.dashboard.address import DASHBOARD_PORT, METRICS_PORT, listening, url_of
+from kubesnug.app.dashboard.listener import DASHBOARD_PORT, METRICS_PORT, listening, tls_for, url_of
 from kubesnug.app.dashboard.server import Dashboard, serving
 from kubesnug.app.dashboard.settings import DashboardSettings
 from kubesnug.app.dashboard.sign_in import SignIn
 from kubesnug.app.dashboard.tables import NODE_STATES, NodeTable
-from kubesnug.app.dashboard.tls import tls_for
 from kubesnug.app.dashboard.totals import ClusterTotals
 from kubesnug.cluster.guard import Guard
 from kubesnug.core.units import RESOURCES

@@ -19,14 +19,14 @@ from kubesnug.core.errors import KubesnugError
 from kubesnug.core.objects import Workload
 from kubesnug.core.prices import NO_CATALOG, PriceList
 from kubesnug.core.units import DAY, HOUR
-from kubesnug.features.billing.books.statements import Pricing, this_month
 from kubesnug.features.billing.controller.sampler import price_annotations
+from kubesnug.features.billing.ledger.statements import Pricing, this_month
 from kubesnug.features.billing.model.periods import iso, month_name
 from kubesnug.features.billing.model.statement import IDLE_NAME, MICRO_HOUR, Statement
 from kubesnug.features.billing.reports.notes import omissions
 from kubesnug.features.billing.settings import BillingSettings
 from kubesnug.features.context import Context
-from kubesnug.features.queues.controller.standings import read_standings
+from kubesnug.features.queues.controller.reporting import read_standings
 from kubesnug.features.queues.model import QueueStanding
 from kubesnug.features.queues.settings import QueueSettings
 

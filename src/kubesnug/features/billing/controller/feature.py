@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,23 +12,23 @@ from kubesnug.cluster.metrics.client import Client
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.tasks import together
-from kubesnug.core.errors import KubesnugError
+from kubesnug.core.errors import KubesnugError, ServiceError
+from kubesnug.core.text import counted
 from kubesnug.core.units import DAY, HOUR
-from kubesnug.features.billing.controller.backfill import LedgerBackfill
-from kubesnug.features.billing.controller.journal import Journal
 from kubesnug.features.billing.controller.sampler import Sampler, claim_sizes, price_annotations
 from kubesnug.features.billing.ledger.accounts import open_account
-from kubesnug.features.billing.ledger.database import Database
-from kubesnug.features.billing.ledger.location import locate
+from kubesnug.features.billing.ledger.database import Database, locate
+from kubesnug.features.billing.ledger.ingest import ingest, last_settled
 from kubesnug.features.billing.ledger.rows import Ledger
-from kubesnug.features.billing.metrics.identity import endpoint_identity
-from kubesnug.features.billing.metrics.reader import Known
+from kubesnug.features.billing.ledger.writing import Journal
+from kubesnug.features.billing.metrics.reader import Known, endpoint_identity, read_identity
 from kubesnug.features.billing.model.metering import SYSTEM_NAMESPACE, ClusterIdentity, Measured, MeteredNode
-from kubesnug.features.billing.model.periods import Span
+from kubesnug.features.billing.model.periods import Span, iso
 from kubesnug.features.billing.settings import BillingSettings
 from kubesnug.features.context import Context
 
 log = logging.getLogger(__name__)
+RECENT = 6 * HOUR  # asked about every hour; older gaps once a day
 
 
 async def run(context: Context) -> None:
@@ -137,3 +138,31 @@ class _Metering:
             if self._troubles.get(job) != str(error):
                 log.warning("%s failed, and will be tried again: %s", job, error)
             self._troubles[job] = str(error)
+
+
+class LedgerBackfill:
+    def __init__(self, client: Client, settings: BillingSettings) -> None:
+        self._client, self._settings = client, settings
+        self._reached = self._swept = -math.inf
+
+    async def catch_up(self, ledger: Ledger, known: Known, now: float) -> None:
+        """After a failure, the next call tries the same hours again."""
+        end, born = last_settled(now), ledger.account.identity.born
+        if end <= self._reached:
+            return
+        sweep = end - self._swept >= DAY
+        since = max(end - max(self._settings.backfill, HOUR), born, -math.inf if sweep else self._reached - RECENT)
+        period = Span(math.ceil(since / HOUR) * HOUR, end)
+        if period.seconds:
+            await self._ingest(ledger, known, period)
+        self._reached, self._swept = end, end if sweep else self._swept
+
+    async def _ingest(self, ledger: Ledger, known: Known, period: Span) -> None:
+        identity = await read_identity(self._client, period)
+        if identity.contradicts(ledger.account.identity):
+            raise ServiceError(f"{self._client.endpoint} holds another cluster, which was made at {iso(identity.born)}")
+        done = await ingest(ledger, self._client, period, self._settings.serverless_minimum, known)
+        if done.hours_written:
+            log.info("metered %s from Prometheus", counted(done.hours_written, "hour"))
+        if done.failure:
+            log.warning("metering from Prometheus is incomplete: %s", done.failure)

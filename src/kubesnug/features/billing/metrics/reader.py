@@ -4,21 +4,26 @@ import asyncio
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.client import Client
+from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint, public
 from kubesnug.cluster.metrics.grid import Grid
+from kubesnug.cluster.metrics.layout import STATE
 from kubesnug.cluster.metrics.owners import Live, Owners, read_owners
-from kubesnug.cluster.metrics.promql import CPU_SECONDS
+from kubesnug.cluster.metrics.promql import CPU_SECONDS, Selection, equal
 from kubesnug.cluster.metrics.resolution import measure
-from kubesnug.cluster.metrics.sources import Source, find_sources, no_containers
+from kubesnug.cluster.metrics.sources import Source, find_sources, no_containers, require_one_cluster
 from kubesnug.cluster.tasks import all_of, together
-from kubesnug.core.units import STEP
+from kubesnug.core.errors import ServiceError
+from kubesnug.core.units import HOUR, STEP
 from kubesnug.features.billing.metrics.consumers import consumers_of, flaws_in
 from kubesnug.features.billing.metrics.inventory import read_claims, read_namespaces, read_nodes
 from kubesnug.features.billing.metrics.reservations import PodInfo, read_pod_info, read_reservations
 from kubesnug.features.billing.metrics.use import read_covered, read_use
 from kubesnug.features.billing.metrics.window import Intervals, QueryWindow
-from kubesnug.features.billing.model.metering import Measured, MeteredNode
+from kubesnug.features.billing.model.metering import SYSTEM_NAMESPACE, ClusterIdentity, Measured, MeteredNode
 from kubesnug.features.billing.model.periods import Span, iso
 
 
@@ -84,3 +89,26 @@ async def why_no_data(client: Client, period: Span) -> str:
     batches, grid = Batches(client), Grid(period.start, period.seconds // STEP)
     cause = no_containers(batches, await find_sources(batches, grid), grid)
     return str(cause).replace("in the last", f"from {iso(period.start)} for")
+
+
+async def read_identity(client: Client, period: Span) -> ClusterIdentity:
+    def created(part: Selection) -> str:
+        selectors = (part.of("kube_namespace_created", *equal({name: SYSTEM_NAMESPACE})) for name in STATE["namespace"])
+        return " or ".join(f"max_over_time({selector}[1h])" for selector in selectors)
+
+    batches = Batches(client)
+    traces = await batches.traces(created, batches.cluster, Grid(period.start, period.seconds // HOUR, HOUR))
+    require_one_cluster(batches, [trace.labels for trace in traces])
+    times = sorted({int(value) for trace in traces for value in np.unique(trace.values[trace.values > 0])})
+    if len(times) > 1:
+        raise ServiceError(
+            f"{client.endpoint} holds clusters made at {iso(times[-2])} and at {iso(times[-1])}; "
+            "choose one with --prometheus-cluster LABEL=VALUE, or a period that has only one"
+        )
+    return endpoint_identity(client.endpoint, max(times, default=0))
+
+
+def endpoint_identity(endpoint: PrometheusEndpoint, born: int, uid: str = "") -> ClusterIdentity:
+    tenants = [f"tenant {value}" for name, value in endpoint.headers.items() if name.lower() == "x-scope-orgid"]
+    selector = ",".join(sorted((*tenants, *equal(endpoint.cluster))))
+    return ClusterIdentity(uid=uid, born=born, selector=selector, address=public(endpoint.url))

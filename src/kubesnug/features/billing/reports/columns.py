@@ -1,4 +1,4 @@
-"""Columns as all formats write them."""
+"""Columns as all formats write them, and a statement's lines as CSV."""
 
 from collections.abc import Callable
 from typing import BinaryIO
@@ -8,7 +8,7 @@ import polars as pl
 from kubesnug.core.text import FORMULA_START
 from kubesnug.core.units import GIB
 from kubesnug.features.billing.model.metering import MICRO, QUANTITIES
-from kubesnug.features.billing.model.statement import Statement
+from kubesnug.features.billing.model.statement import MICRO_HOUR, MONEY, Statement
 
 LINES_AT_ONCE = 10_000
 TRAFFIC = ("sent", "received")
@@ -47,3 +47,21 @@ def csv_lines(statement: Statement) -> pl.DataFrame:
 def write_csv(file: BinaryIO, lines: pl.DataFrame, rows_of: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
     for first in range(0, len(lines) or 1, LINES_AT_ONCE):
         file.write(rows_of(lines.slice(first, LINES_AT_ONCE)).write_csv(include_header=not first).encode())
+
+
+def as_csv(statement: Statement, file: BinaryIO) -> None:
+    lines = csv_lines(statement).with_columns(
+        currency=pl.lit(statement.terms.tariff.currency),
+        rates_guessed=statement.terms.tariff_guessed,
+        node_cost_guessed=statement.node_cost_guessed,
+        incomplete=bool(statement.gaps or statement.flags),
+    )
+    flags = ("currency", "rates_guessed", "node_cost_guessed", "incomplete")
+    names = "cluster", *statement.view.keys, "start", "end"
+    write_csv(file, lines, lambda some: some.select(*names, *map(_amount, SHOWN), *MONEY, *flags))
+
+
+def _amount(name: str) -> pl.Expr:
+    if name in TRAFFIC:
+        return in_units(name, GIB).alias(f"{name}_gib")
+    return in_units(name, MICRO_HOUR).alias(f"{name}_{'core' if name.startswith('cpu') else 'gib'}_hours")

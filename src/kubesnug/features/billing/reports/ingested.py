@@ -1,7 +1,7 @@
 """What an ingest did."""
 
 from kubesnug.core.text import counted, printable
-from kubesnug.features.billing.books.ingest import Ingested
+from kubesnug.features.billing.ledger.ingest import Ingested
 from kubesnug.features.billing.model.periods import iso
 from kubesnug.features.billing.reports.as_json import span_json, spans_json
 from kubesnug.features.billing.reports.notes import incompleteness

@@ -1,17 +1,37 @@
-"""All that `kubesnug commit` reports."""
+"""All that `kubesnug commit` reports: the advice, and what earlier advice would have cost in later months."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
-from kubesnug.features.commitments.decisions.backtest import backtest, default_start
-from kubesnug.features.commitments.decisions.costs import uncommitted
-from kubesnug.features.commitments.decisions.rules import bought, optimum, resized_each_year, simple, terms
-from kubesnug.features.commitments.decisions.timeline import calendar_hours, lay_out, summed
-from kubesnug.features.commitments.model import Advice, CommitmentRates, DemandCalendar, NodeDemand, Owned
+from kubesnug.features.commitments.decisions.rules import (
+    Rule,
+    bought,
+    optimum,
+    priced,
+    resized_each_year,
+    simple,
+    terms,
+    uncommitted,
+)
+from kubesnug.features.commitments.decisions.timeline import between, calendar_hours, lay_out, month_numbers, summed
+from kubesnug.features.commitments.model import (
+    MONTHS_PER_TERM,
+    Advice,
+    CommitmentBacktest,
+    CommitmentPurchase,
+    CommitmentRates,
+    DemandCalendar,
+    NodeDemand,
+    Owned,
+)
 
 # A month counts as partial when it lacks more than this share of its hours.
 MOST_MISSING = 0.05
+LEAST_HOURS_LEARNED = 7 * 24
 
 
 def advise(
@@ -41,3 +61,40 @@ def _chosen_start(timeline: DemandCalendar, month: str) -> int:
         span = f"the demand runs from {timeline.months[0]} to {timeline.months[-1]}"
         raise InputError("--backtest-from", f"{quote(month)} is not a month with demand after the first; {span}")
     return timeline.months.index(month)
+
+
+def default_start(timeline: DemandCalendar) -> int | None:
+    """The index of the first month to test: after half of the months or a year, and after at least a week of data."""
+    learned = summed(timeline).cumsum()
+    start = max(min(len(learned) // 2, MONTHS_PER_TERM), int(np.searchsorted(learned, LEAST_HOURS_LEARNED)) + 1)
+    return start if start < len(learned) else None
+
+
+def backtest(timeline: DemandCalendar, rates: CommitmentRates, start: int) -> CommitmentBacktest:
+    later = between(timeline, start, len(timeline.months))
+    return CommitmentBacktest(
+        advice=_followed(optimum, timeline, rates, start),
+        simple=_followed(simple, timeline, rates, start),
+        uncommitted=uncommitted(later, rates),
+        hindsight=resized_each_year(later, rates),
+    )
+
+
+def _followed(rule: Rule, timeline: DemandCalendar, rates: CommitmentRates, start: int) -> CommitmentPurchase:
+    """Size each yearly term on the year before it, and each month on the month before it."""
+    later, numbers = between(timeline, start, len(timeline.months)), month_numbers(timeline)
+    yearly, monthly = np.zeros((2, len(later.months)), np.int64)
+    for first, last in terms(later):
+        year_ago = int(np.searchsorted(numbers, numbers[start + first - 1] - MONTHS_PER_TERM + 1))
+        past = between(timeline, year_ago, start + first)
+        yearly[first:last] = rule(_owning(past, between(later, first, last), 0), rates)[0]
+    for month in range(len(later.months)):
+        past = between(timeline, start + month - 1, start + month)
+        ahead = _owning(past, between(later, month, month + 1), yearly[month])
+        monthly[month] = rule(ahead, replace(rates, yearly=None))[1][0]
+    return priced(later, rates, yearly, monthly)
+
+
+def _owning(past: DemandCalendar, coming: DemandCalendar, more: int) -> DemandCalendar:
+    """Past demand against what will be owned, on average: end dates are known ahead, and demand is not."""
+    return replace(past, owned=np.full_like(past.owned, np.average(coming.owned, weights=coming.hours) + more))

@@ -1,5 +1,6 @@
 """Squeezes and evicts offline pods as the decisions say."""
 
+import heapq
 import logging
 import math
 from collections.abc import Awaitable, Callable, Iterator
@@ -7,20 +8,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
+
 from kubesnug.cluster.evictor import evict
 from kubesnug.cluster.guard import Guard
+from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.client import ApiError, is_refusal
 from kubesnug.cluster.kube.size_records import Seal
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.arrays import Ints
+from kubesnug.core.columns import NOWHERE
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.reasons import Why
 from kubesnug.core.units import CPU, HOUR, MINUTE
 from kubesnug.features.context import Context
 from kubesnug.features.offline.controller.squeeze import change_for, is_squeezable
-from kubesnug.features.offline.controller.unschedulable import Unschedulable
 from kubesnug.features.offline.decisions.giving_way import give_way
+from kubesnug.features.placement.decisions.making_way import make_way_somewhere
 from kubesnug.features.placement.decisions.offline_pods import OfflineReason, offline_pods_of
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.sizing.controller.replica import PodResize, Replica
@@ -37,6 +42,10 @@ ASK_AGAIN_AFTER = 30.0
 LONGEST_EXIT = MINUTE
 MAKES_WAY = Why(OfflineReason.MAKES_WAY, "an online pod waits for its room")
 DELAYED_REASONS = (OfflineReason.SHORT_OF_CPU, OfflineReason.NODE_LEFT)
+# A pod that has not taken its room by then is kept from it by something else.
+LONGEST_RESERVATION = 2 * MINUTE
+# Pods at the gate wait meanwhile, so a large backlog takes turns.
+TRIED_AT_ONCE = 20
 
 
 @dataclass
@@ -158,3 +167,34 @@ class OfflineController:
                 offline_pod.stays_until = self._context.clock.now() + ASK_AGAIN_AFTER
                 why = Why(OfflineReason.REFUSED, f"it should make room, but cannot be evicted: {error}")
                 self._context.events.tell(Subject(meta), why, warning=True, topic=" offline")
+
+
+class Unschedulable:
+    """Pods that kube-scheduler places alone get offline pods out of their way too, once each. All is by uid."""
+
+    def __init__(self, cache: InformerCache) -> None:
+        self._cache, self._guard = cache, Guard("colocation")
+        self._helped_at: dict[str, float] = {}  # infinite once its reservation has lapsed
+        self._tried_at: dict[str, float] = {}
+
+    def drop_old_reservations(self, now: float) -> None:
+        self._helped_at = {uid: since for uid, since in self._helped_at.items() if uid in self._cache.pods}
+        for uid, since in self._helped_at.items():
+            if now - since > LONGEST_RESERVATION:
+                self._helped_at[uid] = np.inf
+                self._cache.unbook(uid)
+
+    def make_way(self, placer: Placer) -> None:
+        pods = placer.cluster.pods
+        waiting = (pods[row].uid for row in np.flatnonzero(pods.live & ~pods.offline & (pods.node == NOWHERE)))
+        tried_at = self._tried_at = {uid: self._tried_at.get(uid, 0.0) for uid in waiting if self._needs_help(uid)}
+        for uid in heapq.nsmallest(TRIED_AT_ONCE, tried_at, key=tried_at.__getitem__):
+            tried_at[uid] = placer.now
+            if self._guard.call(self._cache.pods[uid].metadata.path, make_way_somewhere, placer, pods.rows[uid]):
+                self._helped_at[uid] = placer.now
+
+    def _needs_help(self, uid: str) -> bool:
+        pod = self._cache.pods.get(uid)
+        if pod is None or pod.spec.node_name or uid in self._helped_at:
+            return False
+        return any(each.reason == "Unschedulable" for each in pod.status.conditions)

@@ -1,8 +1,9 @@
 """Keeps each node's advertised allocatable between what it has admitted and what it may offer."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from http import HTTPStatus
 
+import msgspec
 import numpy as np
 
 from kubesnug.cluster.changes import Changes
@@ -20,10 +21,9 @@ from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
 from kubesnug.core.settings import Settings
 from kubesnug.core.sizes import size_of
-from kubesnug.core.units import Amount
-from kubesnug.features.oversell.decisions.advertising import admitted, excess, next_advertised, offers
+from kubesnug.core.units import RESOURCES, Amount
+from kubesnug.features.oversell.decisions.advertising import OversellReason, admitted, excess, next_advertised, offers
 from kubesnug.features.oversell.kube import advertise
-from kubesnug.features.oversell.model import OversellReason
 from kubesnug.features.oversell.settings import OversellSettings
 from kubesnug.features.sizing.kube.resize import has_taken_effect
 
@@ -128,3 +128,19 @@ def _is_accepted(pod: KubePod) -> bool:
     """A resize is in the spec before the kubelet has answered it."""
     sizes = {each.name: size_of(each) for each in written_containers(pod)}
     return pod.status.start_time is not None and has_taken_effect(pod, sizes)
+
+
+def hold_allocatable(proposed: bytes) -> list[Mapping[str, object]]:
+    """JSON Patch operations for the node as it is about to be stored."""
+    node = msgspec.json.decode(proposed, type=KubeNode)
+    allocatable = node.status.allocatable
+    if stored_record(node) is None or not allocatable.keys() >= set(RESOURCES):
+        return []
+    try:
+        record = current_record(node)
+    except ValueError:
+        return []
+    return [
+        {"op": "add", "path": "/status/allocatable", "value": allocatable | record.advertised},
+        {"op": "add", "path": f"/metadata/annotations/{ANNOTATION.replace('/', '~1')}", "value": record.encode()},
+    ]

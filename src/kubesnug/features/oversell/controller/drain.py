@@ -19,8 +19,8 @@ from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.controller.eligibility import EvictionEligibility
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.nodes.decisions.fleet import named
+from kubesnug.features.oversell.decisions.advertising import OversellReason
 from kubesnug.features.oversell.decisions.drain import DrainOptions, Progress, plan_evictions
-from kubesnug.features.oversell.model import OversellReason
 from kubesnug.features.placement.decisions.placer import Placer
 
 

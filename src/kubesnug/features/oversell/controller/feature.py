@@ -15,6 +15,7 @@ from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
 from kubesnug.features.oversell.controller.allocatable import AllocatableController
 from kubesnug.features.oversell.controller.drain import Drain, is_stuck, summary
+from kubesnug.features.oversell.decisions.advertising import OversellReason
 from kubesnug.features.oversell.decisions.drain import DrainOptions
 from kubesnug.features.oversell.kube import (
     STOP_NAMESPACE,
@@ -25,7 +26,6 @@ from kubesnug.features.oversell.kube import (
     opts_out,
     webhook_holds,
 )
-from kubesnug.features.oversell.model import OversellReason
 from kubesnug.features.oversell.settings import OversellSettings
 
 log = logging.getLogger(__name__)

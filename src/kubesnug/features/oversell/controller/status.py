@@ -9,10 +9,9 @@ from rich.text import Text
 
 from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.access import Access
-from kubesnug.cluster.kube.client import Kube
+from kubesnug.cluster.kube.client import Kube, find
 from kubesnug.cluster.kube.node_record import ANNOTATION
 from kubesnug.cluster.kube.schema import Object
-from kubesnug.cluster.kube.versioned import find
 from kubesnug.core.arrays import Floats
 from kubesnug.core.units import CPU, MEMORY, Amount, format_amount
 from kubesnug.features.oversell.decisions.advertising import admitted, excess

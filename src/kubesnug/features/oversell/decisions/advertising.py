@@ -1,5 +1,6 @@
 """How much each node may advertise. Arrays are [node, resource]."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,30 @@ import numpy as np
 from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
-from kubesnug.features.oversell.model import OversellReason
 from kubesnug.features.oversell.settings import OversellSettings
 
 # Every write of a node goes to every watcher of nodes, so a change below this share of real allocatable is not made.
 TOLERANCE = 0.05
 # Sums of millicores are not exact in floating point.
 ROUNDING = 1e-6
+
+
+class OversellReason(StrEnum):
+    """Users' alerts and scripts match these values, so they never change."""
+
+    # About a node.
+    DEFAULT_RATIO = "OversoldByDefault"
+    LEARNED_RATIO = "OversoldByHistory"
+    BUSY = "TooBusyToOversell"
+    UNMEASURED = "NoDataToOversell"
+    DRAINING = "OversellDraining"
+    ENDED = "OversellEnded"
+    STUCK = "OversellDrainStuck"
+    FAILED = "OversellWriteRefused"
+    # About a pod on a node that is being drained, beside the reasons for which any pod stays.
+    EVICTED = "OversellEviction"
+    NOT_ENROLLED = "NotEnrolled"
+    AWAITING_TURN = "AwaitingTurn"
 
 
 class AdvertisedAmounts(NamedTuple):

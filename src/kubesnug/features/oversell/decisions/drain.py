@@ -11,8 +11,7 @@ from kubesnug.core.columns import NOWHERE
 from kubesnug.core.objects import Pod, Workload
 from kubesnug.core.reasons import Why
 from kubesnug.features.moves.decisions.disruption import EvictionFacts, MoveReason, bar_to_eviction
-from kubesnug.features.oversell.decisions.advertising import admitted, excess
-from kubesnug.features.oversell.model import OversellReason
+from kubesnug.features.oversell.decisions.advertising import OversellReason, admitted, excess
 from kubesnug.features.placement.decisions.placer import Placer
 
 MOST_AT_ONCE = 10

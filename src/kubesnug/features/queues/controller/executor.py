@@ -14,13 +14,13 @@ from kubesnug.cluster.kube.writes import Write
 from kubesnug.cluster.tasks import until
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
+from kubesnug.features.queues.annotations import QUEUE_GATE, STATE, STOPPING, BackOff, granting
 from kubesnug.features.queues.controller.members import Member
 from kubesnug.features.queues.controller.reconcile import QueuesReconcile, starting, stopping
 from kubesnug.features.queues.controller.release import Patch, job_patch, releases, ungating
 from kubesnug.features.queues.controller.work import Work
-from kubesnug.features.queues.kube.annotations import QUEUE_GATE, STATE, STOPPING, BackOff, granting
-from kubesnug.features.queues.kube.objects import KubeJob, job_path
 from kubesnug.features.queues.model import QueueReason
+from kubesnug.features.queues.objects import KubeJob, job_path
 
 EXPECTATIONS_TIMEOUT = 10.0
 # Work can reach us a moment before its namespace's label, or before its queue.

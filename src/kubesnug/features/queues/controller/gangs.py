@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 from kubesnug.core.reasons import Why
+from kubesnug.features.queues.annotations import BackOff, back_off_of
 from kubesnug.features.queues.controller.state import QueueState
 from kubesnug.features.queues.controller.work import Work
 from kubesnug.features.queues.decisions.allocate import Allocation
 from kubesnug.features.queues.decisions.usage import UsageByQueue
-from kubesnug.features.queues.kube.annotations import BackOff, back_off_of
 from kubesnug.features.queues.model import QueueReason
 from kubesnug.features.queues.settings import QueueSettings
 

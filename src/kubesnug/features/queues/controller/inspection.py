@@ -12,13 +12,13 @@ from kubesnug.core.notation import quote
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.reasons import Why
 from kubesnug.core.settings import Settings
+from kubesnug.features.queues.annotations import is_ours_to_suspend
 from kubesnug.features.queues.controller.reconcile import Memory, QueuesReconcile, reconcile_queues
 from kubesnug.features.queues.controller.sources import Sources
 from kubesnug.features.queues.controller.state import take_snapshot
 from kubesnug.features.queues.controller.work import Work
-from kubesnug.features.queues.kube.annotations import is_ours_to_suspend
-from kubesnug.features.queues.kube.objects import WHOLE_JOBS
 from kubesnug.features.queues.model import QueueReason, QueueStanding
+from kubesnug.features.queues.objects import WHOLE_JOBS
 
 
 class Position(NamedTuple):

@@ -16,11 +16,11 @@ from kubesnug.cluster.kube.schema import KubePod, Meta
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.objects import Pod
 from kubesnug.core.reasons import Why
+from kubesnug.features.queues import annotations
+from kubesnug.features.queues.annotations import QueueOptions
 from kubesnug.features.queues.controller.state import QueueState
-from kubesnug.features.queues.kube import annotations
-from kubesnug.features.queues.kube.annotations import QueueOptions
-from kubesnug.features.queues.kube.objects import KubeJob
 from kubesnug.features.queues.model import LARGEST_AMOUNT, Resources
+from kubesnug.features.queues.objects import KubeJob
 
 
 @dataclass(kw_only=True)

@@ -4,18 +4,21 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from kubesnug.cluster.guard import Guard
-from kubesnug.cluster.kube.client import Kube
+from kubesnug.cluster.kube.client import Kube, decode
 from kubesnug.cluster.kube.convert import to_pod
 from kubesnug.cluster.kube.listers import Listers
+from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.core.errors import KubesnugError
 from kubesnug.features.queues.controller.members import requests_of
 from kubesnug.features.queues.controller.state import QueueState
-from kubesnug.features.queues.kube.admission import admitted_pod, template_key
-from kubesnug.features.queues.kube.objects import KubeJob
 from kubesnug.features.queues.model import Resources
+from kubesnug.features.queues.objects import KubeJob, job_path
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +29,9 @@ IN_FLIGHT = 4  # for each namespace
 FRESH_FOR = 2.0
 # Each reconcile also renews a few of the answers that are older than this.
 RENEW_AFTER, RENEWALS = 15.0, 8
+# The API server gives each Job's template these.
+OWN_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
+UNSIZED = {"kubesnug.io/resize": "false"}
 
 
 class _DryRunResult(NamedTuple):
@@ -101,3 +107,29 @@ class PodSizes:
 
 def _key(snapshot: QueueState, job: KubeJob) -> bytes | None:
     return template_key(job) if snapshot.may_queue(job) else None
+
+
+def template_key(job: KubeJob) -> bytes:
+    """The same for Jobs whose pods admission is taken to treat alike."""
+    template = job.spec.template
+    labels = {key: value for key, value in template.metadata.labels.items() if key not in OWN_LABELS}
+    meta = replace(template.metadata, namespace=job.metadata.namespace, labels=labels)
+    return msgspec.json.encode(replace(template, metadata=meta))
+
+
+async def admitted_pod(kube: Kube, job: KubeJob) -> KubePod:
+    """With default requests, a runtime's overhead and whatever webhooks add, but without kubesnug's own sizing."""
+    meta = job.metadata
+    # A KubeJob holds only the fields that are read, and admission may read any.
+    template = (await kube.get(job_path(meta), dict[str, Any]))["spec"]["template"]
+    template_meta = job.spec.template.metadata
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": meta.name, "uid": meta.uid, "controller": True}
+    metadata = {
+        "generateName": f"{meta.name}-",
+        "labels": template_meta.labels,
+        "annotations": template_meta.annotations | UNSIZED,
+        "ownerReferences": [owner],
+    }
+    path = f"/api/v1/namespaces/{meta.namespace}/pods"
+    answer = await kube.send("POST", path, {"metadata": metadata, "spec": template["spec"]}, query={"dryRun": "All"})
+    return decode(answer, KubePod, path)

@@ -11,18 +11,16 @@ from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.observer import Observer
 from kubesnug.core.reasons import Why
 from kubesnug.core.settings import Settings
-from kubesnug.features.queues.controller.budgets import protected_by_budgets
 from kubesnug.features.queues.controller.capacity import NodeSizes, capacity_of
 from kubesnug.features.queues.controller.gangs import Gangs
 from kubesnug.features.queues.controller.members import Earlier, find_members, requests_of
 from kubesnug.features.queues.controller.state import QueueState
 from kubesnug.features.queues.controller.trial import Trial
-from kubesnug.features.queues.controller.work import Work, as_work
+from kubesnug.features.queues.controller.work import Work, as_work, protected_by_budgets
 from kubesnug.features.queues.decisions.allocate import Allocation, QueueFaultError
 from kubesnug.features.queues.decisions.deserved import standings
-from kubesnug.features.queues.decisions.leaving import held_by, startable
 from kubesnug.features.queues.decisions.shares import POLICIES
-from kubesnug.features.queues.decisions.usage import UsageByQueue
+from kubesnug.features.queues.decisions.usage import UsageByQueue, held_by, startable
 from kubesnug.features.queues.decisions.waiting import why_waiting
 from kubesnug.features.queues.model import QueueReason, Resources, Timers
 from kubesnug.features.queues.settings import QueueSettings

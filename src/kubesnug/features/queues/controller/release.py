@@ -12,8 +12,8 @@ from kubesnug.cluster.kube.watch import list_items
 from kubesnug.cluster.kube.writes import Subject, Swept
 from kubesnug.core.errors import KubesnugError
 from kubesnug.features.placement.controller.executor import IN_FLIGHT
-from kubesnug.features.queues.kube.annotations import QUEUE_GATE, releasing
-from kubesnug.features.queues.kube.objects import QUEUES, WHOLE_JOBS, KubeJob, job_path
+from kubesnug.features.queues.annotations import QUEUE_GATE, releasing
+from kubesnug.features.queues.objects import QUEUES, WHOLE_JOBS, KubeJob, job_path
 
 # A running controller writes each Queue's status at least this often.
 HEARTBEAT = 60.0

@@ -1,19 +1,24 @@
-"""Tells users how a reconcile stands: in each Queue's status, and in Events on the work."""
+"""Tells users how queues stand, in each Queue's status and in Events on the work, and reads those statuses back."""
 
 import asyncio
 import logging
+from contextlib import suppress
 from datetime import UTC, datetime
+from http import HTTPStatus
 
-from kubesnug.cluster.kube.client import JSON_PATCH
+from kubesnug.cluster.kube.client import JSON_PATCH, ApiError, Kube
+from kubesnug.cluster.kube.watch import list_items
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.errors import KubesnugError
+from kubesnug.core.notation import parse_quantity
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
 from kubesnug.features.queues.controller.reconcile import QueuesReconcile
 from kubesnug.features.queues.controller.release import HEARTBEAT
 from kubesnug.features.queues.controller.work import Work
-from kubesnug.features.queues.kube.objects import API_VERSION, QUEUES, KubeQueue
+from kubesnug.features.queues.decisions.tree import Tree
 from kubesnug.features.queues.model import QueueReason, QueueStanding, Resources
+from kubesnug.features.queues.objects import API_VERSION, QUEUES, KubeQueue, to_queue
 
 log = logging.getLogger(__name__)
 
@@ -102,3 +107,27 @@ def _quantities(amounts: Resources) -> dict[str, str]:
         return f"{value:.0f}" if value % 1 == 0 else f"{value * 1000:.0f}m"
 
     return {name: written(name, value) for name, value in amounts.items() if value or name == "cpu"}
+
+
+async def read_standings(kube: Kube) -> list[QueueStanding]:
+    try:
+        items, _ = await list_items(kube, QUEUES)
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return []
+        raise
+    found = {}
+    for item in items:
+        with suppress(ValueError):  # the Queue's own status says what cannot be read
+            amounts = {
+                figure: {name: parse_quantity(text) for name, text in getattr(item.status, figure).items()}
+                for figure in ("deserved", "used", "borrowed", "waiting")
+            }
+            found[item.metadata.name] = to_queue(item), amounts, item.status
+    depths, standings = {"": -1}, []
+    for queue in Tree(each[0] for each in found.values()).accepted():
+        depth = depths[queue.name] = depths[queue.parent] + 1
+        _, amounts, status = found[queue.name]
+        jobs = {"running_jobs": status.running_jobs, "waiting_jobs": status.waiting_jobs}
+        standings.append(QueueStanding(queue=queue, depth=depth, **amounts, **jobs))  # type: ignore[arg-type]
+    return standings

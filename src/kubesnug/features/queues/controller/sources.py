@@ -15,7 +15,8 @@ from kubesnug.cluster.tasks import all_of
 from kubesnug.core.errors import KubesnugError, ServiceError
 from kubesnug.core.reasons import Why
 from kubesnug.features.queues.decisions.tree import Tree
-from kubesnug.features.queues.kube.objects import (
+from kubesnug.features.queues.model import Queue, QueueReason
+from kubesnug.features.queues.objects import (
     POD_GROUPS,
     PRIORITY_CLASSES,
     QUEUES,
@@ -25,7 +26,6 @@ from kubesnug.features.queues.kube.objects import (
     PriorityClass,
     to_queue,
 )
-from kubesnug.features.queues.model import Queue, QueueReason
 
 log = logging.getLogger(__name__)
 

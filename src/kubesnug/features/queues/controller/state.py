@@ -10,11 +10,11 @@ from kubesnug.cluster.kube.enrolment import is_enrolled
 from kubesnug.cluster.kube.listers import Listers
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.core.objects import Node, Pod
+from kubesnug.features.queues.annotations import is_ours_to_suspend, job_options, recorded_requests
 from kubesnug.features.queues.controller.sources import Sources
 from kubesnug.features.queues.decisions.tree import Tree
-from kubesnug.features.queues.kube.annotations import is_ours_to_suspend, job_options, recorded_requests
-from kubesnug.features.queues.kube.objects import KubeJob
 from kubesnug.features.queues.model import Resources
+from kubesnug.features.queues.objects import KubeJob
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,8 +12,7 @@ from kubesnug.core.errors import InputError
 from kubesnug.core.units import HOUR
 from kubesnug.features.queues.decisions.vectors import Axes, fits
 from kubesnug.features.queues.model import JobLog, JobRun, Resources
-from kubesnug.features.queues.replay.schedulers import SCHEDULERS
-from kubesnug.features.queues.replay.simulate import simulate
+from kubesnug.features.queues.replay.schedulers import SCHEDULERS, simulate
 from kubesnug.features.queues.settings import QueueSettings
 
 

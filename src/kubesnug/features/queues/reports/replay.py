@@ -8,7 +8,7 @@ from rich.console import Group
 from rich.text import Text
 
 from kubesnug.features.queues.replay.compare import SchedulerComparison
-from kubesnug.features.queues.reports.text import amounts, plain, table
+from kubesnug.features.queues.reports.status import amounts, plain, table
 from kubesnug.formats.pages.documents import json_text
 
 FORMAT_VERSION = 1

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from rich import box
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from kubesnug.core.text import printable
+from kubesnug.core.units import CPU, MEMORY, format_amount
 from kubesnug.features.queues.controller.inspection import Position
 from kubesnug.features.queues.controller.reconcile import QueuesReconcile
 from kubesnug.features.queues.model import QueueStanding, Resources
-from kubesnug.features.queues.reports.text import amount, amounts, plain, table
 from kubesnug.formats.pages.documents import json_text
 
 FORMAT_VERSION = 1
 MOST_BLOCKED = 10
+IN_BYTES = ("memory", "ephemeral-storage", "hugepages-")
 
 
 def status_json(reconciled: QueuesReconcile) -> str:
@@ -105,3 +108,27 @@ def _notes(reconciled: QueuesReconcile) -> Iterator[str]:
     yield from blocked[:MOST_BLOCKED]
     if len(blocked) > MOST_BLOCKED:
         yield f"{len(blocked) - MOST_BLOCKED:,} more cannot start; -o json lists them."
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' text, with no markup and no escape codes."""
+    return Text(printable(text), style)
+
+
+def amount(resource: str, value: float) -> str:
+    if resource == "cpu" and value:
+        return format_amount(CPU, value)
+    return format_amount(MEMORY, value) if value and resource.startswith(IN_BYTES) else f"{round(value, 2):g}"
+
+
+def amounts(resources: Resources) -> str:
+    return ", ".join(f"{name} {amount(name, value)}" for name, value in resources.items() if value) or "nothing"
+
+
+def table(words: list[str], numbers: list[str]) -> Table:
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in words:
+        made.add_column(header, overflow="fold")
+    for header in numbers:
+        made.add_column(header, justify="right", no_wrap=True)
+    return made

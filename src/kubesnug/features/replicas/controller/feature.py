@@ -16,7 +16,7 @@ from kubesnug.features.context import Context
 from kubesnug.features.replicas.controller import holding
 from kubesnug.features.replicas.controller.loads import Loads
 from kubesnug.features.replicas.controller.reconciler import PolicyReconciler
-from kubesnug.features.replicas.kube.policy import FINALIZER, POLICIES, ReplicaPolicy
+from kubesnug.features.replicas.policy import FINALIZER, POLICIES, ReplicaPolicy
 from kubesnug.features.replicas.settings import ReplicaSettings
 
 log = logging.getLogger(__name__)

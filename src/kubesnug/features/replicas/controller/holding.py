@@ -10,9 +10,9 @@ from kubesnug.cluster.kube.hpa import HOLD, Hpa, hpas_in
 from kubesnug.cluster.kube.schema import Json
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.reasons import Why
-from kubesnug.features.replicas.kube.held_hpa import hold_patch, new_hpa, release_patch
-from kubesnug.features.replicas.kube.policy import FINALIZER, ReplicaPolicy
+from kubesnug.features.replicas.controller.hpa_patches import hold_patch, new_hpa, release_patch
 from kubesnug.features.replicas.model import POLICY_API, POLICY_KIND, ReplicaReason
+from kubesnug.features.replicas.policy import FINALIZER, ReplicaPolicy
 
 # Otherwise a misspelt field is dropped in silence, and would be written again and again.
 STRICT = "?fieldValidation=Strict"

@@ -1,12 +1,15 @@
 """Each steered workload's total CPU use, minute by minute: what has been seen, on top of what Prometheus remembers."""
 
 import asyncio
+import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Collection
+from pathlib import Path
 
 import numpy as np
 
+from kubesnug.cluster.archive import read_archive, write_archive
 from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.metrics.owners import Live
 from kubesnug.cluster.metrics.reader import Prometheus
@@ -17,13 +20,13 @@ from kubesnug.core.errors import KubesnugError
 from kubesnug.core.objects import Workload
 from kubesnug.core.units import CPU, DAY, MINUTE, STEP
 from kubesnug.features.context import Context
-from kubesnug.features.replicas.controller.stored_loads import drop_loads, save_load, saved_load
 from kubesnug.features.replicas.decisions.advice import total_cpu
 from kubesnug.features.replicas.model import HISTORY, Load
 
 log = logging.getLogger(__name__)
 
 RETRY_AFTER = 2 * MINUTE
+SUFFIX = ".v1.npz"
 
 
 class Track:
@@ -135,3 +138,30 @@ def pods_of(cluster: Cluster, workload: Workload) -> Ints:
 
 def _start(now: float) -> int:
     return int(now - HISTORY) // DAY * DAY
+
+
+def save_load(folder: Path, workload: Workload, load: Load) -> None:
+    try:
+        write_archive(_path(folder, workload), start=load.start, step=load.step, values=load.values)
+    except OSError as error:
+        log.warning("the load of %s is not saved, and a restart would lose what is new: %s", workload.name, error)
+
+
+def saved_load(folder: Path, workload: Workload) -> Load | None:
+    saved = read_archive(_path(folder, workload), "start", "step", "values")
+    return Load(int(saved[0]), int(saved[1]), saved[2]) if saved else None
+
+
+def drop_loads(folder: Path, before: float) -> None:
+    """Those that have not been written since this time."""
+    try:
+        for path in folder.glob(f"*{SUFFIX}"):
+            if path.stat().st_mtime < before:
+                path.unlink()
+    except OSError as error:
+        log.warning("old loads are not removed: %s", error)
+
+
+def _path(folder: Path, workload: Workload) -> Path:
+    # A policy may name anything as its target, so the name does not go into the path.
+    return folder / (hashlib.sha256("/".join(workload).encode()).hexdigest()[:32] + SUFFIX)

@@ -2,7 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from http import HTTPStatus
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -14,15 +17,54 @@ from kubesnug.core.reasons import Why
 from kubesnug.core.units import MINUTE, STEP
 from kubesnug.features.context import Context
 from kubesnug.features.replicas.controller import holding
+from kubesnug.features.replicas.controller.hpa_patches import cpu_target, with_cpu_target_times
 from kubesnug.features.replicas.controller.loads import Loads, Track, pods_of
-from kubesnug.features.replicas.controller.status import PolicyCondition, Report, other_controller
 from kubesnug.features.replicas.decisions.steering import ReplicaForecast, floor_at, forecast_after
-from kubesnug.features.replicas.kube.held_hpa import cpu_target, with_cpu_target_times
-from kubesnug.features.replicas.kube.policy import BadFieldError, PolicySpec, ReplicaPolicy, scaling_of
 from kubesnug.features.replicas.model import ReplicaReason, Scaling
+from kubesnug.features.replicas.policy import BadFieldError, PolicySpec, ReplicaPolicy, scaling_of
 from kubesnug.features.replicas.settings import ReplicaSettings
 
 NOT_VALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class PolicyCondition(NamedTuple):
+    holds: bool
+    why: Why
+
+
+@dataclass
+class Report:
+    """It is filled in during one update."""
+
+    now: float
+    fields: Json
+    verdicts: dict[str, PolicyCondition] = field(
+        default_factory=lambda: {"Valid": PolicyCondition(True, Why(ReplicaReason.VALID))}
+    )
+
+    def as_status(self, before: Json, generation: int) -> Json:
+        since = {(each["type"], each["status"]): each["lastTransitionTime"] for each in before.get("conditions", ())}
+        changed = f"{datetime.fromtimestamp(self.now, UTC):%Y-%m-%dT%H:%M:%SZ}"
+        conditions = [
+            {
+                "type": name,
+                "status": str(holds),
+                "reason": str(why.reason),
+                "message": why.message,
+                "observedGeneration": generation,
+                "lastTransitionTime": since.get((name, str(holds)), changed),
+            }
+            for name, (holds, why) in self.verdicts.items()
+        ]
+        return self.fields | {"conditions": conditions}
+
+
+def other_controller(status: Json, generation: int) -> Why | None:
+    """The one that this status of the present spec names. KEDA deletes its HPA for as long as it is paused."""
+    for each in status.get("conditions", ()):
+        if each["reason"] == ReplicaReason.OTHER_CONTROLLER and each.get("observedGeneration") == generation:
+            return Why(ReplicaReason.OTHER_CONTROLLER, each["message"])
+    return None
 
 
 class PolicyReconciler:

@@ -3,21 +3,24 @@
 import math
 from collections.abc import Iterable, Sequence
 from datetime import UTC, tzinfo
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.evidence import ContainerEvidence, Evidence
-from kubesnug.core.objects import Container
+from kubesnug.core.notation import format_duration
+from kubesnug.core.objects import Container, Workload
 from kubesnug.core.reasons import Why
 from kubesnug.core.settings import Settings
 from kubesnug.core.units import DAY, HOUR, MINUTE, STEP, Amount
-from kubesnug.features.replicas.decisions import manifests
 from kubesnug.features.replicas.decisions.hpa import figures_of, overloaded, replay_plain
 from kubesnug.features.replicas.decisions.steering import replay_steered
 from kubesnug.features.replicas.decisions.windows import suggest_windows
 from kubesnug.features.replicas.model import (
+    POLICY_API,
+    POLICY_KIND,
     TOLERANCE,
     Load,
     ReplicaAdvice,
@@ -37,6 +40,9 @@ TARGETS = (0.9, 0.8, 0.7, 0.6, 0.5)  # of a replica's capacity
 ROOM_TO_GROW = 1.5
 # Scaling must save this share of a fixed count's replica-hours.
 LEAST_SAVING = 0.15
+Manifest = dict[str, Any]
+
+API_VERSIONS = {"Rollout": "argoproj.io/v1alpha1"}
 
 
 def advise_replicas(
@@ -148,10 +154,8 @@ def _advice(
         replayed=replayed,
         saving=Amount(*(spared * amount for amount in sizes.pod_after)),
         windows=suggest_windows(load, scaling.target, scaling.minimum, scaling.schedule.zone) if scales else (),
-        manifest=manifests.replica_policy(workload, scaling)
-        if scales
-        else manifests.fixed_count(workload, scaling.minimum),
-        hpa=manifests.plain_hpa(workload, name, scaling) if scales else None,
+        manifest=replica_policy(workload, scaling) if scales else fixed_count(workload, scaling.minimum),
+        hpa=plain_hpa(workload, name, scaling) if scales else None,
     )
 
 
@@ -159,3 +163,41 @@ def total_cpu(start: float, containers: Iterable[ContainerEvidence]) -> Load:
     """Over all replicas. Pass at least one container."""
     each = np.array([container.cpu_mean * container.replicas for container in containers], np.float32)
     return Load(int(start), STEP, np.where(np.isnan(each).all(axis=0), np.float32(np.nan), np.nansum(each, axis=0)))
+
+
+def fixed_count(workload: Workload, replicas: int) -> Manifest:
+    return _object(_api_version(workload), workload.kind, workload, {"replicas": replicas})
+
+
+def plain_hpa(workload: Workload, name: str, scaling: Scaling) -> Manifest:
+    return _object("autoscaling/v2", "HorizontalPodAutoscaler", workload._replace(name=name), _spec(workload, scaling))
+
+
+def replica_policy(workload: Workload, scaling: Scaling) -> Manifest:
+    prediction = {"enabled": scaling.predict, "capacity": _millicores(scaling.capacity)}
+    spec = _spec(workload, scaling) | {"startup": format_duration(scaling.startup), "prediction": prediction}
+    return _object(POLICY_API, POLICY_KIND, workload, spec | {"schedule": {"timeZone": str(scaling.schedule.zone)}})
+
+
+def _spec(workload: Workload, scaling: Scaling) -> Manifest:
+    """The target is absolute, so it holds whatever request a pod has."""
+    target = {"type": "AverageValue", "averageValue": _millicores(scaling.target)}
+    return {
+        "scaleTargetRef": {"apiVersion": _api_version(workload), "kind": workload.kind, "name": workload.name},
+        "minReplicas": scaling.minimum,
+        "maxReplicas": scaling.maximum,
+        "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
+    }
+
+
+def _object(version: str, kind: str, named: Workload, spec: Manifest) -> Manifest:
+    metadata = {"namespace": named.namespace, "name": named.name}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def _api_version(workload: Workload) -> str:
+    return API_VERSIONS.get(workload.kind, "apps/v1")
+
+
+def _millicores(cores: float) -> str:
+    return f"{round(cores * 1000)}m"

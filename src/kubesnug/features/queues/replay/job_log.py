@@ -1,16 +1,20 @@
-"""Reads a job log from Parquet, CSV or the Standard Workload Format."""
+"""Reads a job log from Parquet, CSV or the Standard Workload Format, and writes a replay's runs as CSV."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
 
 from kubesnug.core.errors import InputError
+from kubesnug.core.text import FORMULA_START
 from kubesnug.core.units import DAY
-from kubesnug.features.queues.job_logs.swf import is_swf, read_swf
-from kubesnug.features.queues.model import Job, JobLog, LoggedJob
+from kubesnug.features.queues.model import Job, JobLog, JobRun, LoggedJob
+from kubesnug.features.queues.replay.swf import is_swf, read_swf
+from kubesnug.formats.output import writing
 from kubesnug.formats.tables.reader import Column, ColumnType, columns_in, read_table
 from kubesnug.formats.tables.sheet import Sheet
+from kubesnug.formats.tables.times import INSTANT
 
 MOST_JOBS = 5_000_000
 LONGEST_RUN = 3650 * DAY
@@ -57,3 +61,16 @@ def _read_columns(path: Path, memory: bool | None) -> Sheet:
     if LIMIT in present:
         columns[LIMIT] = Column(ColumnType.NUMBER, may_be_empty=True)
     return read_table(path, columns)
+
+
+def write_runs(path: Path, runs: Sequence[JobRun]) -> None:
+    """A row for each run, by start. A job's last row is the run that finished."""
+    frame = pl.DataFrame(runs, {"job": pl.String, "start": pl.Float64, "end": pl.Float64}, orient="row")
+    times = pl.col("start", "end")
+    fraction = "" if all(frame.select((times % 1 == 0).all()).row(0)) else "%.6f"
+    frame = frame.sort("start", maintain_order=True).with_columns(
+        pl.col("job").str.replace_all(FORMULA_START, "$1'$2"),
+        (times * 1e6).round().cast(pl.Int64).cast(INSTANT),
+    )
+    with writing(path.parent), path.open("wb") as file:
+        frame.write_csv(file, datetime_format=f"%Y-%m-%dT%H:%M:%S{fraction}Z")

@@ -1,19 +1,44 @@
-"""Measurements on their way to the ledger. They wait here while it is down or its disk is full."""
+"""Writes to the ledger. Each decides within its transaction, so that writers may race, die and repeat."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
 
 from kubesnug.cluster.guard import Guard
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.units import HOUR, Amount
-from kubesnug.features.billing.books.recording import record_part
-from kubesnug.features.billing.decisions.merge import extended
-from kubesnug.features.billing.decisions.meter import meter
+from kubesnug.features.billing.decisions.meter import extended, meter, replaces
 from kubesnug.features.billing.ledger.rows import Ledger
 from kubesnug.features.billing.model.metering import Measured, Metered
 from kubesnug.features.billing.model.periods import iso
 
 MOST_HOURS = 72  # older ones become gaps
+
+
+def record_hours(ledger: Ledger, hours: Sequence[Metered]) -> int:
+    """Whole hours from Prometheus. Returns how many were taken."""
+    taken = []
+    with ledger.writing() as transaction:
+        for read, usage in hours:
+            if transaction.closing(read.hour):
+                continue
+            held, settled = transaction.hour(read.hour), read.complete and not read.partial
+            if replaces(held, read):
+                taken.append(Metered(replace(read, settled=settled), usage))
+            elif held and settled:
+                transaction.put_coverage(replace(held, settled=True))
+        transaction.put(*taken)
+    return len(taken)
+
+
+def record_part(ledger: Ledger, part: Metered) -> None:
+    """A few minutes of current readings."""
+    with ledger.writing() as transaction:
+        if not transaction.closing(part.coverage.hour):
+            held = transaction.hour(part.coverage.hour)
+            if whole := extended(transaction.metered(held), part) if held else part:
+                transaction.put(whole)
 
 
 class Journal:

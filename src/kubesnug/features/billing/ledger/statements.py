@@ -9,12 +9,11 @@ from kubesnug.core.errors import InputError
 from kubesnug.core.notation import format_duration
 from kubesnug.core.prices import NO_CATALOG, PriceList
 from kubesnug.core.units import DAY, HOUR
-from kubesnug.features.billing.books.ingest import last_settled
 from kubesnug.features.billing.decisions.statement import statement_of
 from kubesnug.features.billing.decisions.terms import terms_for
 from kubesnug.features.billing.ledger.accounts import find_account
-from kubesnug.features.billing.ledger.database import Database, EmptyLedgerError
-from kubesnug.features.billing.ledger.location import locate
+from kubesnug.features.billing.ledger.database import Database, EmptyLedgerError, locate
+from kubesnug.features.billing.ledger.ingest import last_settled
 from kubesnug.features.billing.ledger.rows import ClusterLedger, Ledger
 from kubesnug.features.billing.model.metering import Coverage
 from kubesnug.features.billing.model.periods import Span, iso, month_name, total_seconds

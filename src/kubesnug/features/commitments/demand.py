@@ -1,7 +1,8 @@
-"""A table of `time,nodes`."""
+"""Demand from a table of `time,nodes`, or from the nodes that a replay ran: a table of `instance_type,start,end`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -10,17 +11,46 @@ import polars as pl
 
 from kubesnug.core.arrays import Floats
 from kubesnug.core.errors import InputError
-from kubesnug.core.notation import format_duration
+from kubesnug.core.notation import format_duration, quote
+from kubesnug.core.prices import PriceList
 from kubesnug.core.units import DAY, HOUR, STEP
-from kubesnug.features.commitments.demand.limits import MOST_NODES, check_extent
 from kubesnug.features.commitments.model import NodeDemand
 from kubesnug.formats.output import writing
-from kubesnug.formats.tables.reader import Column, ColumnType, columns_in, read_table
+from kubesnug.formats.tables.reader import Column, ColumnType, columns_in, find_table, read_table
 from kubesnug.formats.tables.sheet import Sheet
 from kubesnug.formats.tables.times import parse_time, read_times
 
 # A sample that comes up to this many steps after the last is late. After more, there is a gap.
 LATE = 1.5
+COLUMNS = {"instance_type": Column(ColumnType.TEXT), "start": Column(ColumnType.TIME), "end": Column(ColumnType.TIME)}
+MOST_ROWS = 5_000_000
+MOST_YEARS = 20
+MOST_NODES = 10**9
+
+
+def read_demand(
+    path: Path, prices: PriceList, instance_type: str = "", region: str = "", zone: ZoneInfo | None = None
+) -> tuple[NodeDemand, str]:
+    """With the instance type that it is counted in: the one asked for, or else a history's most used one."""
+    if path.is_dir():
+        path = _table_in(path)
+    present = columns_in(path, ["time", "nodes", *COLUMNS])
+    if "time" in present or "start" not in present:
+        return read_samples(path, zone), instance_type
+    leases = read_leases(path)
+    types = types_by_use(leases)
+    unit = instance_type or types[0]
+    listed = {name: price.hourly for name in (unit, *types) if (price := prices.listed(name, region))}
+    if prices.offers and unit not in listed:
+        raise InputError(prices.source, f"has no on-demand price for {quote(unit)}")
+    return demand_of(leases, unit, listed, zone), unit
+
+
+def _table_in(folder: Path) -> Path:
+    """A replay of several policies writes a folder for each."""
+    if not any(folder.glob("nodes.*")) and (inner := sorted(folder.glob("*/nodes.parquet"))):
+        raise InputError(folder, f"holds a folder for each policy; name one, such as {inner[0].parent}")
+    return find_table(folder, "nodes")
 
 
 def read_samples(path: Path, zone: ZoneInfo | None = None) -> NodeDemand:
@@ -103,3 +133,46 @@ def write_demand(path: Path, start: float, nodes: Floats) -> None:
     )
     with writing(path.parent):
         path.write_text("time,nodes\n" + "".join(rows))
+
+
+def read_leases(path: Path) -> Sheet:
+    sheet = read_table(path, COLUMNS)
+    for column in ("start", "end"):
+        check_extent(sheet, column)
+    sheet.refuse("end", pl.col("end") <= pl.col("start"), "{} is not after the start")
+    return sheet
+
+
+def types_by_use(leases: Sheet) -> list[str]:
+    """The instance types, the one with the most node-hours first."""
+    use = leases.frame.group_by("instance_type").agg(time=(pl.col("end") - pl.col("start")).dt.total_seconds().sum())
+    return use.sort("time", "instance_type", descending=[True, False])["instance_type"].to_list()
+
+
+def demand_of(leases: Sheet, unit: str, prices: Mapping[str, float], zone: tzinfo | None = None) -> NodeDemand:
+    """In nodes of the type `unit`. Another type counts by its price, so that the on-demand bill stays the same."""
+    others = [name for name in types_by_use(leases) if name.casefold() != unit.casefold()]
+    if others and not prices:
+        cause = f"has nodes of type {quote(others[0])}; give --catalog, so that they can be counted as {quote(unit)}"
+        raise InputError(leases.path, cause)
+    kind = pl.col("instance_type")
+    leases.refuse(
+        "instance_type", kind.is_in([name for name in others if name not in prices]), "{} has no price in the catalog"
+    )
+    weight = kind.replace_strict(
+        {name: prices[name] / prices[unit] for name in others}, default=1.0, return_dtype=pl.Float64
+    )
+    edges = [leases.frame.select(time=edge, change=sign * weight) for edge, sign in (("start", 1), ("end", -1))]
+    changes = pl.concat(edges).group_by("time").agg(pl.col("change").sum()).sort("time")
+    times = changes["time"].dt.epoch("us").to_numpy() / 1e6
+    nodes = changes["change"].cum_sum().round(9).clip(0).to_numpy()
+    notes = (f"Nodes of all types are counted as {quote(unit)}, by their on-demand prices.",) if others else ()
+    return NodeDemand(times[:-1], times[1:], nodes[:-1], leases.path.resolve().parent.name, zone or UTC, notes)
+
+
+def check_extent(sheet: Sheet, column: str) -> None:
+    if len(sheet.frame) > MOST_ROWS:
+        raise InputError(sheet.path, f"has {len(sheet.frame):,} rows; the limit is {MOST_ROWS:,}")
+    year = pl.col(column).dt.year()
+    cause = f"{{}} is more than {MOST_YEARS // 2} years from the middle of the file"
+    sheet.refuse(column, (year - year.median()).abs() > MOST_YEARS // 2, cause)

@@ -9,15 +9,13 @@ from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.errors import ServiceError
 from kubesnug.core.units import DAY, HOUR, MINUTE, Amount
-from kubesnug.features.billing.books.recording import record_hours
-from kubesnug.features.billing.decisions.merge import worth_reading
-from kubesnug.features.billing.decisions.meter import meter
+from kubesnug.features.billing.decisions.meter import meter, worth_reading
 from kubesnug.features.billing.decisions.statement import flags_of
 from kubesnug.features.billing.ledger.accounts import open_account
 from kubesnug.features.billing.ledger.database import Database
 from kubesnug.features.billing.ledger.rows import Ledger
-from kubesnug.features.billing.metrics.identity import read_identity
-from kubesnug.features.billing.metrics.reader import Day, Known, read_day, why_no_data
+from kubesnug.features.billing.ledger.writing import record_hours
+from kubesnug.features.billing.metrics.reader import Day, Known, read_day, read_identity, why_no_data
 from kubesnug.features.billing.model.metering import Coverage, Metered
 from kubesnug.features.billing.model.periods import Span, month_name, total_seconds
 from kubesnug.features.billing.settings import BillingSettings

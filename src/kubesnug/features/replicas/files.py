@@ -1,23 +1,46 @@
-"""A workload's load as a file of times and values, and the replica counts asked for at those times."""
+"""A backtest's files: a workload's load, a ReplicaPolicy in YAML, and the replica counts asked for."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec.structs import fields
 
 from kubesnug.core.arrays import Ints
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import format_duration
 from kubesnug.core.units import DAY, HOUR
-from kubesnug.features.replicas.model import Load
+from kubesnug.features.replicas.model import POLICY_KIND, Load
+from kubesnug.features.replicas.policy import (
+    BadFieldError,
+    PolicySpec,
+    PredictionSpec,
+    Replicas,
+    ScheduleSpec,
+    TiersSpec,
+    scaling_of,
+)
+from kubesnug.features.replicas.settings import ReplicaSettings
+from kubesnug.features.sizing.kube.workloads.schema import Reference
 from kubesnug.formats.output import writing
 from kubesnug.formats.tables.reader import Column, ColumnType, read_table
+from kubesnug.formats.yaml.convert import choose, convert
+from kubesnug.formats.yaml.document import Value, read_documents
 
 COLUMNS = {"time": Column(ColumnType.TIME), "value": Column(ColumnType.NUMBER, may_be_empty=True)}
 STEPS = np.array([step for step in range(1, HOUR + 1) if HOUR % step == 0])
 MOST_STEPS = 10_000_000
 LONGEST = 3660 * DAY
+# A load file has units of its own, so the target and the capacity come from the command line.
+REPLAYED = {
+    "min_replicas": Replicas,
+    "max_replicas": Replicas,
+    "startup": str,
+    "schedule": ScheduleSpec,
+    "tiers": TiersSpec,
+}
+REPLAYED_RULES = {"tolerance": str, "stabilizationWindowSeconds": int, "selectPolicy": str}
 
 
 class LoadFile(NamedTuple):
@@ -52,3 +75,26 @@ def write_counts(path: Path, source: LoadFile, asked: Ints) -> None:
     with writing(path.parent), path.open("wb") as file:
         counts = pl.DataFrame({"time": source.times, "replicas": asked[source.places]})
         counts.write_csv(file, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
+
+
+def read_policy(path: Path) -> PolicySpec:
+    policies = [each for each in read_documents(path) if each.get("kind").data == POLICY_KIND]
+    if len(policies) != 1:
+        raise InputError(path, f"must hold one object of kind {POLICY_KIND}, but holds {len(policies)}")
+    names = {field.encode_name: field.name for field in fields(PolicySpec)}
+    given = {choose(key, names, "key", value): value for key, value in policies[0].get("spec").entries().items()}
+    parts = {name: convert(given[name], kind) for name, kind in REPLAYED.items() if name in given}
+    if "prediction" in given:
+        parts["prediction"] = PredictionSpec(convert(given["prediction"].get("enabled"), bool, True))
+    if "behavior" in given:
+        parts["behavior"] = {way: _scaling_rules(rules) for way, rules in given["behavior"].entries().items()}
+    spec = PolicySpec(Reference("", ""), **parts)
+    try:
+        scaling_of(spec, ReplicaSettings())
+    except BadFieldError as error:
+        raise InputError(path, str(error)) from None
+    return spec
+
+
+def _scaling_rules(rules: Value) -> dict[str, object]:
+    return {key: convert(value, REPLAYED_RULES[key]) for key, value in rules.entries().items() if key in REPLAYED_RULES}

@@ -12,8 +12,8 @@ import msgspec
 
 from kubesnug.cluster.kube.enrolment import RUN_TIME, stated_run_time
 from kubesnug.cluster.kube.schema import Meta
-from kubesnug.features.queues.kube.objects import JOB_CONTROLLER, KubeJob
 from kubesnug.features.queues.model import LARGEST_AMOUNT, Resources
+from kubesnug.features.queues.objects import JOB_CONTROLLER, KubeJob
 
 QUEUE_GATE = "kubesnug.io/queue"
 QUEUE = "kubesnug.io/queue"

@@ -11,8 +11,8 @@ from kubesnug.cluster.kube.hpa import HOLD, Hpa, PolicyHold
 from kubesnug.cluster.kube.schema import Json
 from kubesnug.core.notation import parse_quantity
 from kubesnug.core.objects import Pod
-from kubesnug.features.replicas.kube.policy import ReplicaPolicy
 from kubesnug.features.replicas.model import POLICY_API, POLICY_KIND
+from kubesnug.features.replicas.policy import ReplicaPolicy
 
 
 def new_hpa(policy: ReplicaPolicy, plain: Json, wanted: Json) -> Json:

@@ -1,1 +1,0 @@
-"""`kubesnug explain`."""

@@ -1,1 +1,0 @@
-"""The embedded store, for clusters without Prometheus."""

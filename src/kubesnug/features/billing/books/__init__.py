@@ -1,1 +1,0 @@
-"""Fills the ledger, and makes statements of it."""

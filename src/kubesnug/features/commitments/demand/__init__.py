@@ -1,1 +1,0 @@
-"""Demand for nodes over time."""

@@ -1,1 +1,0 @@
-"""Job logs, and what a replay decided about them."""

@@ -1,1 +1,0 @@
-"""The files that it reads and writes."""

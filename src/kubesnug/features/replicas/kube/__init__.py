@@ -1,1 +1,0 @@
-"""The Kubernetes objects that only this feature reads or writes."""

@@ -1,1 +1,0 @@
-"""Replica counts replayed over a recorded load."""
