@@ -3,7 +3,7 @@
 import pytest
 
 from kubesnug.app.settings import AllSettings
-from kubesnug.app.undo.cleanup import clean_up
+from kubesnug.app.undo.sweep import clean_up
 from kubesnug.cluster.kube.schema import Meta
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.units import GIB, MINUTE, Amount

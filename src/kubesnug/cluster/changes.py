@@ -1,6 +1,7 @@
 """The one way by which a feature changes the cluster, so that dry run and pause hold for all of them."""
 
 import asyncio
+from typing import Self
 
 from kubesnug.cluster.events import Events
 from kubesnug.cluster.kube.client import JSON, Kube
@@ -16,6 +17,11 @@ class Changes:
         self.paused = False
         self._kube, self._events = kube, events
         self._slots = asyncio.Semaphore(IN_FLIGHT)
+
+    @classmethod
+    def direct(cls, kube: Kube) -> Self:
+        """For a command, which no pause holds up and which posts no Events."""
+        return cls(kube, Events(kube, dry_run=False), dry_run=False)
 
     @property
     def allowed(self) -> bool:

@@ -3,7 +3,7 @@
 import json
 import re
 
-from kubesnug.app.undo.sweep import Sweeper
+from kubesnug.app.undo.sweep import clean_up
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.core.units import GIB, MIB
 from tests.support import manifests
@@ -38,7 +38,5 @@ async def test_a_sweep_gets_past_a_made_up_move_and_a_write_that_raises(api, kub
         "send",
         lambda own, how, path, *rest, **more: 1 / 0 if "poison" in path else send(own, how, path, *rest, **more),
     )
-    sweeper = Sweeper(kube)
-    await sweeper.undo_moves()
-    await sweeper.lift_all_gates()
-    assert (sweeper.swept.released, list(sweeper.swept.failed)) == ([f"{shop}/web"], [f"{shop}/poison"])
+    swept = await clean_up(kube, None, keep_nodes_marked=True)
+    assert (swept.released, list(swept.failed)) == ([f"{shop}/web"], [f"{shop}/poison"])

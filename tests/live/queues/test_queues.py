@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from kubesnug.cluster.sweeper import Sweeper
 from kubesnug.features.queues.controller.release import release_queued
 from tests.support import manifests
 from tests.support.controller import kubesnug
@@ -35,8 +36,10 @@ async def test_a_share_is_lent_and_taken_back_and_nothing_stays_stuck(control_pl
     assert figures == [[50, 50, 0, 50]] * 2
 
     controller.kill()
-    assert (await release_queued(kube, silent_for=60)).released == []
-    assert len((await release_queued(kube)).released) == 6
+    await release_queued(sweeper := Sweeper(kube), silent_for=60)
+    assert sweeper.swept.released == []
+    await release_queued(sweeper)
+    assert len(sweeper.swept.released) == 6
     specs = [api.get(job)["spec"] for job in (*jobs, second)]
     assert Counter((spec["suspend"], spec["parallelism"]) for spec in specs) == {(False, 10): 10, (False, 80): 1}
 

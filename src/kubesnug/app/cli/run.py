@@ -14,8 +14,8 @@ from kubesnug.cluster.kube.access import Access
 from kubesnug.core.errors import InputError, ServiceError
 
 if TYPE_CHECKING:
-    from kubesnug.cluster.kube.writes import Swept
     from kubesnug.cluster.metrics.access import PrometheusAccess
+    from kubesnug.cluster.sweeper import Swept
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Write nothing to the cluster; say what would be done.")]
 Home = Annotated[
@@ -95,7 +95,7 @@ def sweep(
 
     import msgspec
 
-    from kubesnug.app.undo.cleanup import clean_up
+    from kubesnug.app.undo.sweep import clean_up
     from kubesnug.cluster.kube.client import Kube
     from kubesnug.formats.pages.documents import json_text
 

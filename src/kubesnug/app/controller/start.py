@@ -17,7 +17,7 @@ from kubesnug.app.controller.pause import PauseWatcher
 from kubesnug.app.controller.telemetry import feature as telemetry
 from kubesnug.app.controller.warm_up import warm_up
 from kubesnug.app.controller.webhook import serving
-from kubesnug.app.undo.cleanup import clean_up
+from kubesnug.app.undo.sweep import clean_up
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.guard import Guard, keep_going
 from kubesnug.cluster.informers import InformerCache

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from kubesnug.cluster.changes import Changes
-from kubesnug.cluster.events import Events
 from kubesnug.cluster.evictor import evict
 from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube
 from kubesnug.cluster.kube.convert import asks_to_stay
@@ -35,7 +34,7 @@ class Restarts:
 
     def __init__(self, kube: Kube) -> None:
         self.under_way: dict[Workload, Restart] = {}
-        self._kube, self._changes = kube, Changes(kube, Events(kube, dry_run=False), dry_run=False)
+        self._kube, self._changes = kube, Changes.direct(kube)
         self._pods: Mapping[Workload, Sequence[KubePod]] = {}
 
     def follow(self, pods: Mapping[Workload, Sequence[KubePod]]) -> list[KubePod]:

@@ -10,10 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from kubesnug.app.plan.model import Inventory
+from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.kube.client import ApiError, Kube
 from kubesnug.cluster.kube.moves import pods_labelled
 from kubesnug.cluster.kube.schema import KubePod, Meta
-from kubesnug.cluster.kube.writes import Write
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.objects import InstanceType, Node, Pod
 from kubesnug.core.prices import NO_CATALOG
@@ -75,10 +75,10 @@ async def withdraw_spare(kube: Kube, needed: Sequence[InstanceType]) -> list[Ins
         if asked and not order.spec.node_name:
             missing.remove(asked)
         else:
-            await _send(kube, requests.withdraw(order.metadata))
+            await Changes.direct(kube).write(requests.withdraw(order.metadata))
     if orders and not needed and not await pods_labelled(kube, requests.ORDER):
         with suppress(ApiError):  # it is gone already, and does no harm if it stays
-            await _send(kube, requests.REMOVE_PRIORITY_CLASS)
+            await Changes.direct(kube).write(requests.REMOVE_PRIORITY_CLASS)
     return missing
 
 
@@ -86,14 +86,14 @@ async def ask_for_nodes(
     kube: Kube, home: str, shapes: Sequence[InstanceType], conventions: requests.ClusterConventions
 ) -> None:
     with suppress(ApiError):  # it is there already, or the pod is refused for its lack
-        await _send(kube, requests.add_priority_class())
+        await Changes.direct(kube).write(requests.add_priority_class())
     for shape in shapes:
         meta = Meta(name=f"{_prefix(shape)}-{secrets.token_hex(4)}", namespace=home)
         write = requests.order(meta, shape, conventions, PlaceholderSettings().placeholder_image)
         assert isinstance(write.body, dict)
         # A running controller would take a request with a record for its own, and withdraw it as not needed.
         del write.body["metadata"]["annotations"]
-        await _send(kube, write)
+        await Changes.direct(kube).write(write)
 
 
 async def _orders(kube: Kube) -> list[KubePod]:
@@ -106,7 +106,3 @@ async def _orders(kube: Kube) -> list[KubePod]:
 
 def _prefix(shape: InstanceType) -> str:
     return f"{requests.FOR_RESTORE}{crc32(repr(identity(shape)).encode()):08x}"
-
-
-async def _send(kube: Kube, write: Write) -> None:
-    await kube.send(write.method, write.path, write.body, content_type=write.content_type)

@@ -7,24 +7,21 @@ from functools import partial
 
 from kubesnug.app.restore import restore as sizes
 from kubesnug.app.settings import switched_off
-from kubesnug.app.undo.sweep import Sweeper
-from kubesnug.cluster.changes import Changes
-from kubesnug.cluster.events import Events
 from kubesnug.cluster.guard import keep_going
 from kubesnug.cluster.kube import kinds
-from kubesnug.cluster.kube.client import Kube, is_gone
-from kubesnug.cluster.kube.hpa import hpas_in
+from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.identity import Right, may
 from kubesnug.cluster.kube.schema import Object, Part
-from kubesnug.cluster.kube.watch import list_items
+from kubesnug.cluster.sweeper import Sweeper
 from kubesnug.cluster.tasks import all_of, loop_time
-from kubesnug.core.errors import KubesnugError, ServiceError
+from kubesnug.core.errors import ServiceError
 from kubesnug.core.settings import Settings
 from kubesnug.core.text import printable
 from kubesnug.features.context import Context
+from kubesnug.features.moves.undo import undo_moves
+from kubesnug.features.nodes.kube import requests
 from kubesnug.features.queues.controller.release import release_queued
 from kubesnug.features.replicas.controller import holding
-from kubesnug.features.replicas.policy import FINALIZER, POLICIES
 
 log = logging.getLogger(__name__)
 
@@ -60,30 +57,18 @@ async def undo(kube: Kube, features: Collection[str]) -> dict[str, str]:
     """Returns what could not be undone, with the cause."""
     sweeper = Sweeper(kube)
     if "moves" in features:
-        await sweeper.undo_moves()
+        await undo_moves(sweeper)
     if "fleet" in features:
-        await sweeper.withdraw_node_requests()
-        await sweeper.remove_priority_class()
+        await requests.withdraw_all(sweeper)
+        await requests.remove_priority_class(sweeper)
     if "keepBusy" in features:
-        await sweeper.unmark_nodes()
+        await requests.let_go_of_nodes(sweeper)
     if "queues" in features:
-        sweeper.add(await release_queued(kube))
+        await release_queued(sweeper)
+    if "replicas" in features:
+        await holding.hand_back_hpas(sweeper)
     for name in (*sweeper.swept.undone, *sweeper.swept.withdrawn, *sweeper.swept.released):
         log.info("let go of %s", name)
-    return sweeper.swept.failed | (await hand_back_hpas(kube) if "replicas" in features else {})
-
-
-async def hand_back_hpas(kube: Kube) -> dict[str, str]:
-    changes, sweeper = Changes(kube, Events(kube, dry_run=False), dry_run=False), Sweeper(kube)
-    try:
-        policies, _ = await list_items(kube, POLICIES)
-    except KubesnugError as error:
-        return {} if is_gone(error) else {"ReplicaPolicies": str(error)}
-    for policy in policies:
-        with sweeper.attempt(f"ReplicaPolicy {policy.metadata.path}"):
-            if FINALIZER in policy.metadata.finalizers:
-                await holding.release(changes, policy, (await list_items(kube, hpas_in(policy.metadata.namespace)))[0])
-                await holding.let_go(changes, policy)
     return sweeper.swept.failed
 
 

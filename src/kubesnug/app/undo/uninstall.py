@@ -5,19 +5,21 @@ import logging
 
 from kubesnug.app.restore import restore as sizes
 from kubesnug.app.undo import tidy
-from kubesnug.app.undo.cleanup import clean_up
-from kubesnug.app.undo.sweep import Sweeper
+from kubesnug.app.undo.sweep import clean_up
+from kubesnug.cluster.kube import accounts
 from kubesnug.cluster.kube.access import Access
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.lease import read_lease
 from kubesnug.cluster.kube.pause import dismiss, find_home, set_paused
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
+from kubesnug.cluster.sweeper import Sweeper
 from kubesnug.cluster.tasks import loop_time
 from kubesnug.cluster.webhook.configuration import unregister
 from kubesnug.cluster.webhook.registration import ADMISSION_TAIL
 from kubesnug.core.settings import Settings
 from kubesnug.features.oversell.controller import commands as oversell
 from kubesnug.features.oversell.decisions.drain import DrainOptions
+from kubesnug.features.replicas.controller.holding import hand_back_hpas
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +45,10 @@ async def uninstall(
         await asyncio.sleep(ADMISSION_TAIL)
         swept = await clean_up(kube, None)
         log.info("pods and Jobs released: %d, moves undone: %d", len(swept.released), len(swept.undone))
-        await (sweeper := Sweeper(kube)).remove_accounts(home)
-        failed = swept.failed | sweeper.swept.failed | await tidy.hand_back_hpas(kube)
+        sweeper = Sweeper(kube)
+        await sweeper.send({accounts.NAME: accounts.remove(home)}, [])
+        await hand_back_hpas(sweeper)
+        failed = swept.failed | sweeper.swept.failed
         if restore:
             await tidy.restore_sizes(kube, home)
         await set_paused(kube, home, False)

@@ -8,12 +8,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubesnug.cluster.kube.budgets import Deployment
 from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube
 from kubesnug.cluster.kube.enrolment import gates
-from kubesnug.cluster.kube.kinds import Kind, pod_path
+from kubesnug.cluster.kube.kinds import pod_path
 from kubesnug.cluster.kube.schema import KubePod, Meta, Part
-from kubesnug.cluster.kube.watch import list_items
 from kubesnug.cluster.kube.writes import Write
 from kubesnug.core.actions import Move
 from kubesnug.core.objects import Pod
@@ -162,20 +160,6 @@ class _PodList(Part, frozen=True):
 
 async def pods_labelled(kube: Kube, label: str) -> list[KubePod]:
     return (await kube.get("/api/v1/pods", _PodList, {"labelSelector": label})).items or []
-
-
-async def pods_in_moves(kube: Kube) -> list[KubePod]:
-    return [pod for pod in await pods_labelled(kube, MOVE) if part_in_move(pod)]
-
-
-async def deployment_changed(kube: Kube, pod: KubePod) -> bool:
-    """Whether the pod is detached from a Deployment that has since been edited or deleted."""
-    record = record_of(pod)
-    if not (record and record.deployment and part_in_move(pod) == DETACHED):
-        return False
-    path = f"/apis/apps/v1/namespaces/{pod.metadata.namespace}/deployments"
-    deployments, _ = await list_items(kube, Kind(path, Deployment))
-    return all(each.edition != record.deployment for each in deployments)
 
 
 def _noted(record: MoveRecord, now: float) -> Mapping[str, str]:

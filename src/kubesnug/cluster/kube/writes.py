@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from kubesnug.cluster.kube.client import JSON, STRATEGIC_MERGE, Kube
 from kubesnug.cluster.kube.enrolment import GATE
 from kubesnug.cluster.kube.kinds import pod_path
@@ -78,10 +76,3 @@ def quantity(resource: str, amount: float) -> str:
     if amount % 1:
         return f"{math.floor(round(amount * 1000, 6))}m"
     return f"{int(amount) // MIB}Mi" if resource != "cpu" and amount and not amount % MIB else str(int(amount))
-
-
-class Swept(Struct):
-    released: list[str] = []  # as namespace/name
-    undone: list[str] = []  # placeholders that were removed, and detached pods that were attached again
-    withdrawn: list[str] = []  # requests for nodes, and the nodes whose marks were removed
-    failed: dict[str, str] = {}  # with the cause

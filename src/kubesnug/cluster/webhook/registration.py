@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from kubesnug.cluster.guard import Guard
 from kubesnug.cluster.kube.client import Kube
-from kubesnug.cluster.kube.writes import Swept
+from kubesnug.cluster.sweeper import Swept
 from kubesnug.cluster.webhook.certificate import SharedCertificate, self_signed
 from kubesnug.cluster.webhook.configuration import Webhook, WebhookTarget, placement_webhook, register, unregister
 from kubesnug.cluster.webhook.endpoint import WebhookEndpoint

@@ -17,9 +17,6 @@ from kubesnug.features.context import Context
 from kubesnug.features.offline.controller import feature as colocation
 from kubesnug.features.offline.controller.feature import prepare_job
 from kubesnug.features.queues.controller import feature as queues
-from kubesnug.features.queues.controller.feature import Hooks
-from kubesnug.features.queues.controller.sources import Sources
-from kubesnug.features.queues.settings import QueueSettings
 from kubesnug.features.sizing.controller import feature as sizes
 
 
@@ -30,20 +27,8 @@ async def stand_by(context: Context, attended: Callable[[], bool]) -> None:
         context.admission.jobs[colocation.NAME] = partial(prepare_job, context.cache.listers)
     async with together() as parts:
         parts.create_task(keep_running("sizes", sizes.run, quiet))
-        parts.create_task(keep_running(queues.NAME, _hold_queued_work, quiet))
+        parts.create_task(keep_running(queues.NAME, queues.stand_by, quiet))
         await asyncio.Future()  # also when both are switched off
-
-
-async def _hold_queued_work(context: Context) -> None:
-    sources, hooks = Sources(context.kube, context.cache), Hooks(context.clock)
-    await sources.load_when_possible()
-    context.admission.jobs[queues.NAME], context.admission.pods[queues.NAME] = hooks.job, hooks.pod
-    async with together() as parts:
-        parts.create_task(sources.follow())
-        while True:
-            tree = sources.tree if sources.current and context.changes.allowed else None
-            hooks.hold_for(tree, kueue=sources.kueue)
-            await asyncio.sleep(context.settings.of(QueueSettings).interval)
 
 
 class _Withheld(Changes):

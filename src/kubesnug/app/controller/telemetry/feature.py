@@ -13,7 +13,6 @@ from prometheus_client import generate_latest
 
 from kubesnug.app.controller.features import FEATURES
 from kubesnug.app.controller.telemetry import instruments
-from kubesnug.app.controller.telemetry.gate_waits import GateWaits
 from kubesnug.app.controller.telemetry.source import LiveSource
 from kubesnug.app.dashboard.listener import DASHBOARD_PORT, METRICS_PORT, listening, tls_for, url_of
 from kubesnug.app.dashboard.server import Dashboard, serving
@@ -24,6 +23,7 @@ from kubesnug.app.dashboard.totals import ClusterTotals
 from kubesnug.cluster.guard import Guard
 from kubesnug.core.units import RESOURCES
 from kubesnug.features.context import Context
+from kubesnug.features.placement.gate_waits import GateWaits
 
 log = logging.getLogger(__name__)
 

@@ -14,13 +14,6 @@ DRY_RUN = Gauge("kubesnug_dry_run", "1 in a dry run.")
 GATING = Gauge("kubesnug_gating", "1 while this replica would let a newly gated pod through.")
 REFRESHED = Gauge("kubesnug_refreshed_timestamp_seconds", "When these figures were last worked out.")
 
-GATE_WAIT = Histogram(
-    "kubesnug_gate_wait_seconds",
-    "How long pods waited at the placement gate.",
-    buckets=(0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 60, 120, 200, 600),
-)
-GATED = Gauge("kubesnug_gated_pods", "Pods that wait at the placement gate.")
-LONGEST_WAIT = Gauge("kubesnug_gate_longest_wait_seconds", "How long the first of them has waited.")
 DEADLINE = Gauge("kubesnug_gate_deadline_seconds", "The setting releaseAfter.")
 WEBHOOK = Histogram(
     "kubesnug_webhook_duration_seconds",

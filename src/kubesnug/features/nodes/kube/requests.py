@@ -1,16 +1,19 @@
 """What a node autoscaler is told: a pod that only a new node can run, and marks on the nodes that it must keep."""
 
+import math
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube
+from kubesnug.cluster.kube.client import STRATEGIC_MERGE
 from kubesnug.cluster.kube.kinds import NODES, pod_path
 from kubesnug.cluster.kube.moves import idle_container, pods_labelled
 from kubesnug.cluster.kube.schema import KubePod, Meta
+from kubesnug.cluster.kube.watch import list_items
 from kubesnug.cluster.kube.writes import Write
+from kubesnug.cluster.sweeper import Sweeper
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.prices import SPOT_LABELS
 
@@ -134,8 +137,19 @@ def _annotate(node: Meta, annotations: dict[str, str | None]) -> Write:
     return Write("PATCH", f"{NODES.path}/{node.name}", {"metadata": metadata}, STRATEGIC_MERGE)
 
 
-async def withdrawals(kube: Kube, before: float) -> dict[str, Write]:
-    """By pod, what withdraws the requests made before that time."""
-    found = await pods_labelled(kube, ORDER)
+async def withdraw_all(sweeper: Sweeper, made_before: float = math.inf) -> None:
+    found = await pods_labelled(sweeper.kube, ORDER)
     ours = (pod.metadata for pod in found if shape_of(pod) or pod.metadata.name.startswith(FOR_RESTORE))
-    return {meta.path: withdraw(meta) for meta in ours if meta.created < before}
+    await sweeper.send(
+        {meta.path: withdraw(meta) for meta in ours if meta.created < made_before}, sweeper.swept.withdrawn
+    )
+
+
+async def remove_priority_class(sweeper: Sweeper) -> None:
+    await sweeper.send({PRIORITY_CLASS: REMOVE_PRIORITY_CLASS}, [])
+
+
+async def let_go_of_nodes(sweeper: Sweeper) -> None:
+    nodes, _ = await list_items(sweeper.kube, NODES)
+    kept = (node.metadata for node in nodes if KEPT in node.metadata.annotations)
+    await sweeper.send({meta.name: let_go(meta) for meta in kept}, sweeper.swept.withdrawn)

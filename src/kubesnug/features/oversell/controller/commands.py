@@ -59,7 +59,7 @@ async def drain(
 
 async def resume(access: Access) -> None:
     async with Kube(access) as kube:
-        await _annotate(Changes(kube, Events(kube, dry_run=False), dry_run=False), None)
+        await _annotate(Changes.direct(kube), None)
 
 
 async def _annotate(changes: Changes, stopped_at: datetime | None) -> None:

@@ -95,6 +95,19 @@ async def run(context: Context) -> None:
         context.cache.listeners.remove(notice)
 
 
+async def stand_by(context: Context) -> None:
+    """A standby holds new work at admission as the leader would."""
+    sources, hooks = Sources(context.kube, context.cache), Hooks(context.clock)
+    await sources.load_when_possible()
+    context.admission.jobs[NAME], context.admission.pods[NAME] = hooks.job, hooks.pod
+    async with together() as parts:
+        parts.create_task(sources.follow())
+        while True:
+            tree = sources.tree if sources.current and context.changes.allowed else None
+            hooks.hold_for(tree, kueue=sources.kueue)
+            await asyncio.sleep(context.settings.of(QueueSettings).interval)
+
+
 def _is_evicted(pod: KubePod) -> bool:
     return any(each.type == "DisruptionTarget" and each.status == "True" for each in pod.status.conditions)
 

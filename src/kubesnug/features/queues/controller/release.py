@@ -1,6 +1,5 @@
 """Lets go of queued work without any decision: at the controller's exit, and in its absence."""
 
-import asyncio
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -9,9 +8,9 @@ from kubesnug.cluster.kube.enrolment import gates
 from kubesnug.cluster.kube.kinds import UNBOUND_PODS, pod_path
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.kube.watch import list_items
-from kubesnug.cluster.kube.writes import Subject, Swept
+from kubesnug.cluster.kube.writes import Subject, Write
+from kubesnug.cluster.sweeper import Sweeper
 from kubesnug.core.errors import KubesnugError
-from kubesnug.features.placement.controller.executor import IN_FLIGHT
 from kubesnug.features.queues.annotations import QUEUE_GATE, releasing
 from kubesnug.features.queues.objects import QUEUES, WHOLE_JOBS, KubeJob, job_path
 
@@ -44,30 +43,20 @@ def releases(jobs: Iterable[KubeJob], pods: Iterable[KubePod]) -> Iterator[Patch
     yield from (ungating(pod) for pod in pods if QUEUE_GATE in gates(pod))
 
 
-async def release_queued(kube: Kube, silent_for: float | None = None, *, dry_run: bool = False) -> Swept:
+async def release_queued(sweeper: Sweeper, silent_for: float | None = None) -> None:
     """Resume the Jobs that wait, give back their parallelism, and lift the queues' gate.
 
     With `silent_for`, only if no controller has written to any Queue for that long past its heartbeat.
     """
-    swept, slots = Swept(), asyncio.Semaphore(IN_FLIGHT)
+    kube = sweeper.kube
     if silent_for is not None and kube.clock.now() - await _last_heartbeat(kube) < HEARTBEAT + silent_for:
-        return swept
-
-    async def send(patch: Patch) -> None:
-        name = ("job " if patch.subject.kind == "Job" else "") + patch.subject.meta.path
-        try:
-            if not dry_run:
-                async with slots:
-                    await kube.send("PATCH", patch.path, patch.body, content_type=STRATEGIC_MERGE)
-            swept.released.append(name)
-        except KubesnugError as error:
-            if not is_gone(error):
-                swept.failed[name] = str(error)
-
+        return
     (jobs, _), (pods, _) = await list_items(kube, WHOLE_JOBS), await list_items(kube, UNBOUND_PODS)
-    await asyncio.gather(*map(send, releases(jobs, pods)))
-    swept.released.sort()
-    return swept
+    writes = {
+        ("job " if subject.kind == "Job" else "") + subject.meta.path: Write("PATCH", path, body, STRATEGIC_MERGE)
+        for subject, path, body in releases(jobs, pods)
+    }
+    await sweeper.send(writes, sweeper.swept.released)
 
 
 async def _last_heartbeat(kube: Kube) -> float:

@@ -8,11 +8,13 @@ from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.kube.client import JSON_PATCH, MERGE_PATCH
 from kubesnug.cluster.kube.hpa import HOLD, Hpa, hpas_in
 from kubesnug.cluster.kube.schema import Json
+from kubesnug.cluster.kube.watch import list_items
 from kubesnug.cluster.kube.writes import Subject
+from kubesnug.cluster.sweeper import Sweeper
 from kubesnug.core.reasons import Why
 from kubesnug.features.replicas.controller.hpa_patches import hold_patch, new_hpa, release_patch
 from kubesnug.features.replicas.model import POLICY_API, POLICY_KIND, ReplicaReason
-from kubesnug.features.replicas.policy import FINALIZER, ReplicaPolicy
+from kubesnug.features.replicas.policy import FINALIZER, POLICIES, ReplicaPolicy
 
 # Otherwise a misspelt field is dropped in silence, and would be written again and again.
 STRICT = "?fieldValidation=Strict"
@@ -92,3 +94,14 @@ async def let_go(changes: Changes, policy: ReplicaPolicy) -> None:
 async def _set_finalizers(changes: Changes, policy: ReplicaPolicy, names: list[str], even_paused: bool = False) -> None:
     body = {"metadata": {"resourceVersion": policy.metadata.resource_version, "finalizers": names}}
     await changes.make("PATCH", policy.path, body, content_type=MERGE_PATCH, even_paused=even_paused)
+
+
+async def hand_back_hpas(sweeper: Sweeper) -> None:
+    """Without any controller. Each policy's finalizer goes too."""
+    kube, changes = sweeper.kube, Changes.direct(sweeper.kube)
+    with sweeper.attempt("ReplicaPolicies"):
+        for policy in (await list_items(kube, POLICIES))[0]:
+            with sweeper.attempt(f"ReplicaPolicy {policy.metadata.path}"):
+                if FINALIZER in policy.metadata.finalizers:
+                    await release(changes, policy, (await list_items(kube, hpas_in(policy.metadata.namespace)))[0])
+                    await let_go(changes, policy)
