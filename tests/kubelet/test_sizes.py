@@ -1,10 +1,13 @@
 """Live sizes, as the kernel has them."""
 
+import time
+
 from kubesnug.core.notation import parse_quantity
 from kubesnug.core.units import MIB
 from tests.kubelet.real_node import pod_spec
 from tests.support import manifests
 from tests.support.processes import wait_for
+from tests.support.twins import MOST_LAG
 
 SETTINGS = {"probation": "5s", "probationWhenWaiting": "5s"}
 SURVIVOR = "/busybox sleep 3600"
@@ -65,3 +68,23 @@ def test_a_crash_loop_is_not_answered_with_raises_that_cannot_take_effect(api, r
     controller.wait_for(recovered, "a pod to get past its allocation", timeout=120)
     limits = [each["spec"]["containers"][0]["resources"]["limits"]["memory"] for each in api.list("Pod", shop)]
     assert max(map(parse_quantity, limits)) <= ONE_RAISE
+
+
+def test_a_raise_is_given_back_in_time_for_a_pod_that_needs_the_room(api, run, node, shop):
+    controller = run()
+    holding = "/busybox dd if=/dev/zero bs=700M count=1 | /busybox sleep 3600"
+    api.create(manifests.deployment("borrower", **pod_spec(holding, cpu="100m", memory="32Mi")), shop)
+    borrower = only_pod(api, shop)
+
+    def applied():
+        return parse_quantity(container(api, borrower)["resources"]["requests"]["memory"])
+
+    controller.wait_for(lambda: applied() > 700 * MIB, "the raise")
+    guaranteed = {"cpu": "100m", "memory": "1500Mi"}
+    began, large = time.monotonic(), api.pod(shop, "large", **pod_spec(**guaranteed, limits=guaranteed))
+    api.node_of(large)
+    waited = time.monotonic() - began
+    print(f"bound after {waited:.1f} s")
+    assert waited < MOST_LAG
+    controller.wait_for(lambda: api.get(large)["status"]["phase"] == "Running", "the large pod to start")
+    assert (applied(), container(api, borrower)["restartCount"]) == (32 * MIB, 0)
