@@ -39,18 +39,18 @@ def test_one_object_s_fault_is_counted_and_leaves_the_others():
 def test_the_delay_doubles_to_a_minute_and_a_success_forgets_it():
     clock = Clock()
     guard = Guard("delays", clock=clock)
-    delays = []
-    for _ in range(8):
+
+    def fail_for(delay):
         guard.call("pod", inverse, 0)
-        delays.append(guard.next_retry())
-        clock.now += delays[-1] - 0.5
+        clock.now += delay - 0.5
         assert guard.call("pod", inverse, 1) is None
         clock.now += 0.5
-    assert delays == [1, 2, 4, 8, 16, 32, 60, 60]
-    assert guard.next_retry() is None
+        assert not guard.backing_off("pod")
+
+    for delay in (1, 2, 4, 8, 16, 32, 60, 60):
+        fail_for(delay)
     assert guard.call("pod", inverse, 1) == 1
-    guard.call("pod", inverse, 0)
-    assert guard.next_retry() == 1
+    fail_for(1)
 
 
 def test_a_fault_over_many_objects_in_many_threads_is_logged_once_and_takes_bounded_memory(caplog, monkeypatch):

@@ -2,12 +2,11 @@
 
 from types import SimpleNamespace
 
-from kubesnug.features.queues.decisions.allocate import Allocation
+from kubesnug.features.queues.decisions.allocate import Allocation, why_waiting
 from kubesnug.features.queues.decisions.deserved import standings
 from kubesnug.features.queues.decisions.shares import POLICIES
 from kubesnug.features.queues.decisions.tree import Tree
 from kubesnug.features.queues.decisions.usage import UsageByQueue
-from kubesnug.features.queues.decisions.waiting import why_waiting
 from kubesnug.features.queues.model import Job, Queue, Timers
 from kubesnug.features.queues.settings import QueueSettings
 

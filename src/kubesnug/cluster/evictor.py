@@ -3,7 +3,7 @@
 import re
 
 from kubesnug.cluster.changes import Changes
-from kubesnug.cluster.kube.client import ApiError, is_gone
+from kubesnug.cluster.kube.client import ApiError, ignore_not_found
 from kubesnug.cluster.kube.kinds import pod_path
 from kubesnug.cluster.kube.schema import Meta
 from kubesnug.cluster.kube.writes import Subject, Write
@@ -29,12 +29,9 @@ async def evict(
 
     async def send(write: Write) -> bool:
         write = write._replace(path=write.path + "?dryRun=All" * server_dry_run)
-        try:
+        with ignore_not_found():
             return await changes.write(write, (Subject(pod), why) if why else None, even_paused=even_paused) is not None
-        except ApiError as error:
-            if not is_gone(error):
-                raise
-            return True
+        return True
 
     try:
         return await send(_eviction(pod))

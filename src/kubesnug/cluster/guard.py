@@ -46,8 +46,7 @@ class Guard:
 
     The key names the object in the log. After an exception, work under that key is skipped for a delay that doubles
     from 1 s to 60 s, and a success forgets it; so give two steps over one object two keys, or two guards. Nothing here
-    calls again: a loop that sleeps until an event should wake after `next_retry()`. Worker threads may share a guard.
-    The errors in `unless` are the caller's to handle, and pass through.
+    calls again. Worker threads may share a guard. The errors in `unless` are the caller's to handle, and pass through.
     """
 
     def __init__(
@@ -100,12 +99,6 @@ class Guard:
     def backing_off(self, key: Hashable) -> bool:
         failure = self._failed.get(key)
         return failure is not None and self._clock() < failure.until
-
-    def next_retry(self) -> float | None:
-        """Seconds until the next back-off ends, or None if none is running."""
-        now = self._clock()
-        with self._lock:
-            return min((each.until - now for each in self._failed.values() if each.until > now), default=None)
 
     def forget(self, key: Hashable) -> None:
         if key in self._failed:

@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from kubesnug.app.cli.options import option_group
+from kubesnug.app.cli.options import option_group, parsed
 from kubesnug.cluster.kube.access import REQUEST_TIMEOUT, Access
-from kubesnug.core.errors import InputError
 from kubesnug.core.notation import format_duration, parse_duration
 
 
@@ -44,7 +43,4 @@ with_cluster = option_group("access", _access)
 
 
 def duration(text: str, flag: str) -> float:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise InputError(flag, str(error)) from None
+    return parsed(flag, text, parse_duration)

@@ -12,7 +12,6 @@ from kubesnug.core.errors import InputError
 
 if TYPE_CHECKING:
     from kubesnug.core.prices import Rate
-    from kubesnug.features.commitments.model import Advice
 
 app = typer.Typer()
 
@@ -68,6 +67,8 @@ def commit(
     from kubesnug.features.commitments.decisions.advice import advise
     from kubesnug.features.commitments.demand import read_demand
     from kubesnug.features.commitments.flags import read_owned, read_rates, read_zone
+    from kubesnug.features.commitments.reports.views import as_json, as_page, as_text
+    from kubesnug.formats.pages.pages import write_page
     from kubesnug.formats.prices.catalog import read_catalog
 
     check_report(report)
@@ -79,23 +80,8 @@ def commit(
     demand, unit = read_demand(source, prices, instance_type, region, zone)
     typed: dict[Rate, str | None] = {"on_demand": on_demand, "monthly": monthly, "yearly": yearly, "spot": spot}
     held, rates = read_owned(owned or [], read_rates(typed, spot_share, prices, unit, region), zone)
-    _show(advise(demand, rates, held, backtest_from), report, output)
-
-
-def _show(advice: "Advice", report: Path | None, output: Format) -> None:
-    if output is Format.JSON:
-        from kubesnug.features.commitments.reports.views import as_json
-
-        typer.echo(as_json(advice))
-    else:
-        from rich.console import Console
-
-        from kubesnug.features.commitments.reports.views import as_text
-
-        Console(highlight=False).print(as_text(advice))
+    advice = advise(demand, rates, held, backtest_from)
+    options.show(output, advice, as_json, as_text)
     if report:
-        from kubesnug.features.commitments.reports.views import as_page
-        from kubesnug.formats.pages.pages import write_page
-
         write_page(report, as_page(advice))
         typer.echo(f"Report written to {report}", err=True)

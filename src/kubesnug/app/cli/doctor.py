@@ -29,8 +29,6 @@ def doctor(
     """Check versions, access, the webhook and metrics, and say how to fix each gap. It exits with 1 on a failure."""
     import asyncio
 
-    from rich.console import Console
-
     from kubesnug.app.doctor.checks import run_checks
     from kubesnug.app.doctor.findings import CheckContext, as_json, as_text, healthy
 
@@ -38,8 +36,5 @@ def doctor(
     catalog = catalog or (Path(settings.of(BillingSettings).prices) if settings.of(BillingSettings).prices else None)
     context = CheckContext(prometheus, settings, plan_options.prices_of(catalog), namespaces, SYSTEM_CLOCK.now())
     findings = asyncio.run(run_checks(access, context))
-    if output is options.Format.JSON:
-        typer.echo(as_json(findings))
-    else:
-        Console(highlight=False).print(as_text(findings))
+    options.show(output, findings, as_json, as_text)
     raise typer.Exit(0 if healthy(findings) else 1)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -15,6 +15,7 @@ from kubesnug.core.errors import InputError
 from kubesnug.core.scoring import POLICY_NAMES
 
 Command = Callable[..., None]
+T = TypeVar("T")
 
 
 def option_group(
@@ -122,6 +123,22 @@ def salvaged_settings(settings_file: Path | None) -> AllSettings:
 
 
 with_settings = option_group("settings", load_settings)
+
+
+def show(output: Format, result: T, as_json: Callable[[T], str], as_text: Callable[[T], object]) -> None:
+    from rich.console import Console
+
+    if output is Format.JSON:
+        typer.echo(as_json(result))
+    else:
+        Console(highlight=False).print(as_text(result))
+
+
+def parsed(flag: str, text: str, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise InputError(flag, str(error)) from None
 
 
 def default_state_dir() -> Path:

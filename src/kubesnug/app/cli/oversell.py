@@ -27,15 +27,10 @@ def status(access: Access, output: options.Output = Format.TABLE) -> None:
 def _show_status(access: Access, output: Format) -> None:
     import asyncio
 
-    from rich.console import Console
-
     from kubesnug.features.oversell.controller.status import as_json, as_text, read_status
 
     found = asyncio.run(read_status(access))
-    if output is Format.JSON:
-        typer.echo(as_json(found))
-    else:
-        Console(highlight=False).print(as_text(found))
+    options.show(output, found, as_json, as_text)
 
 
 @app.command()

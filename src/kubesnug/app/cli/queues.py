@@ -27,17 +27,12 @@ def status(access: Access, settings_file: options.SettingsFile = None, output: o
     import asyncio
     import logging
 
-    from rich.console import Console
-
     from kubesnug.features.queues.controller.inspection import inspect
     from kubesnug.features.queues.reports.status import status_json, status_text
 
     logging.basicConfig(level=logging.ERROR)
     reconciled, _ = asyncio.run(inspect(access, options.load_settings(settings_file)))
-    if output is Format.JSON:
-        typer.echo(status_json(reconciled))
-    else:
-        Console(highlight=False).print(status_text(reconciled))
+    options.show(output, reconciled, status_json, status_text)
 
 
 @queues.command()
@@ -62,7 +57,6 @@ def replay(
     output: options.Output = Format.TABLE,
 ) -> None:
     """Run a job log through a queue for each user, beside simpler rules, and compare the waits."""
-    from rich.console import Console
 
     from kubesnug.features.queues.replay.compare import compare
     from kubesnug.features.queues.replay.job_log import read_log, write_runs
@@ -78,17 +72,11 @@ def replay(
     if decisions:
         write_runs(decisions, comparison.runs[policies[0]])
         typer.echo(f"Decisions written to {decisions}", err=True)
-    if output is Format.JSON:
-        typer.echo(as_json(comparison))
-    else:
-        Console(highlight=False).print(as_text(comparison))
+    options.show(output, comparison, as_json, as_text)
 
 
 def _amount(text: str, flag: str, least: str) -> float:
-    try:
-        amount = parse_quantity(text)
-    except ValueError as error:
-        raise InputError(flag, str(error)) from None
+    amount = options.parsed(flag, text, parse_quantity)
     if not parse_quantity(least) <= amount <= LARGEST:
         raise InputError(flag, f"must be between {least} and 1E")
     return amount

@@ -1,21 +1,18 @@
 """`kubesnug replicas`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
 from kubesnug.app.cli import options
-from kubesnug.app.cli.options import Format
+from kubesnug.app.cli.options import Format, parsed
 from kubesnug.app.cli.replay import Report, check_report
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import format_duration, parse_duration, parse_percent
 from kubesnug.core.units import DAY
 from kubesnug.features.replicas.settings import MOST_REPLICAS
 from kubesnug.formats.output import check_writable
-
-T = TypeVar("T")
 
 app = typer.Typer()
 commands = typer.Typer(no_args_is_help=True, help="Replica counts that follow the load.")
@@ -73,15 +70,15 @@ def backtest(
     low, high = minimum or spec.min_replicas or 1, maximum or spec.max_replicas or MOST_REPLICAS
     if low > high:
         raise InputError("--min", f"{low} is above the maximum of {high}")
-    capacity = _parsed("--per-replica", per_replica, replica_policy.parse_capacity)
-    scaling = replica_policy.scaling_of(spec, settings, low, high, capacity * _parsed("--target", target, _share))
+    capacity = parsed("--per-replica", per_replica, replica_policy.parse_capacity)
+    scaling = replica_policy.scaling_of(spec, settings, low, high, capacity * parsed("--target", target, _share))
     scaling = replace(scaling, capacity=capacity, may_relax=not keep_target)
     if startup is not None:
-        scaling = replace(scaling, startup=_parsed("--startup", startup, replica_policy.parse_startup))
+        scaling = replace(scaling, startup=parsed("--startup", startup, replica_policy.parse_startup))
     if time_zone is not None:
         if spec.schedule.time_zone:
             raise InputError("--time-zone", f"{policy} names a time zone already")
-        zone = _parsed("--time-zone", time_zone, replica_policy.parse_zone)
+        zone = parsed("--time-zone", time_zone, replica_policy.parse_zone)
         scaling = replace(scaling, schedule=replace(scaling.schedule, zone=zone))
     if decisions:
         check_writable(decisions, spare=[file, policy, settings_file, report])
@@ -103,13 +100,6 @@ def backtest(
             typer.echo(f"{what} written to {path}", err=True)
 
 
-def _parsed(flag: str, text: str, parse: Callable[[str], T]) -> T:
-    try:
-        return parse(text)
-    except ValueError as error:
-        raise InputError(flag, str(error)) from None
-
-
 def _share(text: str) -> float:
     if not 1 <= (percent := parse_percent(text)) <= 100:
         raise ValueError(f"must be a percentage from 1 to 100, such as 70, not {percent:g}")
@@ -117,7 +107,7 @@ def _share(text: str) -> float:
 
 
 def _unscored(text: str | None, length: int) -> float:
-    seconds = min(4 * DAY, length / 2) if text is None else _parsed("--unscored", text, parse_duration)
+    seconds = min(4 * DAY, length / 2) if text is None else parsed("--unscored", text, parse_duration)
     if seconds >= length:
         raise InputError("--unscored", f"leaves nothing of a load that lasts {format_duration(length)}")
     return seconds

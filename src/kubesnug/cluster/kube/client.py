@@ -1,8 +1,8 @@
 """HTTP to the API server. Every failure is a ServiceError that says what was asked and what went wrong."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from http import HTTPStatus
 from typing import Any, Self, TypeVar
 
@@ -192,18 +192,24 @@ def is_gone(error: KubesnugError) -> bool:
     return isinstance(error, ApiError) and error.status == HTTPStatus.NOT_FOUND
 
 
+@contextmanager
+def ignore_not_found() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if not is_gone(error):
+            raise
+
+
 def is_refusal(error: ApiError) -> bool:
     """Asking again would not help."""
     return error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 async def find(kube: Kube, path: str, kind: type[Answer]) -> Answer | None:
-    try:
+    with ignore_not_found():
         return await kube.get(path, kind)
-    except ApiError as error:
-        if error.status == HTTPStatus.NOT_FOUND:
-            return None
-        raise
+    return None
 
 
 async def put(

@@ -1,10 +1,9 @@
 """Registering webhooks, and the one that sends new pods and Jobs to kubesnug."""
 
 from collections.abc import Iterable, Mapping
-from http import HTTPStatus
 from typing import NamedTuple
 
-from kubesnug.cluster.kube.client import APPLY, ApiError, Kube, decode
+from kubesnug.cluster.kube.client import APPLY, Kube, decode, ignore_not_found
 from kubesnug.cluster.kube.enrolment import ENROLMENT_LABEL, SYSTEM_NAMESPACES
 from kubesnug.cluster.kube.schema import Part
 
@@ -79,8 +78,5 @@ async def register(kube: Kube, webhook: Webhook, target: WebhookTarget, certific
 
 
 async def unregister(kube: Kube) -> None:
-    try:
+    with ignore_not_found():
         await kube.send("DELETE", PATH)
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import field
 from msgspec.structs import replace
 
+from kubesnug.cluster.kube.client import Kube, ignore_not_found
 from kubesnug.cluster.kube.kinds import Kind
 from kubesnug.cluster.kube.schema import (
     Condition,
@@ -17,6 +18,7 @@ from kubesnug.cluster.kube.schema import (
     PodTemplate,
     Resources,
 )
+from kubesnug.cluster.kube.watch import list_items
 from kubesnug.core.notation import parse_quantity
 from kubesnug.features.queues.model import LARGEST_AMOUNT, Queue
 
@@ -133,6 +135,13 @@ POD_GROUPS = (
     Kind("/apis/scheduling.sigs.k8s.io/v1alpha1/podgroups", PodGroup),  # the older one, which Koordinator installs
     Kind("/apis/scheduling.volcano.sh/v1beta1/podgroups", PodGroup),
 )
+
+
+async def read_queues(kube: Kube) -> list[KubeQueue]:
+    """There are none where the resource is not installed."""
+    with ignore_not_found():
+        return (await list_items(kube, QUEUES))[0]
+    return []
 
 
 def job_path(job: Meta) -> str:

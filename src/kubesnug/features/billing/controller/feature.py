@@ -32,8 +32,7 @@ RECENT = 6 * HOUR  # asked about every hour; older gaps once a day
 
 
 async def run(context: Context) -> None:
-    if context.settings.of(BillingSettings).enabled:
-        await _Metering(context).run()
+    await _Metering(context).run()
 
 
 class _Metering:

@@ -38,8 +38,6 @@ EVICTIONS_ARE_NO_FAILURES = (
 
 async def run(context: Context) -> None:
     settings = context.settings.of(ColocationSettings)
-    if not settings.enabled:
-        return
     context.admission.jobs[NAME] = partial(prepare_job, context.cache.listers)
     controller = OfflineController(context, await context.seal())
     await controller.load()

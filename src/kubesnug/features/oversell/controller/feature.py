@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-from http import HTTPStatus
 
 from kubesnug.cluster.changes import Changes
 from kubesnug.cluster.guard import Guard
-from kubesnug.cluster.kube.client import ApiError
+from kubesnug.cluster.kube.client import ignore_not_found
 from kubesnug.cluster.kube.identity import Right, may
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.cluster.tasks import loop_time, rest_after, until
@@ -51,11 +50,8 @@ async def protect_oversold_nodes(context: Context) -> None:
 
 
 async def unregister(changes: Changes) -> None:
-    try:
+    with ignore_not_found():
         await changes.make("DELETE", WEBHOOK_PATH, even_paused=True)
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
 
 
 class _OversellController:

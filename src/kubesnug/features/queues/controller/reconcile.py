@@ -17,11 +17,10 @@ from kubesnug.features.queues.controller.members import Earlier, find_members, r
 from kubesnug.features.queues.controller.state import QueueState
 from kubesnug.features.queues.controller.trial import Trial
 from kubesnug.features.queues.controller.work import Work, as_work, protected_by_budgets
-from kubesnug.features.queues.decisions.allocate import Allocation, QueueFaultError
+from kubesnug.features.queues.decisions.allocate import Allocation, QueueFaultError, why_waiting
 from kubesnug.features.queues.decisions.deserved import standings
 from kubesnug.features.queues.decisions.shares import POLICIES
 from kubesnug.features.queues.decisions.usage import UsageByQueue, held_by, startable
-from kubesnug.features.queues.decisions.waiting import why_waiting
 from kubesnug.features.queues.model import QueueReason, Resources, Timers
 from kubesnug.features.queues.settings import QueueSettings
 

@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube, is_gone
+from kubesnug.cluster.kube.client import STRATEGIC_MERGE, Kube
 from kubesnug.cluster.kube.enrolment import gates
 from kubesnug.cluster.kube.kinds import UNBOUND_PODS, pod_path
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.cluster.kube.watch import list_items
 from kubesnug.cluster.kube.writes import Subject, Write
 from kubesnug.cluster.sweeper import Sweeper
-from kubesnug.core.errors import KubesnugError
 from kubesnug.features.queues.annotations import QUEUE_GATE, releasing
-from kubesnug.features.queues.objects import QUEUES, WHOLE_JOBS, KubeJob, job_path
+from kubesnug.features.queues.objects import WHOLE_JOBS, KubeJob, job_path, read_queues
 
 # A running controller writes each Queue's status at least this often.
 HEARTBEAT = 60.0
@@ -60,10 +59,5 @@ async def release_queued(sweeper: Sweeper, silent_for: float | None = None) -> N
 
 
 async def _last_heartbeat(kube: Kube) -> float:
-    try:
-        queues, _ = await list_items(kube, QUEUES)
-    except KubesnugError as error:
-        if not is_gone(error):
-            raise
-        queues = []
+    queues = await read_queues(kube)
     return max((each.status.observed_at.timestamp() for each in queues if each.status.observed_at), default=0.0)

@@ -4,10 +4,8 @@ import asyncio
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime
-from http import HTTPStatus
 
-from kubesnug.cluster.kube.client import JSON_PATCH, ApiError, Kube
-from kubesnug.cluster.kube.watch import list_items
+from kubesnug.cluster.kube.client import JSON_PATCH, Kube
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.notation import parse_quantity
@@ -18,7 +16,7 @@ from kubesnug.features.queues.controller.release import HEARTBEAT
 from kubesnug.features.queues.controller.work import Work
 from kubesnug.features.queues.decisions.tree import Tree
 from kubesnug.features.queues.model import QueueReason, QueueStanding, Resources
-from kubesnug.features.queues.objects import API_VERSION, QUEUES, KubeQueue, to_queue
+from kubesnug.features.queues.objects import API_VERSION, QUEUES, KubeQueue, read_queues, to_queue
 
 log = logging.getLogger(__name__)
 
@@ -110,14 +108,8 @@ def _quantities(amounts: Resources) -> dict[str, str]:
 
 
 async def read_standings(kube: Kube) -> list[QueueStanding]:
-    try:
-        items, _ = await list_items(kube, QUEUES)
-    except ApiError as error:
-        if error.status == HTTPStatus.NOT_FOUND:
-            return []
-        raise
     found = {}
-    for item in items:
+    for item in await read_queues(kube):
         with suppress(ValueError):  # the Queue's own status says what cannot be read
             amounts = {
                 figure: {name: parse_quantity(text) for name, text in getattr(item.status, figure).items()}

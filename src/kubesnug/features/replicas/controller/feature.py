@@ -4,10 +4,9 @@ import asyncio
 import logging
 from collections import defaultdict
 from contextlib import suppress
-from http import HTTPStatus
 
 from kubesnug.cluster.guard import Guard, keep_going
-from kubesnug.cluster.kube.client import ApiError
+from kubesnug.cluster.kube.client import ignore_not_found
 from kubesnug.cluster.kube.hpa import hpas_in
 from kubesnug.cluster.kube.watch import Watch, follow_all, list_items
 from kubesnug.cluster.tasks import together
@@ -56,11 +55,8 @@ class _ReplicasController:
 
     async def _wait_for_the_definition(self, policies: Watch[ReplicaPolicy]) -> None:
         while True:
-            try:
+            with ignore_not_found():
                 return await policies.list()
-            except ApiError as error:
-                if error.status != HTTPStatus.NOT_FOUND:
-                    raise
             await asyncio.sleep(self._context.settings.of(ReplicaSettings).interval)
 
     async def _update_all(self) -> None:
