@@ -94,13 +94,13 @@ class InformerCache:
             for uid in [uid for uid, pod in self.pods.items() if RECORD in pod.metadata.annotations]:
                 self._refresh(uid)
 
-    def book(self, uid: str, node: str) -> None:
+    def assume(self, uid: str, node: str) -> None:
         """Count the pod on this node until an event shows it past the gate. Earlier events cannot undo that."""
         self._assumed[uid] = node
         pods = self.cluster.pods
         self.cluster.put_pod(replace(pods[pods.rows[uid]], node=node), self.clock.now())
 
-    def unbook(self, uid: str) -> None:
+    def forget_assumed(self, uid: str) -> None:
         """Count the pod where the API server says that it is, whatever a decision has done with it."""
         self._assumed.pop(uid, None)
         self._retries.run(f"pod {uid}", partial(self._convert, uid, always=True))
@@ -169,7 +169,7 @@ class InformerCache:
             return replace(like, uid=pod.uid, name=pod.name, node=pod.node, started=None, managed=False)
         if GATE not in gates(source):
             return pod
-        # A nomination that we have not booked is the leftover of a controller that died.
+        # A nomination that we have not assumed is the leftover of a controller that died.
         return replace(pod, node=self._assumed.get(pod.uid), created=self._ours_since.get(pod.uid, pod.created))
 
     def _put_node(self, source: KubeNode) -> None:

@@ -182,7 +182,7 @@ class Unschedulable:
         for uid, since in self._helped_at.items():
             if now - since > LONGEST_RESERVATION:
                 self._helped_at[uid] = np.inf
-                self._cache.unbook(uid)
+                self._cache.forget_assumed(uid)
 
     def make_way(self, placer: Placer) -> None:
         pods = placer.cluster.pods

@@ -40,7 +40,7 @@ class AdvertisedAmounts(NamedTuple):
 
 
 def admitted(cluster: Cluster, among: Mask | bool = True) -> Floats:
-    """The requests of the pods that are bound, as the kubelet would add them up. Bookings do not count."""
+    """The requests of the pods that are bound, as the kubelet would add them up. Assumed pods do not count."""
     pods = cluster.pods
     counted = (pods.node != NOWHERE) & pods.derived("bound", lambda pod: pod.started is not None, np.bool_) & among
     totals = np.zeros_like(cluster.nodes.allocatable)

@@ -68,11 +68,11 @@ class GateExecutor:
                 detail = f"a node is needed: {action.why.detail}, and its requests cannot say so, as {obstacle}"
                 action = Hold(action.pod, Why(Reason.NO_SAFE_NODE, detail, action.why.numbers))
         if isinstance(action, Place):
-            self._cache.book(action.pod, action.node)
+            self._cache.assume(action.pod, action.node)
         if self.dry_run:
             deed = f"nominate {action.node}" if isinstance(action, Place) else type(action).__name__.lower()
             log.info("dry run: %s: would %s: %s", source.metadata.path, deed, action.why)
-            self._cache.unbook(action.pod)
+            self._cache.forget_assumed(action.pod)
             return None
         if isinstance(action, Hold):
             if not is_momentary(action):
@@ -96,7 +96,7 @@ class GateExecutor:
                 else:
                     why = await self._release(source, action)
         except KubesnugError as error:
-            self._cache.unbook(uid)
+            self._cache.forget_assumed(uid)
             if uid in self._cache.pods and not is_gone(error) and uid not in self._failed:
                 log.warning("%s: %s; trying again", source.metadata.path, error)
                 self._failed.add(uid)
@@ -116,7 +116,7 @@ class GateExecutor:
         except ApiError as error:
             if not is_refusal(error):
                 raise
-            self._cache.unbook(action.pod)
+            self._cache.forget_assumed(action.pod)
             await writes.lift_gate(self._kube, source.metadata)
             return Why(Reason.NOMINATION_REFUSED, str(error))
         self._unnominated.discard(action.pod)

@@ -80,7 +80,7 @@ class PlacementController:
             self._beat = -math.inf
             for uid in self._met:  # this replica may lead again, and must then take up what was cut short
                 self._due[uid] = 0.0
-                self._cache.unbook(uid)
+                self._cache.forget_assumed(uid)
 
     def _notice(self, uid: str) -> None:
         pod = self._cache.pods.get(uid)

@@ -127,7 +127,7 @@ class QueuesReconcile:
         while True:
             self._usage = usage = UsageByQueue(snapshot.tree, self.capacity)
             for work in (work for work in self.works.values() if not work.obstacle):
-                self._judge(work, f"booking {work.job.key}", partial(self._enter, work, failed))
+                self._judge(work, f"counting {work.job.key}", partial(self._enter, work, failed))
             policy, held = POLICIES[self._settings.sharing], held_by(usage, self._uncounted())
             self.standings = guard.call("the queues' figures", standings, usage, policy, held) or []
             self._gangs.apply_reservations(usage)

@@ -50,8 +50,8 @@ def _bends(values: Floats, reach: int) -> Floats:
     bends = np.full(len(values), np.nan, np.float32)
     middle, later, known = values[reach:], values[2 * reach :], bends[2 * reach :]
     for at in range(len(later)):
-        twice, listers = middle[at] + middle[at], values[at] + later[at]
-        known[at] = (twice - listers) / (twice + listers + np.float32(1e-30))
+        twice, nearby = middle[at] + middle[at], values[at] + later[at]
+        known[at] = (twice - nearby) / (twice + nearby + np.float32(1e-30))
     return bends
 
 

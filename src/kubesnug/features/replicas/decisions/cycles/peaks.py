@@ -44,11 +44,11 @@ def forecast_peaks(peaks: Floats, per_hour: int, ahead: int) -> PeakForecast:
 
     last = delayed(believed, 1, length)
     recent = smoothed(last, 0.3)
-    listers = filters.mean_at_lags(usual, np.arange(0, 2 * half_hour + 1, 2), length + half_hour)[half_hour:]
+    nearby = filters.mean_at_lags(usual, np.arange(0, 2 * half_hour + 1, 2), length + half_hour)[half_hour:]
     hourly = filters.low_median(filters.ranked_at_lags(truth, (whole_hours + HOURS) * per_hour, length))
     grown = usual[:length] * _growth(truth, usual[: len(peaks)], ahead, per_day)
     guesses = [
-        *(np.where(np.isnan(guess), recent, guess) for guess in (grown, listers, hourly)),
+        *(np.where(np.isnan(guess), recent, guess) for guess in (grown, nearby, hourly)),
         smoothed(last, 1.0),
         recent,
         smoothed(delayed(truth - grown[:-1], ahead, length), 0.5),  # how unusual the last minutes were
