@@ -197,6 +197,7 @@ def test_a_queue_without_reservations_around_loses_only_what_is_above_its_share(
     capacity, queues, options, waves = case
     queues = [Queue(each.name, each.parent, each.weight, limit=each.limit) for each in queues]
     for pool in play((capacity, queues, options | {"reclaim": Reclaim.ABOVE_SHARE}, waves)):
-        for grant in (each for each in pool.last.grants if each.tasks < each.before):
-            name = pool.usage.entries[grant.job].job.queue
+        victims = [pool.usage.entries[each.job] for each in pool.last.grants if each.tasks < each.before]
+        # A job that has overrun its stated run time may go whole.
+        for name in {each.job.queue for each in victims} - {each.job.queue for each in victims if each.ends < pool.now}:
             assert used(pool, queues, "cpu", name) >= pool.figures("deserved")[name] - SLACK
