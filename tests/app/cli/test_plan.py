@@ -160,7 +160,8 @@ def test_a_read_only_account_gets_every_kind_of_workload_sized(site):
     assert (found["api"]["reason"], api["requests"]["cpu"]) == ("HPAConverted", 0.11)
     assert api["limits"] == {"cpu": None, "memory": None}
     assert sizes(site, "--limits")[0]["api"]["recommended"]["limits"] == api["requests"] | {"cpu": None}
-    worker = found["api-worker"]
+    assert (found["api-worker"]["reason"], found["api-worker"]["patched"]) == ("QoSKept", False)
+    worker = sizes(site, "--allow-qos-change")[0]["api-worker"]
     assert worker["recommended"]["requests"]["cpu"] == 0.055
     assert (worker["reason"], worker["qos"]) == ("QoSChanged", {"before": "BestEffort", "after": "Burstable"})
     assert found["report"]["recommended"]["requests"]["cpu"] == pytest.approx(2.2, abs=0.05)

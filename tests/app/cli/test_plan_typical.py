@@ -63,6 +63,20 @@ def test_patches_hold_only_stand_alone_requests_although_the_namespaces_are_enro
     assert size(orders["spec"]["template"])[1] == found["t-shop", "orders", "app"]["standalone"]["requests"]["memory"]
 
 
+def test_the_databases_keep_room_for_their_page_cache_and_no_pod_changes_its_class(site):
+    found = plan(site)
+    assert all(row["qos"]["before"] == row["qos"]["after"] for row in found.values())
+    for name in ("postgres", "redis"):
+        row = found["t-data", name, "app"]
+        assert row["recommended"]["requests"]["memory"] == pytest.approx(2 * row["evidence"]["peak"]["memory"], 0.01)
+
+
+def test_the_plan_says_why_pooled_requests_free_less_than_its_patches(site):
+    text = " ".join(command(site, "plan", "--sizes-only").split())
+    _, _, cause = text.partition("That is less CPU than the new sizes free, because ")
+    assert "as under GitOps (t-shop/checkout, t-shop/frontend)" in cause
+
+
 def test_advised_limits_hold_the_heaps_and_leave_the_databases(site):
     limits = {name: row["recommended"] for (_, name, _), row in plan(site, "--limits").items()}
     memory = [limits[name]["limits"]["memory"] / GIB for name in ("search", "orders", "postgres", "redis")]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from kubesnug.core.constraints import selects
 from kubesnug.core.errors import InputError
 from kubesnug.core.units import DAY, GIB
-from kubesnug.features.sizing.decisions.containers.jvm import parse_flags
+from kubesnug.features.sizing.decisions.containers.jvm import read_heaps
 from kubesnug.features.sizing.kube.hpa_targets import ORIGINALS
 from kubesnug.features.sizing.kube.workloads.selector import parse_selector
 from tests.support import manifests
@@ -64,7 +64,10 @@ def test_a_running_pod_shows_what_was_injected_and_since_when():
     spec = only(manifests.controller("StatefulSet", "db"), pod | {"status": {"startTime": "1970-01-02T00:00:00Z"}}).spec
     assert ([each.name for each in spec.running], len(spec.template), spec.sized_at) == (["app", "proxy"], 1, DAY)
     process = spec.processes["app"]
-    assert (parse_flags(process.command_line).heap, process.liveness_probe.budget) == (2 * GIB, 20)
+    assert (read_heaps(process.command_line, process.variables).largest.heap, process.liveness_probe.budget) == (
+        2 * GIB,
+        20,
+    )
     assert "hunter2" not in process.command_line
 
 

@@ -172,8 +172,16 @@ def test_a_release_or_a_pod_level_size_blocks_the_change(state, reason):
     assert (proposal.blocked.reason, proposal.patch) == (reason, {})
 
 
-def test_a_container_without_requests_gets_them_and_its_new_class_is_shown():
+def test_a_best_effort_pod_is_reported_but_not_patched():
     proposal = size(make_spec(make_container(())), make_history(0.1, 200)).standalone
+    assert (proposal.patch, proposal.blocked.reason, proposal.qos_after) == ({}, Reason.QOS_KEPT, "BestEffort")
+    assert proposal.containers[0].needed.requests == amounts(0.11, 277)
+
+
+@pytest.mark.parametrize("annotated", [False, True])
+def test_a_best_effort_pod_gets_requests_by_opt_in_and_its_new_class_is_shown(annotated):
+    spec = make_spec(make_container(()), allow_qos_change=annotated)
+    proposal = size(spec, make_history(0.1, 200), sizing={"allow_qos_change": not annotated}).standalone
     assert proposal.patch["app"].requests == amounts(0.11, 277)
     assert (proposal.qos_before, proposal.qos_after) == ("BestEffort", "Burstable")
     assert reasons(proposal) == {Reason.QOS_CHANGED}
@@ -235,6 +243,8 @@ def random_workload(random):
         sized_at=NOW - DAY,
         limit_ranges=tuple(each for each in bounds if random.random() < 0.3),
         hpa_targets=maybe((), (target,)),
+        kind=maybe("Deployment", "StatefulSet"),
+        with_cache=maybe(0, 300 * MIB, 900 * MIB),
     )
     regular = {"cpu_sizes": (0.1, 0.25, 0.5, 1), "memory_sizes": (128 * MIB, 512 * MIB, GIB)}
     return spec, histories, maybe({}, {}, regular)
@@ -245,7 +255,7 @@ def random_workload(random):
 def test_any_proposal_is_valid_keeps_the_qos_class_and_is_final(seed, limits):
     spec, histories, sizing = random_workload(np.random.default_rng(seed))
     proposal = size(spec, **histories, sizing=sizing | {"limits": limits}).standalone
-    assert proposal.qos_after == proposal.qos_before or proposal.qos_before == "BestEffort"
+    assert proposal.qos_after == proposal.qos_before
     for before, after in zip(proposal.containers, applied(spec, proposal).template, strict=True):
         if before.container in proposal.patch:
             assert after.requests.keys() >= before.current.requests.keys()

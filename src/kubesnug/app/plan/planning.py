@@ -9,16 +9,21 @@ from kubesnug.app.plan.reading import PlanInput
 from kubesnug.app.plan.room import unrequested, with_node_sizes
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.errors import KubesnugError
+from kubesnug.features.sizing.decisions.containers.page_cache import with_page_cache
 from kubesnug.features.sizing.decisions.containers.workloads import size_workloads
 
 
 def plan_sizes(reading: PlanInput, chosen: Filter, settings: AllSettings) -> Plan:
     """All that was read is sized, so that a kind or a selector does not change any size."""
-    inventory, evidence, _ = reading
+    inventory, evidence, recent = reading
     live = {each.spec.workload: each for each in inventory.workloads if chosen.passes(each.spec.workload, each.labels)}
     if not live:
         raise KubesnugError(_nothing_chosen(inventory, chosen))
-    sizing = size_workloads(with_node_sizes(inventory), evidence, settings, unrequested=unrequested(inventory))
+    specs = [
+        with_page_cache(spec, recent.with_cache.get(spec.workload, 0.0), evidence.end)
+        for spec in with_node_sizes(inventory)
+    ]
+    sizing = size_workloads(specs, evidence, settings, unrequested=unrequested(inventory))
     pooled = pooled_sizes(reading, settings)
     entries = [
         PlannedWorkload(live[each.workload], replace(each, pooled=pooled.get(each.workload, each.pooled)))

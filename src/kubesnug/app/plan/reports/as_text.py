@@ -86,11 +86,13 @@ def _table(rows: Sequence[Row], width: int) -> Iterator[str]:
 
 def _attention(plan: Plan) -> Iterator[str]:
     """What a row cannot show, and must be known before its sizes are applied."""
-    system = []
+    system, best_effort = [], []
     for live, sizing in plan.entries:
         proposal, name = sizing.standalone, f"{sizing.workload.namespace}/{sizing.workload.name}"
         if proposal.blocked and proposal.blocked.reason is Reason.SYSTEM_NAMESPACE:
             system.append(f"{name} ({_needed(proposal)})")
+        elif proposal.blocked and (proposal.blocked.reason, proposal.qos_before) == (Reason.QOS_KEPT, "BestEffort"):
+            best_effort.append(f"{name} ({_needed(proposal)})")
         elif proposal.blocked:
             yield f"{name} is blocked by {proposal.blocked}."
         for change in proposal.hpa_changes:
@@ -107,6 +109,11 @@ def _attention(plan: Plan) -> Iterator[str]:
             yield from (
                 f"{name} ({each.container}): {why.message}." for why in each.notes if why.reason is Reason.NEAR_LIMIT
             )
+    if best_effort:
+        yield (
+            "BestEffort workloads get no patch without --allow-qos-change, as requests would make them Burstable. "
+            f"By their use, they need: {', '.join(best_effort)}."
+        )
     if system:
         yield f"The system's workloads get no patch. By their use, they need: {', '.join(system)}."
 

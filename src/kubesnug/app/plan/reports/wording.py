@@ -1,12 +1,15 @@
 """What the terminal, the documents and the page all say about a plan."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from kubesnug.app.plan.model import HOURS_PER_MONTH, Bill, Blocker, Cost, Plan, PlannedWorkload, WasteKind
+from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.text import counted
 from kubesnug.core.units import CPU, DAY, MEMORY, RESOURCES, Amount, format_amount
+from kubesnug.features.sizing.decisions.live.stateful import is_stateful
 from kubesnug.features.sizing.model.recommendations import POOLED_ASSUMES, Grounds, Proposal, Recommendation
 from kubesnug.features.sizing.settings import SizingSettings
 
@@ -53,7 +56,8 @@ def requests(plan: Plan) -> list[str]:
     if not plan.settings.of(SizingSettings).limits:
         sentences.append("No limit is added or lowered; --limits advises on those.")
     if has_pooled(plan):
-        sentences += [f"Pooled requests everywhere would {_change(freed(plan, pooled=True))}.", POOLED_ASSUMES]
+        sentences.append(f"Pooled requests everywhere would {_change(freed(plan, pooled=True))}.")
+        sentences += [*_why_pooled_frees_less(plan), POOLED_ASSUMES]
     return [*sentences, NOT_MONEY]
 
 
@@ -103,9 +107,7 @@ def risk(plan: Plan, cost: Cost) -> str:
 
 def blocked(cost: Cost, blocker: Blocker) -> str:
     held = f" Holds {counted(blocker.nodes, 'node')}, {monthly(cost, blocker.hourly)} a month." * bool(blocker.nodes)
-    names = [f"{each.namespace}/{each.name}" for each in blocker.workloads[:MOST_NAMED]]
-    more = f" and {rest:,} more" if (rest := len(blocker.workloads) - len(names)) else ""
-    return f"{blocker.detail}{': ' if names else ''}{', '.join(names)}{more}.{held}"
+    return f"{blocker.detail}{': ' if blocker.workloads else ''}{_named(blocker.workloads)}.{held}"
 
 
 def fleet(bill: Bill) -> str:
@@ -126,6 +128,37 @@ def percent(value: float) -> str:
 
 def amount(resource: str, value: float | None) -> str:
     return "-" if value is None else format_amount(RESOURCES.index(resource), value)
+
+
+def _named(workloads: Sequence[Workload]) -> str:
+    names = [f"{each.namespace}/{each.name}" for each in workloads[:MOST_NAMED]]
+    return ", ".join(names) + (f" and {rest:,} more" if (rest := len(workloads) - len(names)) else "")
+
+
+def _why_pooled_frees_less(plan: Plan) -> Iterator[str]:
+    """Pooled requests are the smaller ones, so a reader expects them to free more."""
+    for index, (resource, name) in enumerate(zip(RESOURCES, ("CPU", "memory"), strict=True)):
+        if freed(plan, pooled=True)[index] >= freed(plan)[index]:
+            continue
+        by_cause = defaultdict(list)
+        for entry in plan.entries:
+            if entry.sizing.pooled.freed[index] < entry.sizing.standalone.freed[index]:
+                by_cause[_held_by(plan, entry, resource)].append(entry.sizing.workload)
+        causes = ", and ".join(f"{cause} ({_named(workloads)})" for cause, workloads in by_cause.items())
+        yield f"That is less {name} than the new sizes free, because {causes}."
+
+
+def _held_by(plan: Plan, entry: PlannedWorkload, resource: str) -> str:
+    live, converts = entry.live, plan.settings.of(SizingSettings).convert_hpas
+    if any(each.resource == resource and not (each.editable and converts) for each in live.percentages):
+        return "`run` keeps the requests that an HPA reads where it may not edit that HPA, as under GitOps"
+    if not live.resource_policy.resize:
+        return "some workloads have opted out of live sizes"
+    if not entry.sizing.pooled.sizes:
+        return "`run` cannot size some workloads now"
+    if resource == "memory" and is_stateful(live.spec.workload):
+        return "a StatefulSet's memory falls in steps, of which only the next is counted"
+    return "bounds, quotas or their nodes' load hold some pooled requests higher"
 
 
 def _change(freed: Amount) -> str:

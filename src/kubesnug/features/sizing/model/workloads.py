@@ -31,14 +31,13 @@ class Process(Struct, frozen=True, kw_only=True):
 
     startup_probe: Probe | None = None
     liveness_probe: Probe | None = None
-    # Searched for a JVM and its flags, the last of which wins: JAVA_TOOL_OPTIONS, JDK_JAVA_OPTIONS and JAVA_OPTS, then
-    # command and args, then _JAVA_OPTIONS. It may hold secrets, and never reaches a result.
-    command_line: str = ""
-    image: str = ""  # its name, without the registry, the path and the tag
+    command_line: str = ""  # its command and args, which may hold secrets and never reach a result
+    image: str = ""  # its name, without the registry and the tag, and without the path unless the name is `server`
     variables: Mapping[str, str | None] = {}  # None for a value that is kept elsewhere; they too may hold secrets
     env_from: bool = False  # it has more variables, of unknown names
     config_files: bool = False  # it mounts a ConfigMap or a Secret
     tmpfs: float = 0.0  # the size limits of the volumes in memory that it mounts, whose files count as its memory
+    unbounded_tmpfs: bool = False  # one of them has no size limit
 
 
 class HpaTarget(Struct, frozen=True, kw_only=True):
@@ -96,6 +95,7 @@ class WorkloadSpec(Struct, frozen=True, kw_only=True):
     kept_requests: Kept = {}
     kept_limits: Kept = {}  # these may still rise after a kill or throttling
     priority: int = 0
+    with_cache: float = 0.0  # the memory of a StatefulSet's largest pod with its page cache; zero when not known
     left_alone: Why | None = None  # why no patch may change it, whatever its history
     window: float | None = None  # seconds of history, instead of the setting
     allow_qos_change: bool = False

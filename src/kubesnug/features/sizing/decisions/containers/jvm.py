@@ -1,6 +1,8 @@
 """The memory limit of a JVM, whose heap may grow far beyond what it uses today."""
 
 import re
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from kubesnug.core.evidence import Jvm
@@ -8,7 +10,7 @@ from kubesnug.core.reasons import Reason
 from kubesnug.core.units import MIB
 from kubesnug.features.sizing.decisions.containers.draft import Draft
 
-_START = r"""(?<![^\s"'=,])"""
+_START = r"""(?<![^\s"'=,])(?:-J)?"""
 _END = r"""(?![^\s"';,])"""
 _BYTES = rf"([0-9]{{1,15}})([kKmMgGtT]?){_END}"
 _JAVA = re.compile(rf"""(?<![^\s"'/])java{_END}|{_START}-(?:XX:|Xm[sx][0-9]|javaagent:)""")
@@ -18,6 +20,12 @@ _DIRECT = re.compile(rf"{_START}-XX:MaxDirectMemorySize={_BYTES}")
 _METASPACE = re.compile(rf"{_START}-XX:MaxMetaspaceSize={_BYTES}")
 _PERCENTAGE = re.compile(rf"{_START}-XX:MaxRAMPercentage=([0-9]{{1,3}}(?:\.[0-9]*)?){_END}")
 _FRACTION = re.compile(rf"{_START}-XX:MaxRAMFraction=([1-9][0-9]{{0,3}}){_END}")
+_FIRST_HEAP = re.compile(rf"{_START}-Xms{_BYTES}")
+_COMMAND = re.compile(r"""(?<![^\s"'/])java(?![^\s"'])""")
+_NEXT_COMMAND = re.compile(r"[;&|]|(?<!\\)\n")
+# Every JVM reads these, before and after its command line.
+_READ_FIRST, _READ_LAST = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"), "_JAVA_OPTIONS"
+_OF_A_TOOL = re.compile(r"(?:^|_)(?:MAVEN|GRADLE|SBT|ANT|CLI|CLIENT|TOOLS|AGENT)_")
 
 _DEFAULT_HEAP_SHARE = 0.25
 # Metaspace, code, stacks and the collector's own tables.
@@ -45,9 +53,36 @@ def parse_flags(command_line: str) -> Flags | None:
     return Flags(heap, shares[-1], off_heap)
 
 
-def memory_limit(draft: Draft, command_line: str, metrics: Jvm | None, by_use: float) -> float | None:
+class Heaps(NamedTuple):
+    largest: Flags | None  # None when nothing runs a JVM
+    stated: int  # how many commands and variables size a heap
+    complete: bool  # the program's own heap is among them
+
+
+def read_heaps(command_line: str, variables: Mapping[str, str]) -> Heaps:
+    """The last flag wins only within one command or variable. Which of those a start script uses cannot be seen."""
+    first, last = " ".join(variables.get(name, "") for name in _READ_FIRST), variables.get(_READ_LAST, "")
+    commands = [(each, parse_flags(f"{first} {each} {last}")) for each in _commands(command_line)]
+    others = {name: parse_flags(value) for name, value in variables.items() if name not in {*_READ_FIRST, _READ_LAST}}
+    runs = [flags for command, flags in commands if _COMMAND.search(command)]
+    # Other commands, such as `cd`, only repeat what every JVM reads.
+    scripts = {flags for command, flags in commands if not _COMMAND.search(command)} - {*runs}
+    tools = sum(_sizes_heap(flags) for name, flags in others.items() if _OF_A_TOOL.search(name))
+    stated = sum(map(_sizes_heap, (*runs, *scripts, *others.values())))
+    found = [each for each in (*runs, *scripts, *others.values()) if each]
+    largest = Flags(*map(max, zip(*found, strict=True))) if found else None
+    return Heaps(largest, stated, stated > tools and all(map(_sizes_heap, runs)))
+
+
+def without_known_flags(text: str) -> str:
+    """A first heap size is covered only where a largest one is stated."""
+    for flag in (*[_FIRST_HEAP] * bool(_HEAP.search(text)), _HEAP, _RAM, _DIRECT, _METASPACE, _PERCENTAGE, _FRACTION):
+        text = flag.sub("", text)
+    return text
+
+
+def memory_limit(draft: Draft, found: Flags | None, metrics: Jvm | None, by_use: float) -> float | None:
     """The limit that a container's use and its heap, if it has one, call for. None leaves the limit as it is."""
-    found = parse_flags(command_line)
     if found is None and metrics is None:
         return by_use
     flags, metrics, current = found or Flags(), metrics or Jvm(), draft.limits.get("memory", 0)
@@ -70,6 +105,17 @@ def memory_limit(draft: Draft, command_line: str, metrics: Jvm | None, by_use: f
         return min(max(by_use, heap / flags.heap_share, holding(heap)), current)
     draft.note(Reason.JVM_HEAP, "the heap may follow the limit, so the limit stays")
     return None
+
+
+def _commands(command_line: str) -> Iterator[str]:
+    """A supervisor may take several as its arguments."""
+    for part in _NEXT_COMMAND.split(command_line):
+        later = [each.start() for each in _COMMAND.finditer(part)][1:]
+        yield from (part[start:end] for start, end in pairwise([0, *later, len(part)]))
+
+
+def _sizes_heap(flags: Flags | None) -> bool:
+    return bool(flags and (flags.heap or flags.heap_share))
 
 
 def _last(flag: re.Pattern[str], command_line: str) -> float:

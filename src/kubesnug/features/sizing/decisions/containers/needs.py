@@ -34,6 +34,7 @@ class ContainerNeeds(NamedTuple):
     guaranteed: bool  # requests must stay equal to limits
     kept_requests: Mapping[str, Why]  # by resource
     kept_limits: Mapping[str, Why]
+    cache_floor: float  # its memory with its page cache, up to its request; zero unless it is a StatefulSet's
 
     def apply(self) -> None:
         draft, grounds = self.draft, self.observed.grounds
@@ -103,11 +104,20 @@ class ContainerNeeds(NamedTuple):
             if by_rule + growth > rounding.CLOSE_ABOVE * draft.limits.get("memory", math.inf) and not demand:
                 draft.note(Reason.NEAR_LIMIT, "the memory limit leaves little room", needed_memory=by_rule + growth)
             self._request("memory", max(by_rule + growth, demand), may_cut=not cooling)
+            if self.cache_floor > max(by_rule + growth, demand):
+                self._keep_page_cache()
         if demand:
             if "memory" in draft.limits:
                 draft.set_limit("memory", self._at_least("memory", draft.limits["memory"], demand))
             request = self._at_least("memory", draft.requests.get("memory", 0), demand)
             draft.requests["memory"] = min(request, draft.limits.get("memory", request))
+
+    def _keep_page_cache(self) -> None:
+        draft, current = self.draft, self.draft.current.requests["memory"]
+        draft.note(Reason.MEMORY_BUDGET, "a StatefulSet keeps room for its page cache", least_memory=self.cache_floor)
+        floor = rounding.settle("memory", current, self.cache_floor, self.settings.of(SizingSettings), may_cut=True)
+        floor = min(floor, current, draft.limits.get("memory", current))
+        draft.requests["memory"] = max(draft.requests["memory"], floor)
 
     def _growth(self) -> float:
         growth, peak = self.observed.growth, self.observed.grounds.peak["memory"]
@@ -127,7 +137,7 @@ class ContainerNeeds(NamedTuple):
         limit = budgets.memory_limit(draft, self.process, self.observed.signals.jvm, wanted + growth)
         # A first limit is a cut too.
         if limit is not None and (current or may_cut):
-            floor = max(sizing.min_memory_limit, self.settings.min_requests.memory)
+            floor = max(sizing.min_memory_limit, self.settings.min_requests.memory, self.cache_floor)
             limit = min(max(limit, demand, floor), max(ceiling, current or math.inf))
             draft.set_limit("memory", rounding.settle("memory", current, limit, sizing, may_cut=may_cut))
 

@@ -13,6 +13,7 @@ from kubesnug.features.sizing.decisions.containers import budgets, hpa, limit_ra
 from kubesnug.features.sizing.decisions.containers.draft import Draft, admitted, as_pod, held_up_by_init
 from kubesnug.features.sizing.decisions.containers.needs import ContainerNeeds
 from kubesnug.features.sizing.decisions.containers.observed import Observed
+from kubesnug.features.sizing.decisions.containers.page_cache import cache_floor
 from kubesnug.features.sizing.model.recommendations import Grounds, HpaChange, Proposal, Qos, Recommendation
 from kubesnug.features.sizing.model.workloads import Kept, Process, WorkloadSpec
 from kubesnug.features.sizing.settings import SizingSettings
@@ -54,14 +55,13 @@ _PLAIN = Process()
 def propose(spec: WorkloadSpec, observed: Mapping[str, Observed], settings: Settings, quotas: room.Quotas) -> Proposal:
     drafts = [Draft.of(*each) for each in admitted(spec)]
     qos_before = qos.qos_class([draft.current for draft in drafts])
-    # BestEffort is the lack of any size, so it has nothing to keep.
-    free = spec.allow_qos_change or settings.of(SizingSettings).allow_qos_change or qos_before == "BestEffort"
+    free = spec.allow_qos_change or settings.of(SizingSettings).allow_qos_change
     kept = None if free else qos_before
     requests = qos.still_kept({**_as_headroom(spec, observed), **spec.kept_requests}, may_change_class=free)
     needed = []
     for draft in drafts:
         name, process = draft.current.name, spec.processes.get(draft.current.name, _PLAIN)
-        own = _of(name, requests), _of(name, spec.kept_limits)
+        own = _of(name, requests), _of(name, spec.kept_limits), cache_floor(spec, draft.current, observed)
         ContainerNeeds(draft, observed[name], process, settings, kept == "Guaranteed", *own).apply()
         needed.append(draft.size if draft.open else None)
         if draft.injected:
@@ -90,6 +90,7 @@ def propose(spec: WorkloadSpec, observed: Mapping[str, Observed], settings: Sett
     if not changed:
         return proposal
     why = _refusal(spec, drafts, changes, settings) or _unkept(drafts, requests)
+    why = why or (_new_class(qos_before, qos_after) if kept else None)
     why = why or room.misfit(spec, before, after) or quotas.claim(spec, before, after)
     return block(proposal, why) if why else proposal
 
@@ -123,6 +124,11 @@ def _unkept(drafts: Sequence[Draft], requests: Kept) -> Why | None:
             if draft.requests.get(resource) != draft.current.requests.get(resource):
                 return why
     return None
+
+
+def _new_class(before: Qos, after: Qos) -> Why | None:
+    detail = f"the pod would change from {before} to {after}, which takes --allow-qos-change"
+    return Why(Reason.QOS_KEPT, detail) if before != after else None
 
 
 def _grounds(spec: WorkloadSpec, draft: Draft, grounds: Grounds) -> Grounds:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.units import MINUTE
-from kubesnug.features.sizing.decisions.containers.jvm import parse_flags
+from kubesnug.features.sizing.decisions.containers.budgets import runs_jvm
 from kubesnug.features.sizing.decisions.containers.signals import Signals
 from kubesnug.features.sizing.model.workloads import Process
 
@@ -24,7 +24,7 @@ def cpu_bounds(process: Process, signals: Signals) -> StartUpLimit:
     if work is None:
         cause = "a probe times its start" if probe else "a JVM's start takes much CPU"
         why = Why(Reason.START_UP, f"{cause} and none was seen, so the CPU limit is not cut")
-        return StartUpLimit(math.inf if probe or signals.jvm or parse_flags(process.command_line) else 0, 0, why)
+        return StartUpLimit(math.inf if probe or signals.jvm or runs_jvm(process) else 0, 0, why)
     seconds = probe.budget if probe else _WITHOUT_A_PROBE
     needed = _MARGIN * work / seconds
     why = Why(Reason.START_UP, "the CPU limit lets it start in time", {"core_seconds": work, "seconds": seconds})

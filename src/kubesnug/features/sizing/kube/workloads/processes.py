@@ -5,10 +5,6 @@ from kubesnug.core.notation import parse_quantity
 from kubesnug.features.sizing.kube.workloads.schema import KubeProbe, RunContainer, RunSpec, Variable
 from kubesnug.features.sizing.model.workloads import Probe, Process
 
-# Besides the JVM's own variables, start scripts read ones such as JAVA_OPTS, CATALINA_OPTS and KAFKA_HEAP_OPTS.
-FLAG_ENDINGS = ("_OPTS", "_OPTIONS", "_ARGS", "_FLAGS")
-READ_FIRST = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS")
-READ_LAST = "_JAVA_OPTIONS"
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -17,8 +13,8 @@ def processes(pod: RunSpec) -> dict[str, Process]:
         each.name: Process(
             startup_probe=_probe(each.startup_probe),
             liveness_probe=_probe(each.liveness_probe),
-            command_line=_command_line(each),
-            image=each.image.rpartition("/")[2].partition("@")[0].partition(":")[0],
+            command_line=" ".join([*each.command, *each.args]),
+            image=_image_name(each.image),
             variables={variable.name: _value(variable) for variable in each.env},
             env_from=bool(each.env_from),
             config_files=any(
@@ -26,11 +22,8 @@ def processes(pod: RunSpec) -> dict[str, Process]:
                 for volume in _mounted(pod, each)
                 for source in volume.sources
             ),
-            tmpfs=sum(
-                parse_quantity(str(volume.empty_dir.size_limit))
-                for volume in _mounted(pod, each)
-                if volume.empty_dir and volume.empty_dir.medium == "Memory"
-            ),
+            tmpfs=sum(_tmpfs_limits(pod, each)),
+            unbounded_tmpfs=0 in _tmpfs_limits(pod, each),
         )
         for each in (*pod.init_containers, *pod.containers)
     }
@@ -53,7 +46,12 @@ def _probe(probe: KubeProbe | None) -> Probe | None:
     return Probe(probe.initial_delay_seconds, probe.period_seconds, probe.failure_threshold)
 
 
-def _command_line(container: RunContainer) -> str:
-    flags = {each.name: each.value for each in container.env if each.name.endswith(FLAG_ENDINGS)}
-    first, last = [flags.pop(name, "") for name in READ_FIRST], flags.pop(READ_LAST, "")
-    return " ".join(filter(None, [*first, *flags.values(), *container.command, *container.args, last]))
+def _tmpfs_limits(pod: RunSpec, container: RunContainer) -> list[float]:
+    folders = (volume.empty_dir for volume in _mounted(pod, container))
+    return [parse_quantity(str(each.size_limit)) for each in folders if each and each.medium == "Memory"]
+
+
+def _image_name(image: str) -> str:
+    path, _, last = image.rpartition("/")
+    name = last.partition("@")[0].partition(":")[0]
+    return f"{path.rpartition('/')[2]}/{name}" if name == "server" else name
