@@ -158,7 +158,7 @@ def _held_by(plan: Plan, entry: PlannedWorkload, resource: str) -> str:
         return "`run` cannot size some workloads now"
     if resource == "memory" and is_stateful(live.spec.workload):
         return "a StatefulSet's memory falls in steps, of which only the next is counted"
-    return "bounds, quotas or their nodes' load hold some pooled requests higher"
+    return "current use, node load, bounds or quotas hold some pooled requests higher"
 
 
 def _change(freed: Amount) -> str:
