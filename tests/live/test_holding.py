@@ -76,7 +76,7 @@ def test_a_pod_for_which_memory_would_run_out_is_unschedulable_or_else_held(api,
         wait_for(lambda: manifests.unschedulable(api.get(burstable)), "the signal for a node autoscaler")
         assert size(api.get(burstable))[1] > 2 * GIB
     for pod in unraisable:
-        assert "would run out of memory" in told(api, pod, "NoSafeNode")["message"]
+        assert "could run out of memory" in told(api, pod, "NoSafeNode")["message"]
         told(api, pod, "DeadlinePassed")
         assert api.node_of(pod) == "full"
 

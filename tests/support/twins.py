@@ -52,13 +52,13 @@ class Twins(Kubelet):
         self._metrics, self._state_dir = metrics_api, state_dir
         self._rooms, self._kinds, self._pods = {}, {}, []
 
-    def nodes(self, count, cpu="4", memory="16Gi", *, zones=1, labels=None, sides=None):
+    def nodes(self, count, cpu="4", memory="16Gi", *, zones=1, labels=None, sides=None, pods=110):
         for side in sides or self.sides:
             first = sum(name.startswith(side.name) for name in self._rooms)
             for number in range(first, first + count):
                 name, own = f"{side.name}-{number}", {POOL: side.name, ZONE: f"zone-{number % zones}"}
                 self._rooms = self._rooms | {name: np.array([parse_quantity(cpu), parse_quantity(memory)])}
-                self._api.node(name, cpu=cpu, memory=memory, labels=own | (labels or {}))
+                self._api.node(name, cpu=cpu, memory=memory, pods=pods, labels=own | (labels or {}))
 
     def deploy(self, app, replicas=1, use=IDLE, *, kind="Deployment", fields=None, each=None, **spec):
         """`each` gives the fields of the pod's spec that differ by side."""

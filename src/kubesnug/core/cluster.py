@@ -16,6 +16,7 @@ from kubesnug.core.usage import Usage
 FUTURES = 128
 # How long after a pod's last sample its node's samples may still hold it.
 DEPARTURE_LAG = MINUTE
+MOST_PREDECESSORS = 10_000
 
 
 class Cluster:
@@ -27,6 +28,7 @@ class Cluster:
         self.usage = Usage(self.pods, self.nodes)
         self.expected_replicas: dict[Workload, int] = {}  # pods that a forecast or a schedule will soon add
         self.scales_down = True  # a node autoscaler removes empty nodes
+        self._predecessors: dict[tuple[Workload, str], float] = {}  # their memory, by name
         # Watches are not ordered against each other, so a pod can be seen before its node.
         self._ahead_of_node: defaultdict[str, set[str]] = defaultdict(set)
 
@@ -68,10 +70,14 @@ class Cluster:
         pods.yields[row] &= pod.colocated
         pods.asked[row], pods.declared[row] = pod.asked or pods.requests[row], pod.declared or pods.requests[row]
         pods.movable[row] = pod.managed and not (pod.pinned or pod.daemon or pod.colocated or pod.terminating)
+        if known is None:
+            pods.predecessor_memory[row] = self._predecessors.get((pod.workload, pod.name), np.nan)
         if pod.node is not None:
             node = self.nodes.rows.get(pod.node)
             if node != was_on:
                 pods.placed_at[row] = now if pod.started is None else pod.started
+                first = self.usage.workloads.first_placed_at
+                first[pods.workload[row]] = min(first[pods.workload[row]], pods.placed_at[row])
             if node is None:
                 self._ahead_of_node[pod.node].add(pod.uid)
             else:
@@ -125,12 +131,19 @@ class Cluster:
         twin.nodes, twin.pods, twin.profiles = self.nodes.fork(), self.pods.fork(), self.profiles.fork()
         twin.usage = copy.copy(self.usage)
         twin.usage.node_minutes, twin.usage.node_day = self.usage.node_minutes.fork(), self.usage.node_day.fork()
+        twin._predecessors = dict(self._predecessors)
         twin._ahead_of_node = copy.deepcopy(self._ahead_of_node)
         return twin
 
     def _note_departure(self, pod: int) -> None:
         nodes, node, seen_at = self.nodes, self.pods.node[pod], self.pods.measured_at[pod]
+        if (item := self.pods[pod]).started is not None:
+            self.usage.workloads.first_placed_at[self.pods.workload[pod]] = -np.inf
         if node != NOWHERE and np.isfinite(seen_at):
+            if item.workload.kind == "StatefulSet":
+                self._predecessors[item.workload, item.name] = float(self.pods.usage[pod, MEMORY])
+                if len(self._predecessors) > MOST_PREDECESSORS:
+                    del self._predecessors[next(iter(self._predecessors))]
             nodes.departed_memory[node] *= seen_at - nodes.departed_at[node] < DEPARTURE_LAG
             nodes.departed_memory[node] += self.pods.usage[pod, MEMORY]
             nodes.departed_at[node] = max(nodes.departed_at[node], seen_at)

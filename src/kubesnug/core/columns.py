@@ -70,6 +70,7 @@ class Pods(Table[str, Pod]):
     limits: Floats  # infinite where there is none
     usage: Floats  # the latest sample; NaN before the first
     measured_at: Floats
+    predecessor_memory: Floats  # the last sample of the StatefulSet's pod that had its name; NaN without one
     # The latest run of samples in which memory has only risen.
     rises: Ints
     rising_since: Floats
@@ -106,6 +107,7 @@ class Pods(Table[str, Pod]):
         for name in ("asked", "declared", "requests", "limits", "surprise"):
             self._add_column(name, 0, np.float64, 2)
         self._add_column("usage", np.nan, np.float64, 2)
+        self._add_column("predecessor_memory", np.nan, np.float64)
         for name in ("measured_at", "placed_at", "resized_at", "over_line_at"):
             self._add_column(name, -np.inf, np.float64)
         self._add_column("futures", 0, np.float32, 2, futures)

@@ -21,6 +21,9 @@ MOST_PAST_RUNS = 500
 class Workloads(History[Workload]):
     """One replica's use: the replicas' mean for CPU, and their maximum for memory, whose overload kills."""
 
+    # Since when its first reading has been awaited. Minus infinity once a pod has come and gone.
+    first_placed_at: Floats
+    replicas_read: Ints  # in its latest sample
     # Written by the forecast.
     proven: Mask  # past probation
     days_run: Floats  # pod-days, lately
@@ -35,6 +38,8 @@ class Workloads(History[Workload]):
 
     def __init__(self) -> None:
         super().__init__(STEP, HISTORY_DAYS * STEPS_PER_DAY)
+        self._add_column("first_placed_at", np.inf, np.float64)
+        self._add_column("replicas_read", 0, np.int64)
         self._add_column("proven", False, np.bool_)
         for name in ("days_run", "days_overloaded"):
             self._add_column(name, 0, np.float64)
@@ -64,6 +69,7 @@ class Usage:
         rows, usage = rows[online], usage[online]
         workloads, replica_of = np.unique(self._pods.workload[rows], return_inverse=True)
         self.workloads.record(time, workloads, per_replica(replica_of, usage, len(workloads)))
+        self.workloads.replicas_read[workloads] = np.bincount(replica_of)
         self.version += 1
 
     def record_nodes(self, time: float, rows: Ints, usage: Floats) -> None:

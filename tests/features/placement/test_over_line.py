@@ -1,12 +1,15 @@
 """With no node under the line, a pod starts as soon as plain Kubernetes would start it, memory permitting."""
 
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from kubesnug.core.actions import Hold, Place, Release
+from kubesnug.core.constraints import Constraints
+from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Reason
 from kubesnug.core.units import CPU, GIB, MEMORY, MIB, MINUTE, Amount
 from kubesnug.features.placement.decisions.loans import recalls
@@ -88,13 +91,60 @@ def test_of_a_workload_never_measured_one_replica_starts_and_those_that_could_ov
     assert isinstance(planner.admit(waiting, NOW + 5)[0], Place)
 
 
-def test_a_request_that_was_compressed_on_a_guess_makes_no_room_and_a_pod_that_could_preempt_is_not_held_for_it():
+def test_a_request_that_was_compressed_on_a_guess_makes_no_room_and_a_pod_that_could_preempt_is_left_to_do_so():
     def guess(name, **fields):
         return make_pod(name, memory=3 * GIB, asked=Amount(0.1, 4 * GIB), declared=Amount(0.1, 4 * GIB), **fields), None
 
     running = [guess(f"p{at}", node="a", started=NOW) for at in range(4)]
     assert isinstance(decide(cluster_of("a", *running, (make_pod("new", memory=GIB), None))), Hold)
-    assert decide(cluster_of("a", *running, (make_pod("new", memory=GIB, priority=1), None))).node == "a"
+    assert decide(cluster_of("a", *running, (make_pod("new", memory=GIB, priority=1), None))).requests.memory > 4 * GIB
+    elsewhere = make_pod("spare", memory=16 * GIB, node="b", priority=-1), None
+    assert isinstance(decide(cluster_of("ab", *running, elsewhere, (make_pod("new", memory=GIB), None))), Hold)
+
+
+def test_a_pod_that_only_the_scheduler_can_judge_goes_to_it_uncompressed():
+    owners = Amount(1, 4 * GIB)
+    pod = make_pod("new", 0.5, 3 * GIB, asked=owners, declared=owners, constraints=Constraints(unjudged="a claim"))
+    assert decide(cluster_of("a", (pod, None))).requests == owners
+
+
+def database(name, uid, **fields):
+    return replace(make_pod(name, memory=4 * GIB, **fields), uid=uid, workload=Workload("shop", "StatefulSet", "db"))
+
+
+@pytest.mark.parametrize(("predecessor_seen", "waits"), [(True, 0), (False, 3 * MINUTE)])
+def test_a_stateful_pod_counts_as_its_predecessor_and_not_as_its_largest_sibling(predecessor_seen, waits):
+    pods = [database("db-0", "db-0", node="a"), make_pod("neighbour", memory=8 * GIB, node="b")]
+    cluster = make_cluster([make_node("a", cordoned=True), make_node("b")], [*pods, database("db-1", "old", node="b")])
+    use = {"db-0": (1, 9 * GIB), "neighbour": (1, 8 * GIB)}
+    measure(cluster, pods=use | ({"old": (1, GIB)} if predecessor_seen else {}))
+    measure_nodes(cluster)
+    cluster.drop_pod("old")
+    cluster.put_pod(database("db-1", "new", created=NOW - waits), NOW)
+    assert decide(cluster).node == "b"
+
+
+@pytest.mark.parametrize(("image", "starts"), [("web:1", False), ("web:2", True)])
+def test_the_readings_of_an_earlier_release_keep_a_pod_out_only_until_its_deadline(image, starts):
+    leaking = make_pod("old", memory=2 * GIB, workload="web", image="web:1", node="a"), (1, 9 * GIB)
+    new = make_pod("new", memory=2 * GIB, workload="web", image=image)
+    assert not isinstance(decide(cluster_of("a", leaking, (new, None))), Place)
+    assert isinstance(decide(cluster_of("a", leaking, (replace(new, created=NOW - 3 * MINUTE), None))), Place) == starts
+
+
+def test_no_replica_waits_for_a_reading_once_a_pod_has_ended_without_one():
+    planner = make_planner(cluster_of("a", (make_pod("old", node="a"), (1, 15.7 * GIB))))
+    for name in ("first", "second"):
+        planner.cluster.put_pod(make_pod(name, memory=10 * MIB, workload="job", node="a", started=NOW), NOW)
+    assert isinstance(admit(planner, make_pod("third", memory=10 * MIB, workload="job")), Hold)
+    planner.cluster.drop_pod("first")
+    assert isinstance(admit(planner, make_pod("third", memory=10 * MIB, workload="job")), Place)
+
+
+def test_packing_leaves_pod_slots_for_a_new_daemon_set_while_other_nodes_have_room():
+    cluster = make_cluster([make_node(name, slots=8) for name in "abc"])
+    measure_nodes(cluster)
+    assert sorted(Counter(placed(cluster, 10)).values()) == [4, 6]
 
 
 def test_raises_that_fill_the_least_loaded_node_are_given_back_and_the_pod_waits_only_moments_for_that():

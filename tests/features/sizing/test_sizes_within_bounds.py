@@ -9,6 +9,7 @@ from kubesnug.core.objects import Workload
 from kubesnug.core.units import GIB, HOUR, MIB
 from kubesnug.features.sizing.kube.workloads.bounds import KubeQuota
 from tests.support import manifests
+from tests.support.builders import measure
 from tests.support.sizes import size
 from tests.support.sizing_rounds import Sizing, replica_of
 
@@ -50,6 +51,45 @@ def test_what_was_given_back_is_not_lent_again_for_a_while():
     assert [cpu for cpu, _ in requests_after(sizing)] == [1]
     sizing.now += 61
     assert [cpu >= 2 for cpu, _ in requests_after(sizing)] == [True]
+
+
+@pytest.mark.parametrize(("critical", "most"), [("100m", 48), ("30", 34)])
+def test_cpu_is_not_lent_from_the_room_that_a_pod_which_skips_the_gate_would_preempt_for(critical, most):
+    sizing = Sizing(nodes=2)
+    sizing.add(replica_of("web", "web-0"))
+    sizing.measure(cpu=60)
+    sizing.add(replica_of("agent", "agent-0", "DaemonSet", cpu=critical, priority=1000), "n1")
+    assert [cpu for cpu, _ in requests_after(sizing)] == [most]
+
+
+def test_a_replica_is_not_lent_the_memory_that_only_its_sibling_uses():
+    sizing = measured(replica_of("web", "web-0"), replica_of("web", "web-1"), memory=9 * GIB)
+    measure(sizing.cluster, pods={"web-1": (0.1, GIB / 4)}, at=sizing.now)
+    assert [memory > GIB for _, memory in requests_after(sizing)] == [True, False]
+
+
+@pytest.mark.parametrize(("node_reads", "cut"), [(GIB, True), (60 * GIB, False)])
+def test_readings_near_zero_cut_nothing_while_the_node_shows_the_memory_in_use(node_reads, cut):
+    sizing = measured(replica_of("web", "web-0", memory="60Gi"), memory=MIB / 2)
+    measure(sizing.cluster, nodes={"n0": (0.1, node_reads)}, at=sizing.now)
+    assert any(memory < 60 * GIB for _, memory in requests_after(sizing)) == cut
+    assert (size(sizing.admit(replica_of("web", memory="60Gi")))[1] < 60 * GIB) == cut
+
+
+def test_a_pod_with_a_claim_that_is_not_bound_yet_is_not_compressed():
+    sizing = measured(replica_of("web", "web-0"))
+    sizing.round()
+    claim = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    assert size(sizing.admit(replica_of("new")))[1] < GIB == size(sizing.admit(replica_of("new", volumes=claim)))[1]
+
+
+def test_the_successor_of_a_pod_that_is_stopping_gets_the_size_from_its_history():
+    pod = replica_of("web", "web-0")
+    pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    sizing = measured(pod)
+    sizing.sources.clear()
+    sizing.round()
+    assert size(sizing.admit(replica_of("web")))[1] < 200 * MIB
 
 
 def steps_of_a_database(with_cache):

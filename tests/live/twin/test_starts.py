@@ -10,6 +10,8 @@ from tests.support.processes import wait_for
 from tests.support.sizes import size
 from tests.support.twins import POOL
 
+HOST = "kubernetes.io/hostname"
+
 
 def raised(twins, app, above):
     wait_for(lambda: all(size(pod)[0] > above for pod in twins.pods(twins.snug, app)), f"{app} to be raised")
@@ -69,11 +71,11 @@ def test_a_rolling_update_takes_back_the_raises_that_fill_its_nodes(run, twins):
 @needs_resize
 def test_raises_are_given_back_for_a_pod_of_a_namespace_that_is_not_enrolled(api, run, twins, elsewhere):
     twins.nodes(1)
-    twins.deploy("hungry", 3, (1.2, GIB), cpu="500m", memory="256Mi")
+    twins.deploy("hungry", 3, (0.9, GIB), cpu="500m", memory="256Mi")
     twins.start_alike(3)
     twins.remember()
     run()
-    raised(twins, "hungry", 1)
+    raised(twins, "hungry", 0.8)
 
     pods = {
         side: api.pod(elsewhere, side.name, cpu="2", memory="1Gi", nodeSelector={POOL: side.name})
@@ -81,6 +83,32 @@ def test_raises_are_given_back_for_a_pod_of_a_namespace_that_is_not_enrolled(api
     }
     twins.alike(lambda side: "nodeName" in api.get(pods[side])["spec"], "the other tenant's pod")
     assert all(size(pod)[1] >= GIB for pod in twins.pods(twins.snug))  # memory kept nobody out
+
+
+@needs_resize
+def test_raises_get_no_pod_preempted_by_a_new_daemon_set(api, run, twins, elsewhere, priority):
+    twins.nodes(1)
+    twins.deploy("hungry", 3, (1.2, GIB), cpu="500m", memory="256Mi")
+    twins.start_alike(3)
+    twins.remember()
+    run()
+    wait_for(lambda: sum(size(pod)[0] for pod in twins.pods(twins.snug)) > 2.9, "the raises")
+    before = {pod["metadata"]["uid"] for pod in twins.pods(twins.snug)}
+
+    api.create(manifests.controller("DaemonSet", "agent", cpu="500m", priorityClassName=priority), elsewhere)
+    api.bound_pods(elsewhere, 2)
+    assert {pod["metadata"]["uid"] for pod in api.list("Pod", twins.snug.namespace)} == before
+
+
+def test_a_pod_makes_way_for_a_daemon_set_that_packing_has_left_no_slot(api, run, twins, elsewhere):
+    twins.nodes(2, sides=[twins.snug], pods=4)
+    on_first = {"weight": 100, "preference": manifests.node_terms(HOST, "In", "snug-0")["nodeSelectorTerms"][0]}
+    twins.deploy("web", 4, affinity={"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [on_first]}})
+    assert {pod["spec"]["nodeName"] for pod in api.bound_pods(twins.snug.namespace, 4)} == {"snug-0"}
+    twins.remember()
+    run()
+    api.create(manifests.controller("DaemonSet", "agent"), elsewhere)
+    api.bound_pods(elsewhere, 2)
 
 
 def test_a_surge_starts_every_replica_though_those_that_run_are_saturated(run, twins):

@@ -123,14 +123,17 @@ class _MovesController:
                     self._mover.begin(batch, self._tasks)
 
     def _waiting(self, now: float) -> list[str]:
+        """Those that need room, and not just a moment. Packing may have taken a DaemonSet's, in any namespace."""
         pods = self._cache.cluster.pods
-        unplaced = (pods[row] for row in np.flatnonzero(pods.managed & ~pods.daemon & (pods.node == NOWHERE)))
+        unplaced = (
+            pods[row] for row in np.flatnonzero((pods.managed | pods.daemon) & ~pods.colocated & (pods.node == NOWHERE))
+        )
         waiting = [
             pod
             for pod in unplaced
             if not (pod.node or pod.terminating or pod.workload in self._mover.housing)
             and now - pod.created >= PATIENCE * self._settings.interval
-            and set(gates(self._cache.pods[pod.uid])) <= {GATE}
+            and set(gates(self._cache.pods[pod.uid])) <= ({GATE} if pods.held[pods.rows[pod.uid]] else set())
         ]
         return [pod.uid for pod in sorted(waiting, key=lambda pod: (-pod.priority, pod.created))[:MOST_WAITING]]
 

@@ -38,10 +38,8 @@ def _drop_assumptions(placer: Placer, among: Mask) -> None:
     use = present_use(placer, Counts(), START_UP)
     settled = use.known & has_settled(placer, START_UP)
     follow_readings(placer, use, among & settled)
-    placed = pods.node != NOWHERE
-    replicas, measured = (
-        np.bincount(pods.workload[each], minlength=len(history.live)) for each in (placed, placed & use.known)
-    )
+    replicas = np.bincount(pods.workload[pods.node != NOWHERE], minlength=len(history.live))
+    measured = np.minimum(history.replicas_read, replicas)
     for pod in np.flatnonzero(among).tolist():
         node, workload = pods.node[pod], pods.workload[pod]
         cluster.unassign(pod)

@@ -15,7 +15,7 @@ from kubesnug.core.actions import Hold, Place, Release
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.units import Amount
-from kubesnug.features.placement.decisions.over_line import GateReason
+from kubesnug.features.placement.decisions.over_line import GateReason, uncompressed
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,6 @@ class GateExecutor:
             async with self._slots:
                 if uid not in self._cache.pods:
                     return True
-                why: Why | None
                 if isinstance(action, Place):
                     why = await self._place(source, action, nominated)
                 else:
@@ -110,15 +109,18 @@ class GateExecutor:
         self._notice(uid)
         return True
 
-    async def _place(self, source: KubePod, action: Place, nominated: Step | None) -> Why:
+    async def _place(self, source: KubePod, action: Place, nominated: Step | None) -> Why | None:
         try:
             await writes.nominate(self._kube, source.metadata, action.node)
         except ApiError as error:
             if not is_refusal(error):
                 raise
             self._cache.forget_assumed(action.pod)
-            await writes.lift_gate(self._kube, source.metadata)
-            return Why(Reason.NOMINATION_REFUSED, str(error))
+            row = self._cache.cluster.pods.rows.get(action.pod)
+            requests = None if row is None else uncompressed(self._cache.cluster, row)
+            return await self._release(
+                source, Release(action.pod, Why(Reason.NOMINATION_REFUSED, str(error)), requests)
+            )
         self._unnominated.discard(action.pod)
         if nominated:
             await nominated()

@@ -10,7 +10,7 @@ from kubesnug.core.reasons import Reason, Why
 from kubesnug.features.placement.decisions.capacity_types import may_overflow
 from kubesnug.features.placement.decisions.making_way import has_room_beside_offline_pods, make_way_somewhere
 from kubesnug.features.placement.decisions.offline_pods import OfflineReason
-from kubesnug.features.placement.decisions.over_line import OverLine
+from kubesnug.features.placement.decisions.over_line import OverLine, uncompressed
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.refusal import Refusal
 from kubesnug.features.placement.settings import OverflowSettings
@@ -22,7 +22,7 @@ def admit(placer: Placer, pod: int) -> Place | Hold | Release:
     if item.colocated:
         return _admit_offline(placer, pod)
     if item.constraints.unjudged:
-        return Release(item.uid, Why(Reason.CANNOT_JUDGE, item.constraints.unjudged))
+        return Release(item.uid, Why(Reason.CANNOT_JUDGE, item.constraints.unjudged), uncompressed(cluster, pod))
     if (node := placer.choose(pod, has_room_beside_offline_pods(placer, pod), starting=True)) != NOWHERE:
         return placer.nominate(pod, node)
     held = hold(placer, pod)

@@ -26,7 +26,7 @@ class MemoryLine:
         pods, nodes = cluster.pods, cluster.nodes
         fresh = placer.now - pods.measured_at <= placer.settings.metrics_max_age
         started = fresh & (placer.now - pods.placed_at >= START_UP)
-        measured = self._measured(fresh, started)
+        measured = self._measured(placer, fresh, started)
         self.is_measured: Mask = ~np.isnan(measured)
         self.use: Floats = np.nan_to_num(measured)  # by pod; zero for a workload that has never been measured
         self._unexplained = self._read_of_no_pod()
@@ -79,13 +79,22 @@ class MemoryLine:
         """What a new node like these would still have room for."""
         return LARGEST_SHARE * float(self._cluster.nodes.allocatable[among, MEMORY].max(initial=0.0))
 
-    def _measured(self, fresh: Mask, started: Mask) -> Floats:
-        """A pod counts as its own reading once it has started up, and until then as its largest sibling."""
+    def _measured(self, placer: Placer, fresh: Mask, started: Mask) -> Floats:
+        """A pod counts as its own reading once it has started up, and until then as the pods that are most like it."""
         pods, history = self._cluster.pods, self._cluster.usage.workloads
-        lately = np.fmax.reduce(history.last(MOST_MISSED_STEPS)[:, MEMORY], axis=1)
-        of_workload = np.where(np.isnan(lately), history.usual[:, MEMORY], lately)[pods.workload]
         own = np.where(fresh, pods.usage[:, MEMORY], np.nan)
-        return np.asarray(np.minimum(np.where(started, own, np.fmax(own, of_workload)), pods.limits[:, MEMORY]))
+        lately = np.fmax.reduce(history.last(MOST_MISSED_STEPS)[:, MEMORY], axis=1)
+        of_workload = np.where(np.isnan(lately), history.usual[:, MEMORY], lately)
+        totals, counts = (np.bincount(pods.workload[started], each, len(lately)) for each in (own[started], None))
+        alike = np.divide(totals, counts, out=of_workload.astype(float), where=counts > 0)[pods.workload]
+        # No node has come, and only the readings of pods that may well differ from it keep it out.
+        waiting = pods.live & (pods.node == NOWHERE) & (counts[pods.workload] > 0)
+        created = pods.derived("created", lambda pod: pod.created, np.float64)
+        overdue = np.flatnonzero(waiting & (placer.now - created >= placer.settings.release_after))
+        stateful = pods.derived("is stateful", lambda pod: pod.workload.kind == "StatefulSet", np.bool_)
+        alike[overdue[stateful[overdue] | ~np.isin(pods.image[overdue], pods.image[started])]] = np.nan
+        alike = np.where(np.isnan(pods.predecessor_memory), alike, pods.predecessor_memory)
+        return np.asarray(np.minimum(np.where(started, own, np.fmax(own, alike)), pods.limits[:, MEMORY]))
 
     def _read_of_no_pod(self) -> Floats:
         pods, nodes = self._cluster.pods, self._cluster.nodes

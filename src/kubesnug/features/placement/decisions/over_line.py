@@ -6,6 +6,7 @@ import numpy as np
 
 from kubesnug.core.actions import Hold, Place, Release
 from kubesnug.core.arrays import Floats, Mask
+from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.units import CPU, MEMORY, MINUTE, Amount
@@ -13,7 +14,7 @@ from kubesnug.features.placement.decisions.capacity_types import capacity_refusa
 from kubesnug.features.placement.decisions.constraints import preferred, required
 from kubesnug.features.placement.decisions.loans import fits, lent_by_node, loans, schedulable_nodes, unrequested
 from kubesnug.features.placement.decisions.making_way import has_room_beside_offline_pods, make_way, make_way_somewhere
-from kubesnug.features.placement.decisions.memory_line import MemoryLine
+from kubesnug.features.placement.decisions.memory_line import ABOVE_FREE, MemoryLine
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.refusal import passing
 from kubesnug.features.placement.decisions.spreading import start_up_cpu
@@ -37,6 +38,14 @@ class GateReason(StrEnum):
     NOT_ENOUGH_MEMORY = "NotEnoughMemory"
 
 
+def uncompressed(cluster: Cluster, pod: int) -> Amount | None:
+    """The requests with which a pod on probation goes to kube-scheduler, where they are more than it has."""
+    pods = cluster.pods
+    if cluster.usage.workloads.proven[pods.workload[pod]] or (pods.declared[pod] <= pods.requests[pod]).all():
+        return None
+    return Amount(*np.maximum(pods.requests[pod], pods.declared[pod]).tolist())
+
+
 class OverLine:
     """The decision for one online pod. `refused` says which rules refused how many nodes."""
 
@@ -52,7 +61,7 @@ class OverLine:
         requests, room = cluster.pods.requests[pod], unrequested(cluster)
         fitting = self._schedulable & fits(requests, room)
         bought_for = passing(self._schedulable, capacity_refusals(cluster, pod, self._placer.settings))
-        holding = bought_for & line.holds(pod) & (line.has_requested_room(pod) | self._could_preempt())
+        holding = bought_for & line.holds(pod) & line.has_requested_room(pod)
         if (fitting & holding).any() and self._awaits_first_reading():
             holding &= ~line.could_overfill(pod)
             if not (fitting & holding).any():
@@ -90,8 +99,7 @@ class OverLine:
         pods, pod, line, refused = self._cluster.pods, self._pod, self._line, self._refused
         requests = pods.requests[pod]
         # On probation it goes at its owner's size, so that a large enough node is bought.
-        on_probation = not self._cluster.usage.workloads.proven[pods.workload[pod]]
-        cpu, memory = np.maximum(requests, pods.declared[pod] * on_probation).tolist()
+        cpu, memory = uncompressed(self._cluster, pod) or requests.tolist()
         full = Amount(cpu, line.request_for_scheduler(pod, self._schedulable, memory))
         raised = full if np.greater(full, 1.001 * requests).any() else None
         if self._overdue:
@@ -99,9 +107,12 @@ class OverLine:
         taking = fitting & has_room_beside_offline_pods(self._placer, pod)
         if not taking.any():
             return Release(self._uid, Why(Reason.FITS_NO_NODE, refused.detail, refused.numbers), raised)
-        if (taking & fits(np.array(full), unrequested(self._cluster))).any():
-            return Hold(self._uid, refused)  # no request that a new node could hold would keep it off these
-        detail = "the nodes that have room for its requests would run out of memory"
+        room = unrequested(self._cluster)
+        if (still := taking & fits(np.array(full), room)).any():
+            if not self._could_preempt(still):
+                return Hold(self._uid, refused)  # a request that kept it off these would have too large a node bought
+            raised = Amount(cpu, ABOVE_FREE * float(room[still, MEMORY].max()))
+        detail = "the nodes that have room for its requests could run out of memory"
         return Release(self._uid, Why(GateReason.NOT_ENOUGH_MEMORY, detail, refused.numbers), raised)
 
     def _awaits_first_reading(self) -> bool:
@@ -109,13 +120,14 @@ class OverLine:
         if self._line.is_measured[pod] or self._overdue:
             return False
         siblings = (pods.workload == pods.workload[pod]) & (pods.node != NOWHERE)
-        since = max(self._age, self._placer.now - pods.placed_at[siblings].min(initial=np.inf))
+        first = self._cluster.usage.workloads.first_placed_at[pods.workload[pod]]
+        since = max(self._age, self._placer.now - pods.placed_at[siblings].min(initial=first))
         return bool(siblings.any() and since < FIRST_READING_WAIT)
 
-    def _could_preempt(self) -> bool:
+    def _could_preempt(self, among: Mask) -> bool:
         pods = self._cluster.pods
         priorities = pods.derived("priority", lambda pod: pod.priority, np.int64)
-        placed = (pods.node != NOWHERE) & ~pods.daemon
+        placed = (pods.node != NOWHERE) & among[pods.node] & ~pods.daemon
         return bool((priorities[placed] < priorities[self._pod]).any())
 
     def _costs(self, among: Mask) -> Floats:

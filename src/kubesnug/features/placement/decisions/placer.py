@@ -49,7 +49,7 @@ class Placer:
         if not safe.any():
             return NOWHERE
         if starting:
-            costs += spreading.start_up_shortfall(self.cluster, pod, self.now)
+            costs += self._starting_costs(pod)
         total = sum(weight * score for _, weight, score in self._scores(pod, safe, costs))
         return int(np.argmax(np.where(safe, total, -np.inf)))
 
@@ -107,7 +107,7 @@ class Placer:
     def _verdicts(self, pod: int) -> list[Verdict]:
         nodes, refusals = self.cluster.nodes, self.refusals(pod)
         safe = passing(nodes.live, refusals)
-        costs = self._costs(pod, safe) + spreading.start_up_shortfall(self.cluster, pod, self.now)
+        costs = self._costs(pod, safe) + self._starting_costs(pod)
         scores = list(self._scores(pod, safe, costs)) if safe.any() else []
         total = sum((weight * score for _, weight, score in scores), np.zeros(len(safe)))
         total /= sum(weight for _, weight, _ in scores) or 1.0
@@ -163,6 +163,9 @@ class Placer:
         if (among & cluster.staying_nodes).any():
             costs += pooled.footprint(pod_loads(cluster), pod) * spreading.over_staying_nodes(cluster, pod, among)
         return costs
+
+    def _starting_costs(self, pod: int) -> Floats:
+        return spreading.start_up_shortfall(self.cluster, pod, self.now) + spreading.last_slots(self.cluster)
 
     def _scores(self, pod: int, safe: Mask, costs: Floats) -> Iterator[tuple[str, float, Floats]]:
         for policy in self.settings.scoring:

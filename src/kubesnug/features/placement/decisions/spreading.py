@@ -11,6 +11,7 @@ from kubesnug.core.units import CPU, MINUTE
 START_UP = 2 * MINUTE
 # Pods that start together may fill this share of a node's CPU.
 START_UP_SHARE = 0.9
+SPARE_SLOTS = 2
 # What a full node costs beyond an empty one, in sizes of the pod. It outweighs the pull of packing.
 FULL_NODE_COST = 8.0
 
@@ -27,6 +28,12 @@ def over_staying_nodes(cluster: Cluster, pod: int, among: Mask) -> Floats:
     costs: Floats = np.full(len(among), fullness.max() + 1)
     costs[staying] = fullness
     return FULL_NODE_COST * costs
+
+
+def last_slots(cluster: Cluster) -> Floats:
+    """By node, the cost of taking a pod slot that a new DaemonSet would need. It is more than any other."""
+    nodes = cluster.nodes
+    return np.asarray(nodes.allocatable[:, CPU] * (nodes.slots - nodes.pod_count <= SPARE_SLOTS))
 
 
 def start_up_cpu(cluster: Cluster, now: float) -> tuple[Floats, Floats]:

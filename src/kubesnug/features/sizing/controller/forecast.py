@@ -24,6 +24,7 @@ from kubesnug.features.sizing.controller.replica import NO_RECORD, Replica
 from kubesnug.features.sizing.decisions import requests as pooled
 from kubesnug.features.sizing.decisions.live import targets
 from kubesnug.features.sizing.decisions.live.offers import NextSize, NextSizes
+from kubesnug.features.sizing.decisions.live.readings import doubtful_readings
 from kubesnug.features.sizing.decisions.live.stateful import is_stateful, next_memory
 from kubesnug.features.sizing.decisions.live.terms import TargetRequests
 from kubesnug.features.sizing.model.records import SizeReason
@@ -61,7 +62,7 @@ class SizeForecast:
         self._partial, self._blind = partial, partial or not (nodes.live & ~nodes.stale).any()
         self._schedulable: dict[int, Mask] = {}  # by profile
         idle = self._proven & history.live
-        idle[pods.workload[pods.live]] = False
+        idle[pods.workload[pods.live & ~pods.derived("is terminating", lambda pod: pod.terminating, np.bool_)]] = False
         self._stand_ins = {
             workload: self.cluster.put_pod(
                 Pod(uid=f"next {row}", name="", workload=workload, containers=(Container("app"),), managed=False), now
@@ -73,6 +74,7 @@ class SizeForecast:
     def work_out(self, replicas: Mapping[Workload, Sequence[Replica]], before: NextSizes) -> NextSizes:
         cluster, now = self.cluster, self._now
         pods, nodes = cluster.pods, cluster.nodes
+        self._doubtful = doubtful_readings(cluster)
         self._sizes = pooled.sizes(self.snapshot, now)
         self._largest = nodes.allocatable.max(axis=0) if len(nodes) else np.full(2, np.inf)
         for replica in (each for group in replicas.values() for each in group):
@@ -103,7 +105,9 @@ class SizeForecast:
         drift = self._of_running(replica, self.row(replica))
         return self._in_steps(replica, drift, with_cache) if drift and is_stateful(replica.workload) else drift
 
-    def _in_steps(self, replica: Replica, drift: Drift, with_cache: float) -> Drift:
+    def _in_steps(self, replica: Replica, drift: Drift, with_cache: float) -> Drift | None:
+        if with_cache == np.inf:  # a resize of CPU alone would put off the first step
+            return None
         requests, present = drift.aim.requests, replica.running_requests(replica.sizes).memory
         if requests.get("memory", present) >= present:
             return drift
@@ -138,13 +142,19 @@ class SizeForecast:
         if outgrown := targets.outgrown(requests["memory"], use, proven=True):
             requests |= outgrown.requests
             low[MEMORY] |= pods.requests[row, MEMORY] < use
+        if use:  # it is not lent what only a sibling uses
+            requests["memory"] = min(
+                requests["memory"], max(pods.asked[row, MEMORY], pods.requests[row, MEMORY], 2 * use)
+            )
         if self._some_wait:  # kube-scheduler could hand them what is freed, though the node's memory is in use
             spare = max(nodes.requested[node, MEMORY] - nodes.futures[node, MEMORY, 0], 0.0)
             requests["memory"] = max(requests["memory"], float(pods.requests[row, MEMORY] - spare))
         if not proven:
             del requests["memory"]
         # Without a reading of its own, nothing shows that it is as small as its workload has been.
-        aim = TargetRequests(requests, due.why, settled=proven, may_cut=use > 0 and not self._partial)
+        aim = TargetRequests(
+            requests, due.why, settled=proven, may_cut=use > 0 and not (self._partial or self._doubtful[row])
+        )
         return Drift(
             aim, [name for name, drifted in zip(RESOURCES, low | high, strict=True) if drifted and name in requests]
         )
@@ -227,7 +237,7 @@ class SizeForecast:
         """Where nothing may be cut, it is no less than its running replicas have or, without any, than it asks for."""
         pods = self.cluster.pods
         wanted, may_cut = self._sizes.wanted[rows].max(axis=0), True
-        if self._blind:
+        if self._blind or self._doubtful[rows].any():
             running = [row for row in rows if pods.node[row] != NOWHERE]
             wanted, may_cut = np.max([wanted, *pods.requests[running]], axis=0), bool(running)
         return TargetRequests(

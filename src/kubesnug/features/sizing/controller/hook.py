@@ -29,6 +29,8 @@ def size_new_pod(knowledge: SizingState, review: Review) -> Mutation:
     kept_until = offers.kept_until(replica.workload, replica.asked, settings, now)
     kept_until *= kept_until > now
     aim = None if kept_until else offers.aim(replica.workload, replica.running_requests(replica.asked), settings)
+    if aim and not aim.settled and knowledge.is_left_to_scheduler(pod):
+        aim = None  # nothing would count it as more than its compressed requests
     terms = knowledge.terms(replica, resource_policy)
     sizes = knowledge.fit(replica, Sizable(replica.containers, replica.asked), aim, terms, now).sizes
     if sizes == replica.sizes and not kept_until:

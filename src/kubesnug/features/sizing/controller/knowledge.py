@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from kubesnug.cluster.guard import Guard
+from kubesnug.cluster.kube.constraints import to_constraints
 from kubesnug.cluster.kube.convert import is_colocated
 from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.schema import KubePod
@@ -44,6 +45,9 @@ class SizingState:
 
     def is_colocated(self, source: KubePod) -> bool:
         return is_colocated(source, self._listers)
+
+    def is_left_to_scheduler(self, source: KubePod) -> bool:
+        return bool(to_constraints(source, self._listers).unjudged)
 
     def resource_policy(self, replica: Replica, *, down: bool = False) -> ResourcePolicy:
         """Raises ValueError for an unreadable annotation. A pod that is `down` may be restarted unless one says no."""

@@ -9,6 +9,7 @@ from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.sizes import Size
 from kubesnug.core.units import RESOURCES, Amount
+from kubesnug.features.placement.decisions.loans import cpu_not_lent
 from kubesnug.features.sizing.controller.forecast import Drift, SizeForecast
 from kubesnug.features.sizing.controller.knowledge import SizingState
 from kubesnug.features.sizing.controller.replica import PodResize, Replica
@@ -32,6 +33,7 @@ class SizingReconcile:
         self.states: list[tuple[Subject, Why]] = []  # why something is not as it would be
         self.triggers = Triggers(knowledge, self.states, now)
         self._knowledge, self._now = knowledge, now
+        self._not_lent = cpu_not_lent(forecast.cluster)
         self._free = forecast.cluster.nodes.advertised - forecast.cluster.nodes.requested
         for replica in sorted(replicas, key=lambda each: each.source.metadata.created):
             self.replicas[replica.workload].append(replica)
@@ -83,7 +85,7 @@ class SizingReconcile:
         node = self.forecast.cluster.pods.node[self.forecast.row(replica)]
         if node != NOWHERE and not source.spec.node_name:  # placed at its present size, and about to be bound
             return
-        room = UNBOUNDED if node == NOWHERE else Amount(*self._free[node].tolist())
+        room = UNBOUNDED if node == NOWHERE else self._room(replica, node)
         change, held = self._in_place(
             Sizable(replica.containers, replica.asked, True, frozen, room), replica, drift, terms
         )
@@ -102,6 +104,11 @@ class SizingReconcile:
                 self.restarts.append(rest)
         elif held:
             self._tell(replica, held)
+
+    def _room(self, replica: Replica, node: int) -> Amount:
+        """How far its requests may grow. What was cut from them may always come back."""
+        cpu, memory = self._free[node].tolist()
+        return Amount(min(cpu, max(cpu - self._not_lent[node], replica.growth(replica.asked).cpu)), memory)
 
     def _taken_back(self, replica: Replica) -> dict[str, Size]:
         """Only requests can be too large for a node, so a limit stays where the API server would not lower it."""
