@@ -4,7 +4,7 @@ import itertools
 
 import msgspec
 
-from kubesnug.cluster.kube import moves
+from kubesnug.cluster.evictor import eviction
 from kubesnug.cluster.kube.budgets import Budget
 from kubesnug.cluster.kube.schema import KubePod
 from tests.support.kubelet import Kubelet
@@ -28,7 +28,7 @@ def test_a_budget_allows_just_what_the_eviction_api_does(api, elsewhere):
     for budget, pods in made:
         wait_for(lambda budget=budget: api.get(budget)["status"]["currentHealthy"] == 1, "the budget to be counted")
         for pod in (msgspec.convert(api.get(each), KubePod) for each in pods):
-            write = moves.evict(pod.metadata)
+            write = eviction(pod.metadata)
             answers.append(api.session.post(api.url + write.path, json=write.body, params={"dryRun": "All"}).ok)
             assert msgspec.convert(api.get(budget), Budget).allows(pod) == answers[-1]
     assert set(answers) == {True, False}

@@ -50,12 +50,13 @@ def make_service(name, hosts, requests=(1, 1024), limits=(), *, cpu=0.05, memory
     return Service(LiveWorkload(spec, example, example.labels, ""), pods, history)
 
 
-def make_reading(nodes, services, *, priced=True, partial=()):
+def make_reading(nodes, services, *, priced=True, partial=(), **disruption):
     """A node costs 1 an hour."""
     inventory = Inventory(
         workloads=tuple(each.live for each in services),
         pods=tuple(pod for each in services for pod in each.pods),
         nodes=tuple(nodes),
+        **disruption,
         node_annotations={node.name: {PRICE_ANNOTATION: "1"} if priced else {} for node in nodes},
     )
     histories = {(each.live.spec.workload, "app"): each.history for each in services if each.history}

@@ -68,7 +68,7 @@ class Sizing:
         self.planner.observe(self.now)
 
     def round(self, *, partial=False):
-        forecast = SizeForecast(self.planner.fork(), AllSettings(), self.now, partial=partial)
+        forecast = SizeForecast(self.planner.fork(), self.now, partial=partial)
         done = SizingReconcile(
             self.knowledge, forecast, list(map(self.knowledge.replica, self.sources.values())), self.now
         )

@@ -24,7 +24,8 @@ from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.settings import Settings
 from kubesnug.core.text import printable
 from kubesnug.core.units import CPU, MEMORY, format_amount
-from kubesnug.features.nodes.controller.autoscaler import Autoscaler
+from kubesnug.features.nodes.controller.marks import read_marks
+from kubesnug.features.nodes.decisions.removable import RemovableNodes
 from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.features.placement.decisions.placer import Placer
 
@@ -49,7 +50,7 @@ async def explain_pod(
             await observer.try_history()
             await observer.poll()
     pod, now = cache.cluster.pods[row], cache.clock.now()
-    Autoscaler(cache, settings.of(FleetSettings)).observe(now)
+    RemovableNodes(cache.cluster, settings.of(FleetSettings)).observe(now, *read_marks(cache))
     verdicts = Placer(observer.snapshot(), now).explain(row)
     return Explanation(pod, gates(cache.pods[pod.uid]), now, observer.source, verdicts, prometheus is not None)
 

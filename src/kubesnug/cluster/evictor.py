@@ -34,7 +34,7 @@ async def evict(
         return True
 
     try:
-        return await send(_eviction(pod))
+        return await send(eviction(pod))
     except ApiError as error:
         if not (despite_budgets and BUDGET.search(str(error))):
             raise
@@ -42,7 +42,7 @@ async def evict(
     return await send(Write("DELETE", pod_path(pod), options))
 
 
-def _eviction(pod: Meta) -> Write:
+def eviction(pod: Meta) -> Write:
     body = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

@@ -58,6 +58,21 @@ class RemoveNode(Struct, frozen=True):
 Action = Place | Hold | Release | Move | Resize | AddNode | RemoveNode
 
 
+class NodeDemand(NamedTuple):
+    """The new nodes that moves wait for."""
+
+    unschedulable: tuple[str, ...] = ()  # the running pods that would move if there were a new node
+    replacements: tuple[AddNode, ...] = ()  # cheaper than the nodes that they replace
+
+
+class NodeRequest(NamedTuple):
+    """A node that the node autoscaler has been asked for."""
+
+    shape: InstanceType
+    created: float
+    host: str = ""  # where the pod that asks for it is bound
+
+
 class Verdict(Struct, frozen=True):
     """One node's answer for one pod."""
 

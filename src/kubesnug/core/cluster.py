@@ -2,14 +2,15 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from hashlib import blake2b
 
 import numpy as np
 
+from kubesnug.core.actions import NodeDemand
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.columns import NOWHERE, Nodes, Pods, Profile, Profiles
-from kubesnug.core.objects import Node, Pod, Workload
+from kubesnug.core.objects import InstanceType, Node, Pod, Workload
 from kubesnug.core.units import MEMORY, MINUTE
 from kubesnug.core.usage import Usage
 
@@ -27,7 +28,12 @@ class Cluster:
         self.namespaces: dict[str, Mapping[str, str]] = {}  # labels by name; replace a value, never edit it
         self.usage = Usage(self.pods, self.nodes)
         self.expected_replicas: dict[Workload, int] = {}  # pods that a forecast or a schedule will soon add
+        # What one feature has decided and others go by. Replace a value and never edit it, as forks share it.
         self.scales_down = True  # a node autoscaler removes empty nodes
+        self.catalog: Sequence[InstanceType] = ()  # the nodes that can be asked for
+        self.prices: Mapping[str, float] = {}  # an hour, by node
+        self.node_demand = NodeDemand()
+        self.making_room_for: Set[Workload] = frozenset()  # moves under way free room for a waiting pod of each
         self._predecessors: dict[tuple[Workload, str], float] = {}  # their memory, by name
         # Watches are not ordered against each other, so a pod can be seen before its node.
         self._ahead_of_node: defaultdict[str, set[str]] = defaultdict(set)
@@ -132,7 +138,7 @@ class Cluster:
         twin.usage = copy.copy(self.usage)
         twin.usage.node_minutes, twin.usage.node_day = self.usage.node_minutes.fork(), self.usage.node_day.fork()
         twin._predecessors = dict(self._predecessors)
-        twin._ahead_of_node = copy.deepcopy(self._ahead_of_node)
+        twin._ahead_of_node = defaultdict(set, {name: set(uids) for name, uids in self._ahead_of_node.items()})
         return twin
 
     def _note_departure(self, pod: int) -> None:

@@ -52,9 +52,10 @@ class History(Table[Key, Key]):
         slot = int(time // self.step)
         if slot > self.newest - self.length:
             column = self.samples[:, :, slot % self.length]
-            self.slots_filled[rows] += _sampled(usage) & ~_sampled(column[rows])
-            column[rows] = np.fmax(column[rows], usage)
-            rows = rows[_sampled(usage)]
+            known, sampled = column[rows], _sampled(usage)
+            self.slots_filled[rows] += sampled & ~_sampled(known)
+            column[rows] = np.fmax(known, usage)
+            rows = rows[sampled]
             self.first_at[rows] = np.minimum(self.first_at[rows], time)
             self.last_at[rows] = np.maximum(self.last_at[rows], time)
 

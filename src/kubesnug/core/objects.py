@@ -45,6 +45,7 @@ class Pod(Struct, frozen=True, kw_only=True):
     created: float = 0.0
     started: float | None = None  # when it came to its node; None while it is not bound
     terminating: bool = False
+    moved: bool = False  # it replaces a pod that kubesnug moved
     managed: bool = True  # kubesnug may place and size it; other pods only count as load
     pinned: str = ""  # why it may not be moved, if so
     daemon: bool = False  # belongs to its node, and goes when the node goes

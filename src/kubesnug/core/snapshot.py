@@ -51,9 +51,8 @@ class Snapshot:
 
     def largest_room(self) -> Floats:
         """The most that a pod of assumed size can have of a node that exists or can be bought."""
-        largest = np.max(
-            [self.cluster.nodes.allocatable.max(axis=0), *(each.allocatable for each in self.catalog)], axis=0
-        )
+        rooms = [self.cluster.nodes.allocatable.max(axis=0).tolist(), *(each.allocatable for each in self.catalog)]
+        largest = np.array([max(amounts) for amounts in zip(*rooms, strict=True)])
         return np.where(largest > 0, LARGEST_SHARE * largest, np.inf)
 
     def hours_until_load_rises(self) -> float | None:

@@ -1,6 +1,5 @@
 """Objects in numbered rows, with NumPy columns beside them."""
 
-import copy
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, Self, TypeVar
 
@@ -82,11 +81,11 @@ class Table(Generic[Key, Item]):
         return column
 
     def fork(self) -> Self:
-        twin = copy.copy(self)
+        twin, own = object.__new__(type(self)), vars(self)
+        vars(twin).update(own)
         twin.rows, twin._items, twin._free = dict(self.rows), dict(self._items), list(self._free)
         twin._derived = {key: (column.copy(), version) for key, (column, version) in self._derived.items()}
-        for name in self._blanks:
-            setattr(twin, name, getattr(self, name).copy())
+        vars(twin).update({name: own[name].copy() for name in self._blanks})
         return twin
 
     def _grow(self) -> None:

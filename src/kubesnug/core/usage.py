@@ -65,12 +65,20 @@ class Usage:
         self._follow_growth(time, rows, usage[:, MEMORY])
         self._pods.usage[rows] = usage
         self._pods.measured_at[rows] = time
-        online = ~self._pods.colocated[rows]  # what a squeezed pod used says nothing of its workload
-        rows, usage = rows[online], usage[online]
-        workloads, replica_of = np.unique(self._pods.workload[rows], return_inverse=True)
-        self.workloads.record(time, workloads, per_replica(replica_of, usage, len(workloads)))
-        self.workloads.replicas_read[workloads] = np.bincount(replica_of)
+        if (squeezed := self._pods.colocated[rows]).any():  # what those used says nothing of their workloads
+            rows, usage = rows[~squeezed], usage[~squeezed]
+        self.record_replicas(time, self._pods.workload[rows], usage)
         self.version += 1
+
+    def record_replicas(self, time: float, workloads: Ints, usage: Floats) -> None:
+        """Store samples in the history alone. `workloads` has the row of each sample's workload."""
+        counts = np.bincount(workloads)
+        merged = np.zeros((2, len(counts)))
+        merged[CPU] = np.bincount(workloads, usage[:, CPU]) / counts.clip(1)
+        np.maximum.at(merged[MEMORY], workloads, usage[:, MEMORY])
+        rows = np.flatnonzero(counts)
+        self.workloads.record(time, rows, merged.take(rows, axis=1).T)
+        self.workloads.replicas_read[rows] = counts[rows]
 
     def record_nodes(self, time: float, rows: Ints, usage: Floats) -> None:
         """Store a sample, [node, resource], of each of these nodes, taken at `time`."""
@@ -109,11 +117,3 @@ def surplus_runs(last_seen: Mapping[Workload, int]) -> set[Workload]:
     """Of workloads that are over, those that keep no history of their own."""
     runs = sorted((time, workload) for workload, time in last_seen.items() if workload.kind not in LASTING_KINDS)
     return {workload for _, workload in runs[:-MOST_PAST_RUNS]}
-
-
-def per_replica(group: Ints, usage: Floats, groups: int) -> Floats:
-    """Reduce pods' samples to one for each group, as the workload history keeps them."""
-    merged = np.zeros((groups, 2))
-    merged[:, CPU] = np.bincount(group, usage[:, CPU], groups) / np.bincount(group, minlength=groups).clip(1)
-    np.maximum.at(merged[:, MEMORY], group, usage[:, MEMORY])
-    return merged

@@ -1,7 +1,7 @@
 """What each feature of the live controller is given."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from kubesnug.cluster.changes import Changes
@@ -13,7 +13,6 @@ from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.observer import Observer
 from kubesnug.cluster.webhook.admission import Admission
 from kubesnug.cluster.webhook.registration import WebhookRegistration
-from kubesnug.core.board import Board
 from kubesnug.core.clock import Clock
 from kubesnug.core.settings import Settings
 from kubesnug.features.placement.controller.executor import GateExecutor
@@ -31,7 +30,6 @@ class Context:
     admission: Admission
     placement: PlacementController
     settings: Settings
-    board: Board = field(default_factory=Board)
     prometheus: PrometheusEndpoint | None
     state_dir: Path  # of the embedded store; made by whoever first writes there
     cluster_id: str  # the uid of kube-system, as several clusters may share a store

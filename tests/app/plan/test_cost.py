@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from kubesnug.app.plan.history import PodHistory
 from kubesnug.app.plan.model import Filter
 from kubesnug.app.plan.room import with_node_sizes
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
 from kubesnug.core.constraints import Constraints, PodTerm, Requirement, Taint, Toleration
 from kubesnug.core.prices import ListedType, PriceList
 from kubesnug.core.reasons import Reason, Why
@@ -64,6 +65,18 @@ def test_pinned_pods_keep_their_nodes_though_requests_are_freed():
     held = blockers(plan.cost)["PinnedPods"]
     assert (plan.cost.proposal.nodes, held.nodes, held.hourly, held.workloads[0].name) == (4, 4, 4, "db")
     assert plan.entries[0].sizing.pooled.freed.cpu > 5
+
+
+@pytest.mark.parametrize("cause", ["disruption budget", "two copies"])
+def test_nodes_stay_where_run_could_not_move_their_pods(cause):
+    lone = [make_service(f"lone-{at}", [node], (0.1, 128)) for at, node in enumerate(NODES[:4])]
+    selectors = ((Requirement("app", "In", (f"lone-{at}",)),) for at in range(4))
+    budgets = tuple(DisruptionBudget("shop", f"b{at}", each, min_available=1) for at, each in enumerate(selectors))
+    strategies = {each.live.spec.workload: Strategy(surges=False) for each in lone}
+    owners = {"budgets": budgets} if cause == "disruption budget" else {"strategies": strategies}
+    cost = make_plan(NODES, [*padded(), *lone], **owners).cost
+    assert (make_plan(NODES, [*padded(), *lone]).cost.proposal.nodes, cost.proposal.nodes) == (1, 4)
+    assert cause in blockers(cost)["PinnedPods"].detail
 
 
 def test_pods_outside_the_filter_stay_where_they_are():

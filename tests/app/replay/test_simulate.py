@@ -1,16 +1,20 @@
+import random
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubesnug.app.replay.figures import measure
+from kubesnug.app.replay.fleet import with_spot
 from kubesnug.app.replay.policies import POLICIES
 from kubesnug.app.replay.scenario import Scenario
 from kubesnug.app.replay.simulate import simulate
 from kubesnug.app.settings import AllSettings
-from kubesnug.core.units import GIB, STEPS_PER_DAY
+from kubesnug.core.errors import KubesnugError
+from kubesnug.core.units import GIB, STEPS_PER_DAY, STEPS_PER_HOUR
 from tests.support.builders import NOW
 from tests.support.planning import CATALOG
 
@@ -58,10 +62,48 @@ def test_every_running_workload_has_a_node_on_which_its_requests_fit(seed, histo
     assert figures.cost >= figures.floor
 
 
+@pytest.mark.parametrize("seed", range(16))
+def test_the_schedule_is_one_that_a_cluster_could_follow_whatever_the_settings(seed):
+    pick = random.Random(seed).choice
+    given = {
+        "releaseAfter": pick([0, 180, 900]),
+        "probation": pick([0, 7200]),
+        "overcommit": {"enabled": pick([True, True, False]), "rollout": pick([50, 100])},
+        "moves": {"enabled": pick([True, True, False]), "atOnce": pick([1, 10]), "repackEvery": pick([0, 100, 900])},
+        "fleet": {
+            "enabled": pick([True, True, False]),
+            "keepBusy": pick([True, False]),
+            "arrival": pick([0, 60, 700]),
+            "removal": pick([0, 660]),
+            "replay": pick([{}, {"spot": 60, "interruptions": 30}]),
+        },
+    }
+    history = pick([0, 100])
+    scenario = scenario_of(wild_usage(seed, history + 80), history)
+    scenario.declared[1:4] = (
+        (0, 0),
+        (0.5, 0),
+        (40, 300 * GIB) if given["overcommit"] == {"enabled": True, "rollout": 100} else (1, GIB),
+    )
+    scenario, settings = with_spot(scenario, msgspec.convert(given, AllSettings))
+    figures = measure(scenario, simulate(scenario, "pooled", settings)).figures  # raises if it is not
+    assert settings.overcommit.enabled or not figures.resizes_per_workload_day
+
+
+def test_a_pod_that_no_machine_holds_and_that_may_not_be_sized_is_named():
+    scenario = scenario_of(np.ones((20, 2, 2)), 10)
+    scenario.declared[1] = 40, GIB
+    with pytest.raises(KubesnugError, match="can hold 'w1'"):
+        simulate(scenario, "pooled", msgspec.convert({"overcommit": {"enabled": False}}, AllSettings))
+
+
 def test_steady_load_leads_to_no_move_no_resize_and_no_node_change():
     rng = np.random.default_rng(3)
     levels = rng.lognormal(-1.5, 1, (40, 2)) * (1, GIB)
     scenario = scenario_of(np.tile(levels, (3 * STEPS_PER_DAY, 1, 1)), 2 * STEPS_PER_DAY)
     schedule = simulate(scenario, "pooled", AllSettings())
-    assert len(schedule.stays) == 40
-    assert {(lease.start, lease.end) for lease in schedule.leases} == {(2 * STEPS_PER_DAY, 3 * STEPS_PER_DAY)}
+    # A pod that uses more than its owner asked for starts at the owner's size, and is raised in the first hour.
+    assert max(stay.start for stay in schedule.stays) <= scenario.first_scored + STEPS_PER_HOUR
+    assert {lease.end for lease in schedule.leases if lease.end > scenario.first_scored + STEPS_PER_HOUR} == {
+        3 * STEPS_PER_DAY
+    }

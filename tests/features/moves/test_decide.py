@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kubesnug.core.actions import AddNode, Hold, Move, Place, RemoveNode, Resize
+from kubesnug.core.actions import AddNode, Move, Place, Release, Resize
 from kubesnug.core.objects import Node
 from kubesnug.core.reasons import Reason
 from kubesnug.core.units import GIB, STEPS_PER_DAY, STEPS_PER_HOUR
@@ -21,20 +21,19 @@ def decide(nodes, pods, catalog=CATALOG):
     return make_planner(cluster, catalog).decide(NOW)
 
 
-def test_a_small_pod_buys_the_smallest_node():
-    actions = decide({}, [("p", None, 0.1)])
-    assert [added.shape.name for added in only(AddNode, actions)] == ["size-2"]
-    assert [placed.node for placed in only(Place, actions)] == [only(AddNode, actions)[0].node]
+def test_a_pod_that_fits_no_node_is_left_to_the_autoscaler():
+    assert [each.why.reason for each in decide({}, [("p", None, 0.1)]) if isinstance(each, Release)] == ["FitsNoNode"]
 
 
-def test_a_pod_gets_a_new_node_when_every_node_is_at_its_line():
-    actions = decide({"a": 4}, [("old", "a", 3.4, {"managed": False}), ("new", None, 1.0)])
-    assert [placed.node for placed in only(Place, actions)] == [added.node for added in only(AddNode, actions)]
+@pytest.mark.parametrize(("catalog", "nodes"), [(CATALOG, 1), ((), 0)])
+def test_a_pod_starts_and_a_node_is_asked_for_when_every_node_is_at_its_line(catalog, nodes):
+    actions = decide({"a": 4}, [("old", "a", 3.4, {"managed": False}), ("new", None, 1.0)], catalog)
+    assert ([placed.node for placed in only(Place, actions)], len(only(AddNode, actions))) == (["a"], nodes)
 
 
-def test_without_a_catalog_such_a_pod_is_held():
-    actions = decide({"a": 4}, [("old", "a", 3.4, {"managed": False}), ("new", None, 1.0)], catalog=())
-    assert [held.pod for held in only(Hold, actions)] == ["new"]
+def test_a_node_is_asked_for_where_relief_has_no_destination():
+    actions = decide({"a": 8}, [("busy", "a", 5.7), ("quiet", "a", 2.3)])
+    assert (only(Move, actions), [added.shape.name for added in only(AddNode, actions)]) == ([], ["size-4"])
 
 
 def test_a_node_over_its_line_loses_a_quiet_neighbour_and_keeps_its_busy_pod():
@@ -69,22 +68,21 @@ def test_nothing_is_evicted_without_a_destination():
     assert not only(Move, decide({"a": 4}, [("p", "a", 2.5), ("q", "a", 2.0)], catalog=()))
 
 
-def test_a_nearly_empty_node_is_emptied_and_removed():
+def test_a_nearly_empty_node_is_emptied():
     actions = decide({"a": 8, "b": 8}, [*((f"p{number}", "a", 0.8) for number in range(6)), ("stray", "b", 0.5)])
     assert [(move.pod, move.node) for move in only(Move, actions)] == [("stray", "a")]
-    assert [removed.node for removed in only(RemoveNode, actions)] == ["b"]
 
 
 def test_an_oversized_node_is_replaced_by_a_cheaper_one():
     actions = decide({"a": 16}, [("p", "a", 1.0), ("agent", "a", 0.05, {"daemon": True, "managed": False})])
     assert [added.shape.name for added in only(AddNode, actions)] == ["size-2"]
-    assert [removed.node for removed in only(RemoveNode, actions)] == ["a"]
+    assert [move.pod for move in only(Move, actions)] == ["p"]
 
 
 def test_pinned_and_unenrolled_pods_keep_their_nodes():
     pods = [("p", "a", 0.1, {"pinned": "local data"}), ("q", "b", 0.1, {"managed": False})]
     actions = decide({"a": 16, "b": 16}, pods)
-    assert not only(Move, actions) + only(RemoveNode, actions)
+    assert not only(Move, actions)
     assert "q" not in [resize.pod for resize in only(Resize, actions)]
 
 

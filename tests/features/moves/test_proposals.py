@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -35,11 +37,16 @@ class Live:
         settings = AllSettings(moves=MoveSettings(**moves))
         self.planner, self.rebalancer = Planner(self.cluster, settings), Rebalancer(settings.moves, NOW)
 
-    def obstacle(self, uid):
-        return self.obstacles.get(uid)
-
-    def replacement_requests(self, uid):
-        return self.comes_back_as.get(uid, (0, 0))
+    def eligibility(self):
+        pods = self.cluster.pods
+        return SimpleNamespace(
+            obstacles=lambda rows: {
+                row: self.obstacles[pods[row].uid] for row in rows if pods[row].uid in self.obstacles
+            },
+            replacement_requests=lambda rows: np.reshape(
+                [self.comes_back_as.get(pods[row].uid, (0, 0)) for row in rows], (-1, 2)
+            ),
+        )
 
     def read(self):
         running = {pod.uid: pod.node for _, pod in self.cluster.pods if pod.node}
@@ -55,7 +62,9 @@ class Live:
         if read:
             self.read()
         self.planner.observe(self.now)
-        situation = Situation(self.now, self, Counts(self.now, **self.counts), self.waiting, (), self.resting)
+        situation = Situation(
+            self.now, self.eligibility(), Counts(self.now, **self.counts), self.waiting, (), self.resting
+        )
         situation = situation._replace(permanent=self.permanent)
         self.proposal = self.rebalancer.propose(self.planner.fork(), situation)
         return [(move.pod, move.node) for batch in self.proposal.batches for move in batch.moves]

@@ -1,17 +1,19 @@
 from msgspec.structs import replace
 
-from kubesnug.core.actions import AddNode, Hold
 from kubesnug.core.constraints import Constraints, PodTerm, Requirement, Taint
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.units import GIB, MIB, Amount
+from kubesnug.features.nodes.decisions.needs import PodDemand
+from kubesnug.features.nodes.settings import FleetSettings
 from tests.support.builders import NOW, make_cluster, make_pod
-from tests.support.planning import CATALOG, make_planner, only
+from tests.support.planning import CATALOG, make_planner, needs
 
 
 def bought_for(pods, catalog=CATALOG, **settings):
-    actions = make_planner(make_cluster([], pods), catalog, **settings).decide(NOW)
-    assert not only(Hold, actions)
-    return [added.shape for added in only(AddNode, actions)]
+    planner = make_planner(make_cluster([], pods), catalog, fleet=FleetSettings(waiting_cost=0), **settings)
+    added = needs(planner, PodDemand(NOW, waiting=[pod.uid for pod in pods])).added
+    assert all(planner.cluster.pods.node[planner.cluster.pods.rows[pod.uid]] >= 0 for pod in pods)
+    return [each.shape for each in added]
 
 
 def test_a_new_node_can_hold_the_limit_of_its_pod_where_any_shape_can():

@@ -5,21 +5,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from kubesnug.core.actions import AddNode, Hold, Move, Place, Release
+from kubesnug.core.actions import AddNode, Hold, Place, Release
 from kubesnug.core.constraints import Constraints, Taint, Toleration
 from kubesnug.core.objects import Node, Workload
 from kubesnug.core.prices import is_spot
-from kubesnug.core.reasons import FleetReason
+from kubesnug.core.reasons import FleetReason, Reason, Why
 from kubesnug.core.units import DAY, GIB, MIB, MINUTE, Amount
 from kubesnug.features.moves.decisions.rebalancer import Rebalancer
 from kubesnug.features.moves.decisions.situation import Situation
 from kubesnug.features.moves.settings import MoveSettings
-from kubesnug.features.nodes.decisions.needs import PodDemand, misjudged_nodes, needs
+from kubesnug.features.nodes.decisions.needs import PodDemand, misjudged_nodes
 from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.features.placement.decisions.overflow import overflow
 from kubesnug.features.placement.settings import OverflowSettings, SpotSettings
 from tests.support.builders import NOW, give_history, make_cluster, make_node, make_pod, measure, measure_nodes, steady
-from tests.support.planning import CATALOG, admit, make_planner, only
+from tests.support.planning import CATALOG, admit, make_planner, needs, only
 
 SMALL, MEDIUM = CATALOG[:2]
 SPOT = [replace(each, name=f"{each.name}-spot", price=each.price / 3) for each in CATALOG]
@@ -147,7 +147,8 @@ def test_spot_nodes_take_only_tolerant_pods_up_to_their_share_and_are_mixed(repl
     tolerant = [make_pod(f"t{at}", 1.0, workload="t", labels={"kubesnug.io/spot": "true"}) for at in range(replicas)]
     cluster = cluster_of({}, [(pod, 1.0) for pod in (*tolerant, make_pod("careful", 0.1))])
     fleet = FleetSettings(spot=SpotSettings(enabled=True, share=share))
-    added = only(AddNode, make_planner(cluster, [*CATALOG, *SPOT], fleet=fleet).decide(NOW))
+    planner = make_planner(cluster, [*CATALOG, *SPOT], fleet=fleet)
+    added = needs(planner, PodDemand(NOW, waiting=list(cluster.pods.rows))).added
     on_spot = [pod.uid for row, pod in cluster.pods if is_spot(cluster.nodes[cluster.pods.node[row]])]
     assert "careful" not in on_spot
     assert len(on_spot) == max(1, int(replicas * share / 100))
@@ -190,10 +191,10 @@ def test_nodes_are_kept_from_the_autoscaler_only_while_requests_mislead_it(reque
 @pytest.mark.parametrize(("at_start", "shapes"), [(1.0, ["size-2"]), (12.0, [])])
 def test_a_node_is_swapped_only_for_one_that_holds_what_the_replacement_will_request(at_start, shapes):
     class Leeway:
-        def obstacle(self, uid):
-            return None
+        def obstacles(self, rows):
+            return {}
 
-        def replacement_requests(self, uid):
+        def replacement_requests(self, rows):
             return Amount(at_start, GIB)
 
     cluster = cluster_of({"a": CATALOG[-1]}, [(make_pod("shrunk", 1.0, node="a"), 0.8)])
@@ -203,12 +204,15 @@ def test_a_node_is_swapped_only_for_one_that_holds_what_the_replacement_will_req
     assert len(proposal.batches) == len(shapes)
 
 
-@pytest.mark.parametrize(("price", "moves", "bought"), [(1.0, 1, False), (1e-4, 0, True)])
-def test_a_move_makes_room_in_place_of_a_purchase_where_it_costs_less(price, moves, bought):
-    places = {"a1": "a", "a2": "a", "b1": "b", "b2": "b"}
-    pods = [(make_pod(name, 0.8, node=node, limits={"cpu": 0.8}), 0.7) for name, node in places.items()]
-    cluster = cluster_of({"a": MEDIUM, "b": MEDIUM}, [*pods, (make_pod("large", 2.7), 2.5)])
-    actions = make_planner(cluster, [replace(MEDIUM, price=price)]).decide(NOW)
-    made = [each for each in only(Move, actions) if each.why.reason == "Defragmentation"]
-    [placed] = only(Place, actions)
-    assert (len(made), placed.node not in ("a", "b")) == (moves, bought)
+def test_pods_that_moves_brought_buy_no_spare_node():
+    pods = [(make_pod(f"p{number}", 0.36, node="a", created=NOW - MINUTE, moved=True), 0.2) for number in range(10)]
+    assert not needed(cluster_of({"a": MEDIUM}, pods)).added
+
+
+def test_a_cheaper_node_is_asked_for_once_and_its_room_is_given_to_no_other_pod():
+    cluster, swap = at_its_line(), [AddNode("planned", SMALL, Why(Reason.CONSOLIDATION))]
+    assert not needed(cluster, replacements=swap).added  # it is sold out
+    cluster.catalog = CATALOG
+    assert needed(cluster, replacements=swap).added == swap
+    assert needed(cluster, replacements=swap, coming={"asked": SMALL}) == ([], {"asked"})
+    assert needed(cluster, replacements=swap, coming={"asked": SMALL}, waiting=["new"]).added

@@ -4,12 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from kubesnug.core.actions import AddNode, Hold, Place, Release, RemoveNode
+from kubesnug.core.actions import Hold, Place, Release
 from kubesnug.core.constraints import Constraints
 from kubesnug.core.objects import Container
 from kubesnug.core.offline_settings import ClassProfile, ColocationSettings, QosClass
 from kubesnug.core.reasons import Reason
 from kubesnug.core.units import GIB, HOUR, STEPS_PER_DAY, STEPS_PER_HOUR
+from kubesnug.features.nodes.decisions.reconciler import NodesReconciler
 from kubesnug.features.offline.decisions.giving_way import give_way
 from kubesnug.features.placement.decisions.offline_pods import OfflineReason, offline_pods_of
 from tests.support.builders import NOW, give_history, make_cluster, make_node, make_pod, measure, measure_nodes, steady
@@ -86,7 +87,7 @@ def test_offline_pods_fill_the_room_under_the_line_and_then_wait_past_the_deadli
     actions = [admit(planner, colocated(f"job-{n}", created=NOW - HOUR)) for n in range(9)]
     assert len(only(Place, actions)) == int(line - 1) >= 4
     assert {each.why.reason for each in actions[int(line - 1) :]} == {OfflineReason.NO_ROOM_LEFT}
-    assert not only(AddNode, planner.decide(NOW))
+    assert not NodesReconciler(planner.cluster, planner.settings.fleet).demand(NOW, {}, lambda _: True).waiting
 
 
 def test_only_an_offline_pod_whose_queue_may_buy_is_left_to_the_autoscaler():
@@ -143,7 +144,6 @@ def test_offline_pods_neither_take_nor_keep_a_node_without_online_pods():
     planner.cluster.pods.may_buy[:] = True
     assert not terms(planner)[1]
     assert admit(shared(cpu=7.5, nodes="ab", use_empty_nodes=True), colocated("job")).node == "b"
-    assert [each.node for each in only(RemoveNode, shared(running("stray", node="b"), nodes="ab").decide(NOW))] == ["b"]
 
 
 def test_an_online_pod_ousts_just_the_offline_pods_whose_requests_are_in_its_way():

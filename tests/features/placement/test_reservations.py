@@ -1,10 +1,10 @@
 import asyncio
 
-from kubesnug.features.placement.controller.reservations import Reservations
+from kubesnug.features.placement.controller.reservations import HandOvers
 
 
 async def test_room_on_one_node_is_handed_over_only_once_the_last_pod_there_is_bound():
-    reservations, handed, bound = Reservations(), [], set()
+    reservations, handed, bound = HandOvers(), [], set()
 
     async def hand_over(pod):
         handed.append(pod)

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.errors import InputError
@@ -32,6 +33,9 @@ def with_fleet(settings: AllSettings, *given: str | None) -> AllSettings:
     for (flag, path), text in zip(PATHS.items(), given, strict=True):
         if text is not None:
             settings = with_flag(settings, flag, text, path.split("."))
+    # Whoever has slow nodes must also wait longer for them, or each request would be given up and made again.
+    if given[0] is not None and (patience := 2 * settings.fleet.arrival) > settings.fleet.give_up_after:
+        settings = replace(settings, fleet=replace(settings.fleet, give_up_after=patience))
     if settings.of(FleetSettings).replay.interruptions and not settings.of(FleetSettings).replay.spot:
         raise InputError("--interruptions", "only spot nodes are interrupted; add --spot")
     return settings

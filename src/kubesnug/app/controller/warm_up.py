@@ -13,7 +13,7 @@ from kubesnug.features.moves.decisions.relief import relieve
 from kubesnug.features.nodes.decisions.fleet import Fleet
 from kubesnug.features.placement.decisions.admission import admit
 from kubesnug.features.placement.decisions.placer import Placer
-from kubesnug.features.sizing.decisions.requests import sizes
+from kubesnug.features.sizing.decisions.requests import due_requests, sizes
 
 _LABELS = {"app": "one"}
 _SELECTOR = (Requirement("app", "In", ("one", "two")),)
@@ -45,8 +45,8 @@ def warm_up(settings: Settings) -> None:
         row = cluster.put_pod(pod, now)
         admit(Placer(snapshot, now), row)
     Placer(snapshot, now).room.lasting(cluster.nodes.live)
-    sizes(snapshot, now)
-    relieve(Placer(snapshot, now), Fleet(snapshot))
+    due_requests(cluster, sizes(snapshot, now), now)
+    relieve(Placer(snapshot, now), Fleet((), settings))
 
 
 def _pod(name: str, cpu: float, constraints: Constraints = UNCONSTRAINED, node: str | None = None) -> Pod:

@@ -16,7 +16,6 @@ from kubesnug.app.dashboard.totals import ClusterTotals
 from kubesnug.app.replay.product import Product
 from kubesnug.app.replay.scenario import RealCluster, Scenario
 from kubesnug.app.replay.simulate import drive, simulate
-from kubesnug.app.replay.world import World
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.actions import Action, AddNode, Move, Place, RemoveNode, Resize
 from kubesnug.core.objects import Container, Node, Pod, Workload
@@ -45,8 +44,9 @@ class Demo(Product):
         self._actions: deque[ActionRecord] = deque(maxlen=RECENT)
         self._last_day: deque[tuple[int, float]] = deque(maxlen=STEPS_PER_DAY)  # nodes and their price
         self._totals = ClusterTotals(settings)
-        self.on_forecast = self._note
+        self.on_forecast, self.simulated.on_action = self._note, self._note_action
         drive(scenario, self, lambda: None)
+        self.simulated.measure_again()
         tables, (nodes, hourly) = (
             ClusterTables(self.snapshot, self._totals, self._now),
             np.mean(self._last_day, axis=0).tolist(),
@@ -72,20 +72,20 @@ class Demo(Product):
 
     def _note(self, now: int) -> None:
         self._now = now
-        self._totals.note(self._cluster, now)
+        self._totals.note(self._cluster, self.simulated.now)
         self._last_day.append((len(self._cluster.nodes), self._cluster.nodes.price.sum()))
 
-    def _apply(self, action: Action, world: World) -> None:
-        super()._apply(action, world)
+    def _note_action(self, action: Action) -> None:
+        now, pods = self.simulated.now, self._cluster.pods
         if isinstance(action, AddNode | RemoveNode):
-            self._actions.appendleft(ActionRecord(self._now, "Node", "", action.node, action.why))
+            self._actions.appendleft(ActionRecord(now, "Node", "", action.node, action.why))
             return
-        why, workload = action.why, self._pods[self._workload_of[action.pod]].workload
+        why, pod = action.why, pods[pods.rows[action.pod]]
         if isinstance(action, Place | Move):
             why = replace(why, detail=f"to {action.node}")
         elif isinstance(action, Resize):
             why = replace(why, numbers={"new_cpu": action.requests.cpu, "new_memory": action.requests.memory})
-        self._actions.appendleft(ActionRecord(self._now, "Pod", workload.namespace, action.pod, why, workload))
+        self._actions.appendleft(ActionRecord(now, "Pod", pod.namespace, pod.name, why, pod.workload))
 
 
 def _as_declared(scenario: Scenario, settings: AllSettings) -> RealCluster:

@@ -4,7 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from kubesnug.app.plan.model import Blocker
+from kubesnug.app.replay.scenario import RealCluster
+from kubesnug.cluster.simulated.disruption import usual_strategy
 from kubesnug.core.constraints import selects
 from kubesnug.core.objects import Pod, Workload
 from kubesnug.features.nodes.decisions.pools import HOSTNAME, Machine
@@ -22,6 +26,26 @@ class Block(StrEnum):
     REQUESTS_KEPT = "RequestsKept"
     NO_HISTORY = "NoHistory"
     NO_PLACE = "NoPlace"
+
+
+def with_lasting_obstacles(real: RealCluster) -> list[Pod]:
+    """Its pods, with those pinned too that could not be moved even while all are Ready."""
+    running = [pod for pod in real.pods if pod.node]
+    nodes: defaultdict[Workload, set[str | None]] = defaultdict(set)
+    by_namespace = defaultdict(list)
+    for pod in running:
+        nodes[pod.workload].add(pod.node)
+        by_namespace[pod.namespace].append(pod)
+    causes = {}
+    for pod in running:
+        strategy = real.strategies.get(pod.workload) or usual_strategy(pod)
+        if len(nodes[pod.workload]) == 1 and not (strategy.surges or strategy.may_stop):
+            causes[pod.uid] = "it has no replica on another node, and cannot have two copies"
+    for budget in real.budgets:
+        covered = [pod.uid for pod in by_namespace[budget.namespace] if budget.covers(pod)]
+        if not budget.allows(len(covered), len(covered)):
+            causes |= dict.fromkeys(covered, "its disruption budget allows no disruption")
+    return [replace(pod, pinned=pod.pinned or causes.get(pod.uid, "")) for pod in real.pods]
 
 
 def holding(pods: Sequence[Pod]) -> list[Pod]:

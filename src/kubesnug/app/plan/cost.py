@@ -7,7 +7,7 @@ from dataclasses import replace
 import msgspec.structs
 import numpy as np
 
-from kubesnug.app.plan import blockers, waste
+from kubesnug.app.plan import blockers, gaps, waste
 from kubesnug.app.plan.blockers import Block
 from kubesnug.app.plan.history import Histories
 from kubesnug.app.plan.model import Bill, Cost, Filter, Inventory, Plan, PlannedWorkload
@@ -57,7 +57,7 @@ def _obstacle(ground: ScenarioInput, plan: Plan) -> str:
 def _cost(ground: ScenarioInput, plan: Plan, spare: int, on_step: OnStep) -> Cost:
     scenario = make_scenario(ground, as_today=True)
     assert scenario.real
-    pods, steps, first = scenario.real.pods, len(scenario.usage), scenario.first_scored
+    pods, steps, first = blockers.with_lasting_obstacles(scenario.real), len(scenario.usage), scenario.first_scored
     kept = {each.sizing.workload: size for each in plan.entries if any(size := _kept(each))}
     np.maximum(scenario.usage, np.array([kept.get(pod.workload, NOTHING) for pod in pods]), out=scenario.usage)
     done = iter(np.linspace(0, 1, steps - first).tolist())
@@ -158,6 +158,8 @@ def _caveats(ground: ScenarioInput) -> Iterator[str]:
     yield "Today's cost is that of the nodes that run now. The proposal assumes that its namespaces are enrolled."
     if 0 < sum(is_spot(each.node) for each in ground.machines) < len(ground.machines):
         yield "The proposal keeps using today's spot nodes, but buys more only of a tainted spot pool."
+    if gaps.BUDGETS in ground.inventory.forbidden:
+        yield gaps.unreadable(gaps.BUDGETS)
     if ground.histories.steps < 2 * STEPS_PER_DAY:
         yield "The replay covers less than a day, so it may miss the daily peak."
     yield COARSE

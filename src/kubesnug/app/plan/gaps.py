@@ -6,6 +6,7 @@ from kubesnug.app.plan.model import Inventory
 from kubesnug.core.evidence import Evidence
 from kubesnug.core.units import DAY
 
+BUDGETS = "poddisruptionbudgets"  # only the cost needs them, so only its caveats name them
 # What is lost with each resource that the user may not list. Any other is a kind of workload.
 WITHOUT = {
     "pods": "injected containers and bare pods are not seen",
@@ -13,6 +14,7 @@ WITHOUT = {
     "namespaces": "none counts as enrolled",
     "replicasets": "pods are traced to their owners by name",
     "horizontalpodautoscalers": "a changed request may move the point at which an HPA scales",
+    BUDGETS: "the cost may count on moves that a disruption budget refuses",
     "limitranges": "sizes may break a LimitRange",
     "resourcequotas": "sizes may pass a quota",
     "persistentvolumeclaims": "pods with volumes count as pinned",
@@ -27,7 +29,7 @@ def unreadable(resource: str) -> str:
 def notes(inventory: Inventory, evidence: Evidence, *, filtered: bool) -> Iterator[str]:
     if inventory.scope and not filtered:
         yield f"This user may not list the whole cluster, so only the namespace {inventory.scope[0]} was read."
-    yield from map(unreadable, sorted(inventory.forbidden))
+    yield from map(unreadable, sorted(inventory.forbidden - {BUDGETS}))
     yield from (f"{problem}." for problem in inventory.problems)
     asked = evidence.end - evidence.start
     if evidence.covered < 0.95 * asked:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kubesnug.app.plan import copies
+from kubesnug.app.plan.disruption import strategies, to_budget
 from kubesnug.app.plan.model import LONGEST_WINDOW, Inventory, LiveWorkload
 from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.convert import to_node, to_pod, written_containers
@@ -95,6 +96,8 @@ class _Reader:
             node_annotations={node.metadata.name: node.metadata.annotations for node in listing.nodes},
             namespace_labels={name: each.metadata.labels for name, each in listing.listers.namespaces.items()},
             parents=parents | self._borrowers,
+            budgets=tuple(map(to_budget, listing.budgets)),
+            strategies=strategies(listing),
             scope=scope,
             forbidden=listing.forbidden,
             problems=tuple(self._problems),

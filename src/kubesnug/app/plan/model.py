@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from kubesnug.app.replay.outcome import Figures
 from kubesnug.app.settings import AllSettings
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
 from kubesnug.core.arrays import Floats
 from kubesnug.core.constraints import Selector, selects
 from kubesnug.core.evidence import Evidence
@@ -44,6 +45,8 @@ class Inventory(Struct, frozen=True, kw_only=True):
     node_annotations: Mapping[str, Mapping[str, str]] = {}
     namespace_labels: Mapping[str, Mapping[str, str]] = {}
     parents: Mapping[Workload, Workload] = {}  # of ReplicaSets and Jobs
+    budgets: tuple[DisruptionBudget, ...] = ()
+    strategies: Mapping[Workload, Strategy] = {}  # of those that have pods
     scope: tuple[str, ...] = ()  # the namespaces that were read; empty for all
     forbidden: frozenset[str] = frozenset()  # resources that the user may not list
     problems: tuple[str, ...] = ()

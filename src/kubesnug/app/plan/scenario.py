@@ -62,6 +62,8 @@ def make_scenario(ground: ScenarioInput, *, as_today: bool) -> Scenario:
             pods=tuple(pods),
             nodes=tuple(each.at_start(histories.start - DAY) for each in fleet),
             namespaces=ground.inventory.namespace_labels,
+            budgets=ground.inventory.budgets,
+            strategies=ground.inventory.strategies,
         ),
     )
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from kubesnug.app.replay.outcome import FleetFigures
 from kubesnug.app.replay.scenario import Scenario, Schedule
 from kubesnug.app.settings import AllSettings
+from kubesnug.cluster.simulated.cluster import SimulatedCluster
 from kubesnug.core.arrays import Mask
-from kubesnug.core.cluster import Cluster
 from kubesnug.core.objects import Pod
 from kubesnug.core.prices import NO_CATALOG, is_spot
 from kubesnug.core.units import DAY, HOUR, STEP
@@ -48,17 +48,14 @@ class Interruptions:
         self._chance = -np.expm1(-settings.interruptions * STEP / DAY)
         self._random = np.random.default_rng([settings.seed, INTERRUPTIONS])
 
-    def strike(self, cluster: Cluster) -> int:
-        """Close some spot nodes and leave their pods waiting. Returns how many nodes."""
+    def strike(self, simulated: SimulatedCluster) -> int:
+        """Give some spot nodes notice. Returns how many."""
         if not self._chance:
             return 0
-        spot = np.flatnonzero(spot_nodes(cluster))
+        spot = np.flatnonzero(spot_nodes(simulated.cluster) & simulated.cluster.nodes.open)
         struck = spot[self._random.random(len(spot)) < self._chance].tolist()
         for node in struck:
-            cluster.put_node(replace(cluster.nodes[node], cordoned=True))
-            for pod in cluster.pods_on(node).tolist():
-                if not cluster.pods.daemon[pod]:
-                    cluster.unassign(pod)
+            simulated.interrupt(simulated.cluster.nodes[node].name)
         return len(struck)
 
 

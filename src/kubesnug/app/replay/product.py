@@ -1,31 +1,32 @@
-"""kubesnug itself in a replay: the live controller's decisions, fed from the trace."""
+"""kubesnug itself in a replay: its control loop in a simulated cluster, whose pods and use come from the trace."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from msgspec.structs import replace
 
 from kubesnug.app.replay.fleet import Interruptions, tolerating_spot
-from kubesnug.app.replay.passes import Passes
+from kubesnug.app.replay.loop import ControlLoop
 from kubesnug.app.replay.scenario import RealCluster
 from kubesnug.app.replay.world import World
 from kubesnug.app.settings import AllSettings
-from kubesnug.core.actions import Action, AddNode, Hold, Move, Place, RemoveNode, Resize
+from kubesnug.cluster.simulated.autoscaler import SimulatedAutoscaler
+from kubesnug.cluster.simulated.cluster import SimulatedCluster
 from kubesnug.core.arrays import Floats, Ints, Mask
-from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.objects import Container, InstanceType, Pod, Workload
 from kubesnug.core.snapshot import Snapshot
 from kubesnug.core.units import RESOURCES, STEP
-from kubesnug.core.usage import per_replica
-from kubesnug.features.nodes.settings import FleetSettings
+from kubesnug.features.placement.decisions.loans import schedulable_nodes
 
 NEXT_TO_NOTHING = 1e-9  # a schedule has no request of zero
 
 
 class Product:
-    """Of a real cluster, a pod that may run nowhere waits. Otherwise that is a fault of the catalog."""
+    """The loop runs through the five minutes before a step on the last sample, and the step is scored as it ends up.
+
+    Of a real cluster, a pod that may run nowhere waits. Otherwise that is a fault of the catalog.
+    """
 
     def __init__(
         self,
@@ -35,81 +36,101 @@ class Product:
         settings: AllSettings,
         real: RealCluster | None = None,
     ) -> None:
-        self.on_forecast: Callable[[int], None] = lambda _: None  # called before each pass
-        self._real = real
-        self._begun = False
-        self._cluster = Cluster()
-        self.snapshot = Snapshot(self._cluster, settings, catalog)
-        self._passes = Passes(self.snapshot)
-        self._pods = list(real.pods if real else map(_pod, names, declared.tolist()))
-        self._pods = tolerating_spot(self._pods, settings.of(FleetSettings).replay)
-        self._interruptions = Interruptions(settings.of(FleetSettings).replay)
-        self._workload_of = {name: index for index, name in enumerate(names)}
-        self._history_rows = np.array([self._cluster.usage.workloads.row(pod.workload) for pod in self._pods])
-        self._pod_rows = np.full(len(names), NOWHERE)
-        self._node_numbers: dict[str, int] = {}
+        self.on_forecast: Callable[[int], None] = lambda _: None  # called before each step's decisions
+        self._real, self._settings, fleet, known = real, settings, settings.fleet, real or RealCluster((), (), {})
+        pods = tolerating_spot(list(real.pods if real else map(_pod, names, declared.tolist())), fleet.replay)
+        autoscaler = SimulatedAutoscaler(catalog, schedulable_nodes, fleet.arrival, fleet.removal)
+        self.simulated = SimulatedCluster(pods, autoscaler, 0.0, known.budgets, known.strategies)
+        self._cluster, self._interruptions = self.simulated.cluster, Interruptions(fleet.replay)
+        self._history_rows = np.array([self._cluster.usage.workloads.row(pod.workload) for pod in pods])
+        self._sample = np.full((len(pods), 2), np.nan)
+        self._loop: ControlLoop | None = None
+        self._leases: dict[str, int] = {}  # the world's numbers for the nodes that are charged now
+        self._charged: set[str] = set()  # now or before
+
+    @property
+    def snapshot(self) -> Snapshot:
+        assert self._loop
+        return self._loop.snapshot
 
     def observe(self, time: int, usage: Floats) -> None:
-        cluster, ran = self._cluster, ~np.isnan(usage[:, 0])
-        if not len(cluster.pods):
-            workloads, replica_of = np.unique(self._history_rows[ran], return_inverse=True)
-            cluster.usage.workloads.record(time, workloads, per_replica(replica_of, usage[ran], len(workloads)))
-            return
-        ran &= cluster.pods.node[self._pod_rows] != NOWHERE
-        # A step's sample is complete as the step ends.
-        taken, rows, usage = time + STEP - 1, self._pod_rows[ran], usage[ran]
-        cluster.usage.record_pods(taken, rows, usage)
-        nodes = np.flatnonzero(cluster.nodes.live)
-        sums = [np.bincount(cluster.pods.node[rows], column, len(cluster.nodes.live))[nodes] for column in usage.T]
-        cluster.usage.record_nodes(taken, nodes, np.stack(sums, axis=1))
+        self._sample = usage
+        if not self._loop:
+            ran = ~np.isnan(usage[:, 0])
+            self._cluster.usage.record_replicas(time, self._history_rows[ran], usage[ran])
 
     def decide(self, time: int, running: Mask, world: World) -> None:
-        if self._real and not self._begun:
-            self._begin(self._real, time, running, world)
-        for workload in np.flatnonzero(running != (self._pod_rows != NOWHERE)).tolist():
-            if running[workload]:
-                pod = self._pods[workload] if self._real else replace(self._pods[workload], created=time)
-                self._pod_rows[workload] = self._cluster.put_pod(pod, time)
+        simulated, first = self.simulated, self._loop is None
+        loop = self._loop = self._loop or self._begin(time - STEP, running)
+        simulated.measure(self._sample)
+        for replica in np.flatnonzero(running != (simulated.current != NOWHERE)).tolist():
+            if running[replica]:
+                simulated.start(replica)
             else:
-                self._cluster.drop_pod(self._pods[workload].uid)
-                self._pod_rows[workload] = NOWHERE
-        world.interruptions += self._interruptions.strike(self._cluster)
-        self.snapshot.observe(time)
+                simulated.stop(replica)
+        world.interruptions += self._interruptions.strike(simulated)
+        loop.snapshot.observe(simulated.now)
         self.on_forecast(time)
-        for action in self._passes.decide(time):
-            self._apply(action, world)
+        if first and not self._real and self._settings.fleet.enabled:
+            loop.buy_first_nodes()
+        loop.run_until(time)
+        self._record(world)
 
     def hosts(self) -> Ints:
         """Each workload's node, as a row of the snapshot's cluster."""
-        return np.where(self._pod_rows == NOWHERE, NOWHERE, self._cluster.pods.node[self._pod_rows])
+        return self.simulated.hosts()
 
-    def _begin(self, real: RealCluster, time: int, running: Mask, world: World) -> None:
-        self._begun = True
-        self._cluster.namespaces.update(real.namespaces)
-        for node, shape in real.nodes:
-            self._cluster.put_node(node)
-            self._node_numbers[node.name] = world.add_node(shape)
-        for workload, pod in enumerate(real.pods):
-            if running[workload] and pod.node:
-                self._pod_rows[workload] = self._cluster.put_pod(pod, time)
-                world.host[workload] = self._node_numbers[pod.node]
-                world.requests[workload] = np.maximum(pod.requests, NEXT_TO_NOTHING)
-            self._pods[workload] = replace(pod, node=None, started=None)
+    def _begin(self, now: float, running: Mask) -> ControlLoop:
+        simulated, cluster, real = self.simulated, self._cluster, self._real
+        simulated.now = now
+        if real:
+            cluster.namespaces.update(real.namespaces)
+            for node, shape in real.nodes:
+                cluster.put_node(node)
+                simulated.autoscaler.shapes[node.name] = shape
+            for replica, pod in enumerate(real.pods):
+                if running[replica] and pod.node:
+                    simulated.adopt(replica, pod)
+        return ControlLoop(simulated, self._settings)
 
-    def _apply(self, action: Action, world: World) -> None:
-        match action:
-            case Resize():
-                world.requests[self._workload_of[action.pod]] = action.requests
-            case Place() | Move():
-                world.host[self._workload_of[action.pod]] = self._node_numbers[action.node]
-            case AddNode():
-                self._node_numbers[action.node] = world.add_node(action.shape)
-            case RemoveNode():
-                world.remove_node(self._node_numbers.pop(action.node))
-            case Hold() if not self._real:
-                raise KubesnugError(f"no machine type in the catalog can hold {action.pod!r}: {action.why}")
+    def _record(self, world: World) -> None:
+        """A pod that still waits counts on the node that is on its way for it. The fleet's figures have that wait."""
+        simulated, autoscaler, pods, nodes = (
+            self.simulated,
+            self.simulated.autoscaler,
+            self._cluster.pods,
+            self._cluster.nodes,
+        )
+        hosts = simulated.hosts()
+        waiting = np.flatnonzero((hosts == NOWHERE) & (simulated.current != NOWHERE)).tolist()
+        if waiting:
+            autoscaler.scale_up(self._cluster, [*simulated.unschedulable, *simulated.gated], simulated.now)
+        coming = {each: autoscaler.expected.get(int(simulated.current[each])) for each in waiting}
+        if not self._real and (lost := next((each for each, node in coming.items() if not node), None)) is not None:
+            raise KubesnugError(f"no machine type in the catalog can hold {simulated.templates[lost].name!r}")
+        # As for the baselines, a node that only awaits its removal is not in the schedule, but in `idle_cost`.
+        counts = nodes.pod_count.tolist()
+        used = (
+            name
+            for name, row in nodes.rows.items()
+            if counts[row] or name in autoscaler.marked or name not in self._charged
+        )
+        charged = dict.fromkeys([*used, *filter(None, coming.values())])
+        for name in [name for name in self._leases if name not in charged]:
+            world.remove_node(self._leases.pop(name))
+        numbers = np.full(len(counts) + 1, NOWHERE)
+        for name in charged:
+            if name not in self._leases:
+                self._leases[name] = world.add_node(autoscaler.shapes[name])
+                self._charged.add(name)
+            if name in nodes.rows:
+                numbers[nodes.rows[name]] = self._leases[name]
+        world.host[:] = numbers[hosts]
+        for replica, node in coming.items():
+            world.host[replica] = self._leases[node] if node else NOWHERE
+        world.requests[:] = np.maximum(pods.requests.take(simulated.current, axis=0), NEXT_TO_NOTHING)
 
 
 def _pod(name: str, requests: list[float]) -> Pod:
     container = Container("app", requests=dict(zip(RESOURCES, requests, strict=True)))
-    return Pod(uid=name, name=name, workload=Workload("replay", "Workload", name), containers=(container,))
+    return Pod(uid=name, name=name, workload=Workload("replay", "Deployment", name), containers=(container,))

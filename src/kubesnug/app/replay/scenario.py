@@ -1,11 +1,12 @@
 """A replay's input and its output."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
 from kubesnug.core.arrays import Floats
-from kubesnug.core.objects import InstanceType, Node, Pod
+from kubesnug.core.objects import InstanceType, Node, Pod, Workload
 from kubesnug.core.units import STEP
 
 
@@ -16,6 +17,8 @@ class RealCluster:
     pods: tuple[Pod, ...]  # one for each of the scenario's workloads, whose name is its uid; on its node, if any
     nodes: tuple[tuple[Node, InstanceType], ...]
     namespaces: Mapping[str, Mapping[str, str]]  # their labels
+    budgets: tuple[DisruptionBudget, ...] = ()
+    strategies: Mapping[Workload, Strategy] = field(default_factory=dict)  # where not the usual one of their kind
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The simulated cluster that a policy changes, and the record of those changes."""
+"""The record of where each workload runs at each step, which a policy writes."""
 
 from typing import Protocol
 
@@ -37,7 +37,8 @@ class World:
 
     def end_step(self) -> None:
         host, requests = self._recorded_host, self._recorded_requests
-        changed = np.flatnonzero((self.host != host) | (self.requests != requests).any(axis=1))
+        resized = self.requests != requests
+        changed = np.flatnonzero((self.host != host) | resized[:, 0] | resized[:, 1])
         for workload in changed[host[changed] != NOWHERE].tolist():
             node = self._leases[host[workload]].node
             self._stays.append(

@@ -18,7 +18,8 @@ from kubesnug.core.cluster import Cluster
 from kubesnug.core.objects import InstanceType, Node, Pod
 from kubesnug.core.prices import NO_CATALOG
 from kubesnug.core.settings import PlaceholderSettings
-from kubesnug.features.nodes.controller.offer import identity, offer
+from kubesnug.features.nodes.controller.offer import offer
+from kubesnug.features.nodes.decisions.needs import identity
 from kubesnug.features.nodes.kube import requests
 from kubesnug.features.placement.decisions.constraints.node_rules import node_refusals
 

@@ -11,6 +11,8 @@ from kubesnug.core.constraints import selects
 class _BudgetSpec(Part, frozen=True):
     selector: LabelSelector | None = None
     unhealthy_pod_eviction_policy: str = ""
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class _BudgetStatus(Part, frozen=True):

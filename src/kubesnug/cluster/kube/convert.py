@@ -9,6 +9,7 @@ from kubesnug.cluster.kube import schema
 from kubesnug.cluster.kube.constraints import to_constraints
 from kubesnug.cluster.kube.enrolment import has_default_scheduler, is_daemon, is_enrolled, is_mirror, stated_run_time
 from kubesnug.cluster.kube.listers import Listers, claim_paths
+from kubesnug.cluster.kube.moves import MOVED_AT
 from kubesnug.cluster.kube.node_record import ANNOTATION, as_amount, current_record
 from kubesnug.cluster.kube.schema import KubeNode, KubePod, Quantities
 from kubesnug.core.notation import parse_quantity
@@ -44,6 +45,7 @@ def to_pod(pod: KubePod, listers: Listers) -> Pod:
         created=meta.created,
         started=_bound_at(pod) if spec.node_name else None,
         terminating=meta.deletion_timestamp is not None,
+        moved=MOVED_AT in meta.annotations,
         managed=enrolled and has_default_scheduler(pod) and not is_mirror(pod),
         pinned=_pinned(pod, listers),
         daemon=is_daemon(pod),

@@ -15,7 +15,8 @@ GROWN = slice(1, 3)
 
 def extend_growth(pods: Pods, rows: Ints) -> None:
     """Expect steady growth to go on, for at most twice as long as it has lasted."""
-    rows = rows[pods.rises[rows] >= LEAST_RISES]
+    if not len(rows := rows[pods.rises[rows] >= LEAST_RISES]):
+        return
     lasted = np.maximum(pods.risen_at[rows] - pods.rising_since[rows], 1.0)
     memory = pods.usage[rows, MEMORY]
     coming = memory + (memory - pods.rising_from[rows]) * np.minimum(LOOK_AHEAD / lasted, 2.0)

@@ -20,9 +20,8 @@ SHARES_OF_PROBATION = np.array([1 / 8, 1.0])
 def end_probations(cluster: Cluster, settings: Settings) -> None:
     pods, history = cluster.pods, cluster.usage.workloads
     length = np.full(len(history.live), settings.probation)
-    growing = pods.workload[pods.rises >= LEAST_RISES]
-    waiting = np.setdiff1d(pods.workload[pods.held & (pods.node == NOWHERE)], growing)
-    length[waiting] = min(settings.probation_when_waiting, settings.probation)
+    length[pods.workload[pods.held & (pods.node == NOWHERE)]] = min(settings.probation_when_waiting, settings.probation)
+    length[pods.workload[pods.rises >= LEAST_RISES]] = settings.probation
     history.proven |= (history.measured_for >= length) & (history.slots_filled > 0)
 
 

@@ -4,6 +4,7 @@ Risk is measured in the unit of capacity, so that it can be weighed against buyi
 its risk equals its own size: it then spends its whole share of the budgets.
 """
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -62,12 +63,15 @@ class PodLoads(NamedTuple):
     stake: Floats
 
 
+_NODE_COLUMNS, _POD_COLUMNS = attrgetter(*NodeLoads._fields), attrgetter(*PodLoads._fields)
+
+
 def node_loads(cluster: Cluster) -> NodeLoads:
-    return NodeLoads(*(getattr(cluster.nodes, name) for name in NodeLoads._fields))
+    return NodeLoads._make(_NODE_COLUMNS(cluster.nodes))
 
 
 def pod_loads(cluster: Cluster) -> PodLoads:
-    return PodLoads(*(getattr(cluster.pods, name) for name in PodLoads._fields))
+    return PodLoads._make(_POD_COLUMNS(cluster.pods))
 
 
 @lean_kernel

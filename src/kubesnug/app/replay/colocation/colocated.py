@@ -26,12 +26,12 @@ class Colocated:
 
     def observe(self, time: int, usage: Floats) -> None:
         if time >= self._begins:
-            nodes = self._product.snapshot.cluster.nodes
+            nodes = self._product.simulated.cluster.nodes
             self.backlog.work(self._meter.step(nodes, self._product.hosts(), usage, self.backlog))
         self._product.observe(time, usage)
 
     def decide(self, time: int, running: Mask, world: World) -> None:
-        nodes, backlog = self._product.snapshot.cluster.nodes, self.backlog
+        nodes, backlog = self._product.simulated.cluster.nodes, self.backlog
         before = dict(nodes.rows)
         self._product.decide(time, running, world)
         removed = [row for name, row in before.items() if name not in nodes.rows]

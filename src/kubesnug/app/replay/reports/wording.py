@@ -9,7 +9,7 @@ from kubesnug.core.text import counted
 from kubesnug.core.units import STEPS_PER_DAY
 from kubesnug.features.nodes.settings import FleetSettings
 
-COARSE = "The model is coarse: it sees no bursts shorter than 5 minutes, and moves and boots take no time."
+COARSE = "The model is coarse: it sees no bursts shorter than 5 minutes, and scores pods' places once in each step."
 GENERATED = "This cluster and its prices are generated, not measured."
 REIMPLEMENTED = "vpa, krr and thresholds follow those tools' default rules; they are not the tools' own programs."
 SPOT = "Spot prices are guessed, and the baselines buy no spot nodes."

@@ -16,7 +16,7 @@ from kubesnug.cluster.kube.listers import Listers, claim_paths
 from kubesnug.cluster.kube.moves import HASH_LABEL, PLACEHOLDER, moved_at, part_in_move
 from kubesnug.cluster.kube.schema import KubePod, Meta, PodSpec
 from kubesnug.cluster.webhook.admission import Hook, Review
-from kubesnug.core.arrays import Ints
+from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.objects import Pod, Workload
 from kubesnug.core.reasons import Why
@@ -140,16 +140,17 @@ class GuardedPermits:
     def __init__(self, permits: EvictionEligibility, cluster: Cluster, guard: Guard) -> None:
         self._permits, self._pods, self._guard = permits.on_copy(cluster), cluster.pods, guard
 
-    def obstacle(self, uid: str) -> Why | None:
-        pod = self._pods[self._pods.rows[uid]]
-        way = self._guard.call(f"{pod.namespace}/{pod.name}", self._way, uid)
+    def obstacles(self, rows: Ints) -> dict[int, Why]:
+        return {row: why for row in rows.tolist() if (why := self._obstacle(self._pods[row]))}
+
+    def replacement_requests(self, rows: Ints) -> Floats:
+        return np.array([self._permits.replacement_requests(self._pods[row].uid) for row in rows]).reshape(-1, 2)
+
+    def _obstacle(self, pod: Pod) -> Why | None:
+        way = self._guard.call(f"{pod.namespace}/{pod.name}", self._way, pod.uid)
         if way is None:
             return Why(MoveReason.COOLING_DOWN, f"the last attempt failed: {UNEXPECTED}")
         return way if isinstance(way, Why) else None
-
-    def replacement_requests(self, uid: str) -> Amount:
-        """Of a pod without an obstacle."""
-        return self._permits.replacement_requests(uid)
 
     def _way(self, uid: str) -> Way | Why:
         way = self._permits.way(uid)

@@ -2,19 +2,15 @@
 
 import asyncio
 
-import numpy as np
-
 from kubesnug.cluster.guard import Guard, keep_going
 from kubesnug.cluster.kube.enrolment import GATE, gates
 from kubesnug.cluster.kube.schema import Meta
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.cluster.tasks import loop_time, rest_after, together
 from kubesnug.cluster.webhook import configuration
-from kubesnug.core.actions import MoveBatch
+from kubesnug.core.actions import Move, MoveBatch
 from kubesnug.core.arrays import Ints
-from kubesnug.core.board import Swap
 from kubesnug.core.cluster import Cluster
-from kubesnug.core.columns import NOWHERE
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
@@ -23,15 +19,13 @@ from kubesnug.features.moves.controller.counter import CountReader
 from kubesnug.features.moves.controller.eligibility import EvictionEligibility, GuardedPermits
 from kubesnug.features.moves.controller.mover import Mover
 from kubesnug.features.moves.controller.transfer import with_route
+from kubesnug.features.moves.decisions.dispatch import MoveDispatcher
 from kubesnug.features.moves.decisions.disruption import MoveReason
 from kubesnug.features.moves.decisions.rebalancer import Rebalancer
 from kubesnug.features.moves.decisions.situation import MoveProposal, Situation
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.nodes.kube import requests
 
-# A pod counts as waiting after this many intervals: most that are held need only a moment.
-PATIENCE = 2
-MOST_WAITING = 100
 TOPIC = " move"
 
 
@@ -62,17 +56,21 @@ class _MovesController:
         self._context, self._blockers, self._counts, self._mover, self._tasks = context, blockers, counts, mover, tasks
         self._cache, self._settings = context.cache, context.settings.of(MoveSettings)
         self._rebalancer = Rebalancer(self._settings, self._context.clock.now())
-        self._board = context.board
+        self._dispatcher = MoveDispatcher(context.cache.cluster, context.settings)
         self._seen = (-1, 0.0)
         self._guard = Guard("moves")
 
     async def look(self) -> None:
         if not (self._cache.current and self._blockers.current):
             return
-        self._finish_swap()
         cluster, now = self._cache.cluster, self._context.clock.now()
-        waiting, seen = self._waiting(now), (cluster.usage.version, self._counts.latest.time)
-        unsettled = waiting or cluster.nodes.pressure.any() or self._cache.interrupted or self._board.unschedulable
+        if self._context.changes.allowed:
+            self._begin(self._dispatcher.finish_swap(self._under_way(), now))
+        waiting = self._rebalancer.waiting(cluster, now, self._is_ready_to_start)
+        seen = cluster.usage.version, self._counts.latest.time
+        unsettled = (
+            waiting or cluster.nodes.pressure.any() or self._cache.interrupted or cluster.node_demand.unschedulable
+        )
         if seen == self._seen and not unsettled:
             return
         self._seen, snapshot = seen, self._context.observer.snapshot()
@@ -82,6 +80,10 @@ class _MovesController:
         self._publish(proposal)
         await self._act_on(proposal, pod_counts)
 
+    def _is_ready_to_start(self, uid: str) -> bool:
+        pods = self._cache.cluster.pods
+        return set(gates(self._cache.pods[uid])) <= ({GATE} if pods.held[pods.rows[uid]] else set())
+
     def _situation(self, fork: Cluster, waiting: list[str], now: float) -> Situation:
         return Situation(
             now,
@@ -89,59 +91,37 @@ class _MovesController:
             self._counts.latest,
             waiting,
             moving=set(self._mover.under_way),
-            resting=[name for name, end in self._context.placement.reservations.resting.items() if end > now],
+            resting=self._context.placement.reservations.resting_nodes(now),
             interrupted=set(self._cache.interrupted),
             permanent={name for name, node in self._cache.nodes.items() if requests.is_kept_by_others(node.metadata)},
-            catalog=self._board.catalog,
-            prices=self._board.prices,
-            swapping=self._board.swap is not None,
+            catalog=fork.catalog,
+            prices=fork.prices,
+            swapping=self._dispatcher.swapping,
         )
 
     async def _act_on(self, proposal: MoveProposal, pod_counts: Ints) -> None:
         changes = self._context.changes
         refusal = await self._refusal() if (proposal.batches or proposal.unschedulable) and changes.allowed else None
-        self._board.unschedulable = [] if refusal else proposal.unschedulable
-        if refusal or changes.dry_run:
-            for move in (move for batch in proposal.batches for move in batch.moves):
+        if refusal or not changes.allowed:
+            self._dispatcher.stand_down()
+            for move in (move for batch in proposal.batches for move in batch.moves if refusal or changes.dry_run):
                 if pod := self._cache.pods.get(move.pod):
                     why = refusal or with_route(move, "would move")
                     self._context.events.tell(Subject(pod.metadata), why, topic=TOPIC)
-        elif changes.allowed and proposal.nodes:
-            self._board.swap = Swap(proposal.nodes, proposal.batches)
-        elif changes.allowed:
-            for batch in proposal.batches:
-                if self._mover.has_room_for(batch) and self._still_holds(batch, pod_counts):
-                    self._mover.begin(batch, self._tasks)
+            proposal = MoveProposal(unschedulable=[] if refusal else proposal.unschedulable)
+        self._begin(self._dispatcher.accept(proposal, self._under_way(), pod_counts, self._context.clock.now()))
 
-    def _finish_swap(self) -> None:
-        """Once the cheaper nodes are there. Each move is checked again before its pod is touched."""
-        if self._board.swap and (batches := self._board.swap.ready()):
-            self._board.swap = None
-            for batch in batches:
-                idle = self._mover.under_way.keys().isdisjoint(move.pod for move in batch.moves)
-                if idle and self._still_holds(batch, self._cache.cluster.nodes.pod_count):
-                    self._mover.begin(batch, self._tasks)
+    def _under_way(self) -> list[Move]:
+        return [each.move for each in self._mover.under_way.values()]
 
-    def _waiting(self, now: float) -> list[str]:
-        """Those that need room, and not just a moment. Packing may have taken a DaemonSet's, in any namespace."""
-        pods = self._cache.cluster.pods
-        unplaced = (
-            pods[row] for row in np.flatnonzero((pods.managed | pods.daemon) & ~pods.colocated & (pods.node == NOWHERE))
-        )
-        waiting = [
-            pod
-            for pod in unplaced
-            if not (pod.node or pod.terminating or pod.workload in self._mover.housing)
-            and now - pod.created >= PATIENCE * self._settings.interval
-            and set(gates(self._cache.pods[pod.uid])) <= ({GATE} if pods.held[pods.rows[pod.uid]] else set())
-        ]
-        return [pod.uid for pod in sorted(waiting, key=lambda pod: (-pod.priority, pod.created))[:MOST_WAITING]]
+    def _begin(self, batches: list[MoveBatch]) -> None:
+        """Each move is checked again before its pod is touched."""
+        for batch in batches:
+            self._mover.begin(batch, self._tasks)
 
     def _publish(self, proposal: MoveProposal) -> None:
-        nodes, events = self._cache.cluster.nodes, self._context.events
-        nodes.pressure[:] = 0
-        for name in proposal.pressure.keys() & nodes.rows.keys():
-            nodes.pressure[nodes.rows[name]] = proposal.pressure[name]
+        events = self._context.events
+        self._dispatcher.mark_pressure(proposal)
         for uid in proposal.skipped.keys() & self._cache.pods.keys():
             why = proposal.skipped[uid]
             why = Why(why.reason, f"not moved, as {why.detail}", why.numbers)
@@ -159,10 +139,3 @@ class _MovesController:
         except KubesnugError as error:
             return Why(MoveReason.NO_WEBHOOK, f"not moved, as its replacement would not come to the gate: {error}")
         return None
-
-    def _still_holds(self, batch: MoveBatch, pod_counts: Ints) -> bool:
-        """Its pods are still there, and no destination has been given another pod since the copy was made."""
-        pods, nodes = self._cache.cluster.pods, self._cache.cluster.nodes
-        rows = [nodes.rows.get(move.node, len(pod_counts)) for move in batch.moves]
-        as_full = all(row < len(pod_counts) and nodes.pod_count[row] <= pod_counts[row] for row in rows)
-        return as_full and all(move.pod in pods.rows for move in batch.moves)

@@ -17,7 +17,7 @@ from kubesnug.cluster.kube.client import is_gone
 from kubesnug.cluster.kube.schema import KubePod, Meta
 from kubesnug.cluster.kube.writes import Subject, Write
 from kubesnug.cluster.tasks import until
-from kubesnug.core.actions import MoveBatch
+from kubesnug.core.actions import MoveBatch, NodeDemand
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.objects import Workload
@@ -27,7 +27,7 @@ from kubesnug.features.moves.controller.blockers import UNEXPECTED, EvictionBloc
 from kubesnug.features.moves.controller.transfer import CATCH_UP, Transfer
 from kubesnug.features.moves.decisions.disruption import MoveReason
 from kubesnug.features.moves.settings import MoveSettings
-from kubesnug.features.placement.controller.reservations import ReservedRoom
+from kubesnug.features.placement.decisions.reconciler import ReservedRoom
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Mover:
 
     def __init__(self, context: Context, blockers: EvictionBlockers) -> None:
         self.under_way: dict[str, Transfer] = {}  # by the uid of the pod that leaves
-        self.housing = context.board.housing
+        self._housing: Counter[Workload] = Counter()  # how many waiting pods room is being made for
         self._context, self._blockers, self._settings = context, blockers, context.settings.of(MoveSettings)
         self._reservations = context.placement.reservations
         self._guard = Guard("moves")
@@ -59,13 +59,9 @@ class Mover:
     def __exit__(self, *_: object) -> None:
         """The placement controller and the fleet outlive it, and must not wait for what nobody works on."""
         self._context.cache.listeners.remove(self._notice)
-        self._context.board.forget_moves()
+        cluster = self._context.cache.cluster
+        cluster.node_demand, cluster.making_room_for = NodeDemand(), frozenset()
         self._reservations.resting = {node: end for node, end in self._reservations.resting.items() if end < math.inf}
-
-    def has_room_for(self, batch: MoveBatch) -> bool:
-        """Each purpose has its own limit, so that relief never queues behind repacking."""
-        busy = Counter(each.move.why.reason for each in self.under_way.values())
-        return busy[batch.moves[0].why.reason] < self._settings.at_once
 
     def begin(self, batch: MoveBatch, tasks: asyncio.TaskGroup) -> None:
         """Book a batch of pods and nodes that exist, and start the work."""
@@ -77,8 +73,7 @@ class Mover:
                 self._note_failure(self._context.cache.pods[move.pod].metadata, error)
                 return
         self.under_way |= {each.move.pod: each for each in transfers}
-        if batch.room_for:
-            self.housing[batch.room_for] += 1
+        self._count_room(batch, 1)
         if batch.empties or batch.room_for:
             self._reservations.resting[batch.moves[0].source] = math.inf
         tasks.create_task(self._carry_out(batch, transfers))
@@ -102,6 +97,10 @@ class Mover:
         if write := moves.undo(pod):
             why = Why(MoveReason.UNDONE, "it was left over from a move that did not finish")
             await self._undo(write, (Subject(pod.metadata), why))
+
+    def _count_room(self, batch: MoveBatch, change: int) -> None:
+        self._housing += Counter({batch.room_for: change} if batch.room_for else {})
+        self._context.cache.cluster.making_room_for = frozenset(self._housing)
 
     def _notice(self, uid: str) -> None:
         pod = self._context.cache.pods.get(uid)
@@ -130,7 +129,7 @@ class Mover:
             for transfer in transfers:
                 transfer.forget()
                 del self.under_way[transfer.move.pod]
-            self.housing -= Counter([batch.room_for] if batch.room_for else [])
+            self._count_room(batch, -1)
             if batch.empties or batch.room_for:
                 self._reservations.resting[source] = self._context.clock.now() + self._settings.keep_empty * (
                     done and batch.empties

@@ -8,14 +8,13 @@ from kubesnug.cluster.kube import moves
 from kubesnug.cluster.kube.client import is_gone
 from kubesnug.cluster.kube.schema import KubePod
 from kubesnug.core.actions import Move
-from kubesnug.core.columns import NOWHERE
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.settings import PlaceholderSettings
 from kubesnug.core.units import RESOURCES, Amount
 from kubesnug.features.context import Context
-from kubesnug.features.placement.controller.reservations import ReservedRoom, obstacle
 from kubesnug.features.placement.decisions.offline_pods import are_in_the_way
 from kubesnug.features.placement.decisions.placer import Placer
+from kubesnug.features.placement.decisions.reconciler import ReservedRoom, obstacle_to_move
 
 log = logging.getLogger(__name__)
 
@@ -58,14 +57,8 @@ class Reservation:
         if not held or held.status.nominated_node_name != move.node:
             return "its reservation is gone"
         placer = Placer(self._context.observer.snapshot(), self._context.clock.now())
-        rows = [cluster.pods.rows[uid] for uid in (held.metadata.uid, *[move.pod] * old_pod_gone)]
-        hosts = cluster.pods.node[rows]
-        for row in rows:
-            cluster.unassign(row)
-        refusal = obstacle(placer, rows[0], move.node)
-        for row, host in zip(rows, hosts, strict=True):
-            if host != NOWHERE:
-                cluster.assign(row, host)
+        rows = cluster.pods.rows
+        refusal = obstacle_to_move(placer, rows[held.metadata.uid], move.node, rows[move.pod] if old_pod_gone else None)
         return f"{move.node} cannot take it: {refusal}" if refusal else ""
 
     async def release(self) -> None:

@@ -39,7 +39,8 @@ def consolidate(placer: Placer, fleet: Fleet) -> list[Action]:
         # A saving that ends sooner has less time in which to pay for its moves.
         price_of_move /= 1 + TRUST_IN_OUTLOOK * (hours_to_rise / HORIZON - 1)
     actions: list[Action] = []
-    offers = [_estimate(placer, fleet, nodes, price_of_move) for nodes in _candidates(placer, price_of_move)]
+    groups = {frozenset(nodes.tolist()): nodes for nodes in _candidates(placer, price_of_move)}
+    offers = [_estimate(placer, fleet, nodes, price_of_move) for nodes in groups.values()]
     touched: set[str] = set()
     for offer in sorted(offers, key=lambda offer: -offer.gain):
         if offer.gain <= 0 or not touched.isdisjoint(cluster.nodes[node].name for node in offer.nodes):

@@ -17,7 +17,12 @@ from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.use import FORECAST, Use, by_node
 
 ONLINE, OFFLINE = 0, 1
-CLASSES = {WorkloadClass.ANY: [ONLINE, OFFLINE], WorkloadClass.ONLINE: [ONLINE], WorkloadClass.OFFLINE: [OFFLINE]}
+CLASSES: dict[WorkloadClass, int | slice] = {
+    WorkloadClass.ANY: slice(None),
+    WorkloadClass.ONLINE: ONLINE,
+    WorkloadClass.OFFLINE: OFFLINE,
+}
+COLUMNS = {resource: column for column, resource in enumerate(Scarce)}
 MOST_NEIGHBOURS = 3
 # A pod that holds less than this share of the machine is not worth a move.
 LEAST_GAIN = 0.01
@@ -39,11 +44,8 @@ def limits_of(nodes: Nodes, rules: tuple[PressureRule, ...]) -> Limits:
         def in_pool(node: Node, rule: PressureRule = rule) -> bool:
             return rule.node_labels.items() <= node.labels.items()
 
-        where = np.ix_(
-            np.flatnonzero(nodes.derived(("pool", pool), in_pool, np.bool_)),
-            np.array(CLASSES[rule.workload_class]),
-            np.array([list(Scarce).index(rule.resource)]),
-        )
+        among = nodes.derived(("pool", pool), in_pool, np.bool_) if pool else slice(None)
+        where = among, CLASSES[rule.workload_class], COLUMNS[rule.resource]
         scale = 0.01 if rule.weight else np.inf
         limits.threshold[where], limits.target[where] = scale * rule.threshold, scale * rule.relieved_to
         limits.weight[where] = rule.weight
@@ -56,10 +58,11 @@ class Pressure:
     def __init__(self, placer: Placer, use: Use) -> None:
         self._placer, self._pods, self._nodes = placer, placer.cluster.pods, placer.cluster.nodes
         self._limits = limits_of(self._nodes, placer.settings.of(MoveSettings).pressure)
+        self._lowest = self._limits.threshold.min(axis=1)
         self._capacity, self._present, self._coming = use.capacity, use.pods.copy(), use.pods.copy()
         # No node can be more than full. Beyond that, a growing pod would seem to fit nowhere.
         grown = by_node(placer.cluster, use.growth[:, None])[:, 0]
-        possible = np.nan_to_num((use.capacity - use.nodes)[:, MEMORY] / (grown + 1)).clip(0, 1)
+        possible = np.minimum(np.fmax((use.capacity - use.nodes)[:, MEMORY] / (grown + 1), 0), 1)
         self._coming[:, MEMORY] += use.growth * possible[self._pods.node]
         self._now = use.nodes.copy()
         self._soon = use.nodes + by_node(placer.cluster, self._coming - self._present)
@@ -71,7 +74,7 @@ class Pressure:
     def of_threshold(self, amounts: Floats | None = None) -> Floats:
         """[node, resource], for these amounts or else the expected ones. From 1 the node is under pressure."""
         levels = (self._soon if amounts is None else amounts) / self._capacity
-        return np.asarray(np.nan_to_num(levels / self._limits.threshold.min(axis=1)))
+        return np.asarray(np.fmax(levels / self._lowest, 0))
 
     def relieve(self, node: int) -> list[Move]:
         """Offline pods go first, then quiet neighbours, and the busy pod only if those are no cure."""

@@ -1,53 +1,109 @@
-"""Which moves a live cluster needs, from one look to the next."""
+"""Which moves a cluster needs, from one look to the next."""
+
+import math
+from collections.abc import Callable
 
 import numpy as np
 
 from kubesnug.core.arrays import Mask
 from kubesnug.core.cluster import Cluster
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.forecast.risk import node_loads, pod_loads, strains
 from kubesnug.core.objects import Node
 from kubesnug.core.snapshot import Snapshot
-from kubesnug.core.units import MINUTE
+from kubesnug.core.units import MEMORY, MINUTE
+from kubesnug.features.moves.decisions.pressure import limits_of
 from kubesnug.features.moves.decisions.reconcile import MovesReconcile
 from kubesnug.features.moves.decisions.situation import MoveProposal, Situation
 from kubesnug.features.moves.settings import MoveSettings
-from kubesnug.features.nodes.decisions.fleet import named
-from kubesnug.features.placement.decisions.use import Departure
+from kubesnug.features.nodes.decisions.fleet import Fleet, named
+from kubesnug.features.placement.decisions.constraints.census import sum_by_node
+from kubesnug.features.placement.decisions.placer import Placer
+from kubesnug.features.placement.decisions.use import FORECAST, Departure, has_settled, has_short_history, memory_growth
+from kubesnug.features.placement.settings import OverflowSettings
 
 # A node's reading may be an average over this long, and so still hold a pod that has left.
 READINGS_LAG = 5 * MINUTE
+
+
+# A pod counts as waiting after this many intervals: most that are held need only a moment.
+PATIENCE = 2
+MOST_WAITING = 100
 
 
 class Rebalancer:
     """Remembers, from one look to the next, how long nodes have been overloaded and which pods have left them."""
 
     def __init__(self, settings: MoveSettings, now: float) -> None:
-        self._settings, self._repacked_at = settings, now
+        self._settings = settings
+        self.repack_at = now + settings.repack_every if settings.repack else math.inf
+        self.sustained_at = math.inf  # when an overload that is being watched will have lasted long enough
         self._overloaded_since: dict[str, float] = {}
         self._departures: dict[str, tuple[Departure, float]] = {}  # with the last time at which it was under way
+        self._fleet: Fleet | None = None
+
+    def waiting(self, cluster: Cluster, now: float, is_ready_to_start: Callable[[str], bool]) -> list[str]:
+        """The pods to make room for. One that has another controller's gate is not ready to start."""
+        pods = cluster.pods
+        ours = (pods.managed | pods.daemon) & ~pods.colocated  # packing may have taken any DaemonSet's slot
+        unplaced = (pods[row] for row in np.flatnonzero(ours & (pods.node == NOWHERE)))
+        waiting = [
+            pod
+            for pod in unplaced
+            if not (pod.node or pod.terminating or pod.workload in cluster.making_room_for)
+            and now - pod.created >= PATIENCE * self._settings.interval
+            and is_ready_to_start(pod.uid)
+        ]
+        return [pod.uid for pod in sorted(waiting, key=lambda pod: (-pod.priority, pod.created))[:MOST_WAITING]]
+
+    def comes_to_rest(self, snapshot: Snapshot, situation: Situation) -> bool:
+        """A quick look that needs no fork. Where it is true, it stands for a proposal with nothing in it."""
+        placer, cluster, nodes = Placer(snapshot, situation.now), snapshot.cluster, snapshot.cluster.nodes
+        settled = has_settled(placer, self._settings.settle)
+        urgent = situation.waiting or situation.interrupted or situation.counts.nodes
+        if urgent or self._repack_is_due(situation) or snapshot.settings.of(OverflowSettings).enabled:
+            return False
+        if (settled & has_short_history(placer)).any() or (
+            strains(placer.model, node_loads(cluster), pod_loads(cluster)) > 1
+        ).any():
+            return False
+        expected, growth = nodes.usage.copy(), memory_growth(cluster.pods, np.flatnonzero(cluster.pods.live))
+        expected[:, MEMORY] += sum_by_node(cluster, growth)
+        thresholds = limits_of(nodes, self._settings.pressure).threshold.min(axis=1)[:, FORECAST]
+        capacity = np.where(nodes.allocatable > 0, nodes.allocatable + nodes.reserved, np.nan)
+        if (expected >= thresholds * capacity).any():
+            return False
+        self._overloaded_since, self.sustained_at = {}, math.inf
+        return True
 
     def propose(self, fork: Snapshot, situation: Situation) -> MoveProposal:
         """It changes the fork at will."""
         settings, now = self._settings, situation.now
         self._forget(fork.cluster, situation)
-        due = settings.repack and now - self._repacked_at >= settings.repack_every
-        cautious = fork.fork(situation.catalog) if due and not (situation.moving or situation.swapping) else None
-        roomy = fork.fork() if self._overloaded_since and situation.catalog else None
+        self._fleet = fleet = Fleet.reusing(self._fleet, situation.catalog, fork.settings)
+        cautious = fork.fork(situation.catalog) if self._repack_is_due(situation) else None
         departures = [departure for departure, _ in self._departures.values()]
-        look = MovesReconcile(fork, situation, departures)
+        look = MovesReconcile(fork, situation, departures, fleet)
         sustained = look.after_offline_pods(self._sustained(look))
         look.evacuate()
         if settings.relief and sustained.any():
             look.relieve(sustained)
-        if roomy and look.proposal.stuck:
-            look.proposal.unschedulable += _would_leave(roomy, situation, departures, look.proposal.stuck)
+        if look.stuck_at_threshold and situation.catalog:
+            look.proposal.unschedulable += _would_leave(
+                fork.fork(), situation, departures, fleet, look.stuck_at_threshold
+            )
         if settings.defragment and situation.waiting:
             look.make_room()
         if cautious and not look.proposal.batches:
-            self._repacked_at = now
+            # A look that was put off does not put off the later ones.
+            self.repack_at = now + settings.repack_every - (now - self.repack_at) % (settings.repack_every or math.inf)
             look.repack(cautious)
         for batch in look.proposal.batches:
             self._departures |= {move.pod: (look.departure(move), now) for move in batch.moves}
         return look.proposal
+
+    def _repack_is_due(self, situation: Situation) -> bool:
+        return situation.now >= self.repack_at and not (situation.moving or situation.swapping)
 
     def _forget(self, cluster: Cluster, situation: Situation) -> None:
         for uid, (departure, seen_at) in list(self._departures.items()):
@@ -60,18 +116,25 @@ class Rebalancer:
     def _sustained(self, look: MovesReconcile) -> Mask:
         """Time is counted in readings, so one that is stuck proves nothing."""
         nodes, since = look.cluster.nodes, self._overloaded_since
-        self._overloaded_since, sustained = {}, np.zeros_like(nodes.live)
+        self._overloaded_since, self.sustained_at, sustained = {}, math.inf, np.zeros_like(nodes.live)
         for node in np.flatnonzero(look.over_line | look.pressed).tolist():
             read_at = nodes.measured_at[node] if not nodes.stale[node] else look.situation.counts.time
-            began = self._overloaded_since[nodes[node].name] = since.get(nodes[node].name, read_at)
-            sustained[node] = read_at - began >= self._settings.sustained * look.patience(node)
+            began = since.get(nodes[node].name, min(read_at, look.situation.unchanged_since))
+            self._overloaded_since[nodes[node].name], patience = began, self._settings.sustained
+            if read_at - began < patience:
+                patience *= look.patience(node)
+            sustained[node] = read_at - began >= patience
+            if not sustained[node]:
+                self.sustained_at = min(self.sustained_at, began + patience)
         return sustained
 
 
-def _would_leave(fork: Snapshot, situation: Situation, departures: list[Departure], stuck: list[str]) -> list[str]:
+def _would_leave(
+    fork: Snapshot, situation: Situation, departures: list[Departure], fleet: Fleet, stuck: list[str]
+) -> list[str]:
     """The pods that relief would take off these nodes, given a new node of every shape."""
     for number, shape in enumerate(situation.catalog):
         fork.cluster.put_node(Node.of_shape(f"offered/{number}", shape, situation.now))
-    look = MovesReconcile(fork, situation, departures)
+    look = MovesReconcile(fork, situation, departures, fleet)
     look.relieve(named(fork.cluster, stuck))
     return [move.pod for batch in look.proposal.batches for move in batch.moves]

@@ -29,6 +29,7 @@ from kubesnug.features.placement.decisions.overflow import overflowed
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.use import (
     Departure,
+    are_bound,
     follow_readings,
     has_settled,
     has_short_history,
@@ -41,7 +42,8 @@ MEMORY_PATIENCE = 1 / 3
 
 
 class MovesReconcile:
-    def __init__(self, fork: Snapshot, situation: Situation, departures: list[Departure]) -> None:
+    def __init__(self, fork: Snapshot, situation: Situation, departures: list[Departure], fleet: Fleet) -> None:
+        self._fleet = fleet
         self.cluster, self.situation, self._fork = fork.cluster, situation, fork
         self._placer = placer = Placer(fork, situation.now)
         pods, nodes = self.cluster.pods, self.cluster.nodes
@@ -60,6 +62,7 @@ class MovesReconcile:
         # These nodes may now look lighter than they are, so none is a destination.
         self._closed = hot | (shown >= 1) | hosts_of(self.cluster, use.leaving)
         nodes.pressure[:] = self._closed
+        self.stuck_at_threshold: list[str] = []  # the nodes whose line names no pod that a new node would take
         self._sources = pods.node.copy()
         self._free = pods.managed & ~pods.daemon & (pods.node != NOWHERE)
         self._free[[pods.rows[uid] for uid in situation.moving if uid in pods.rows]] = False
@@ -105,12 +108,17 @@ class MovesReconcile:
             pressed = np.flatnonzero(left & self.pressed).tolist()
             moves = [move for node in pressed for move in self._pressure.relieve(node)]
             self._keep_to(left, moves)
-            moves += [move for move in _moves(relieve(self._placer, Fleet(self._fork))) if self._pressure.bears([move])]
+            relief = relieve(self._placer, self._fleet)
+            self.proposal.unfinished |= bool(moves or (relief.moves and relief.unschedulable))
+            moves += [move for move in relief.moves if self._pressure.bears([move])]
             self._keep_to(left, moves)
             self.proposal.batches += [MoveBatch([move]) for move in moves]
-        self.proposal.stuck += [
-            nodes[node].name for node in np.flatnonzero(left & ~hosts_of(self.cluster, self._use.leaving))
-        ]
+        stuck = left & ~hosts_of(self.cluster, self._use.leaving)
+        self.proposal.stuck += [nodes[node].name for node in np.flatnonzero(stuck)]
+        waiting = [pod for pod in relief.unschedulable if stuck[pods.node[pod]]]
+        self.proposal.unschedulable += [pods[pod].uid for pod in waiting]
+        stuck[pods.node[waiting]] = False
+        self.stuck_at_threshold = [nodes[node].name for node in np.flatnonzero(stuck & self.pressed)]
 
     def make_room(self) -> None:
         pods, now = self.cluster.pods, self.situation.now
@@ -139,10 +147,9 @@ class MovesReconcile:
         if not fork.cluster.scales_down:
             worth = self._one_to_try(fork.cluster, worth)
         added: list[AddNode] = []
-        fleet = Fleet(fork)
 
         def cheaper(fork: Snapshot) -> list[Action]:
-            actions = consolidate(Placer(fork, self.situation.now), fleet)
+            actions = consolidate(Placer(fork, self.situation.now), self._fleet)
             added.extend(action for action in actions if isinstance(action, AddNode))
             moves = _moves(actions)
             receivers = named(fork.cluster, (move.node for move in moves))
@@ -171,10 +178,13 @@ class MovesReconcile:
         self, fork: Snapshot, among: Mask, decide: Callable[[Snapshot], list[Action]], *, empties: bool = False
     ) -> None:
         """Decide, and where nothing comes of it, name the pods that stood in the way."""
+        requested = fork.cluster.nodes.requested.copy()
         obstacles = self._permit(fork.cluster, among)
+        if empties:  # on the nodes that receive pods, nothing is replaced
+            fork.cluster.nodes.requested[:] = requested
         batches = _batches(fork.cluster.pods, decide(fork), empties)
         self.proposal.batches += [batch for batch in batches if self._bears(batch)]
-        if obstacles and not batches:
+        if obstacles and self.situation.explain and not batches:
             pods = fork.cluster.pods
             pods.movable[[pods.rows[uid] for uid in obstacles]] = True
             wanted = [move.pod for move in _moves(decide(fork))]
@@ -186,18 +196,15 @@ class MovesReconcile:
 
     def _permit(self, cluster: Cluster, among: Mask) -> dict[str, Why]:
         """Leave movable only those of these pods that may move now, each at the size of its replacement."""
-        pods, eligibility, obstacles = cluster.pods, self.situation.eligibility, {}
-        pods.movable[:] = False
-        for row in np.flatnonzero(among & self._free & (pods.node == self._sources)).tolist():
-            uid = pods[row].uid
-            if pods[row].started is None:
-                continue
-            if why := eligibility.obstacle(uid):
-                obstacles[uid] = why
-            else:
-                pods.movable[row] = True
-                cluster.resize(row, np.maximum(pods.requests[row], eligibility.replacement_requests(uid)), -math.inf)
-        return obstacles
+        pods, eligibility = cluster.pods, self.situation.eligibility
+        pods.movable[:] = among & self._free & (pods.node == self._sources) & are_bound(pods)
+        obstacles = eligibility.obstacles(np.flatnonzero(pods.movable))
+        pods.movable[list(obstacles)] = False
+        rows = np.flatnonzero(pods.movable)
+        growth = (eligibility.replacement_requests(rows) - pods.requests[rows]).clip(0)
+        pods.requests[rows] += growth
+        np.add.at(cluster.nodes.requested, pods.node[rows], growth)
+        return {pods[row].uid: why for row, why in obstacles.items()}
 
     def _keep_to(self, left: Mask, moves: list[Move]) -> None:
         """Go on only with the nodes that have no move yet."""

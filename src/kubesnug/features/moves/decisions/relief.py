@@ -1,8 +1,10 @@
 """Moves pods off nodes that are about to cross their line."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from kubesnug.core.actions import Action, Move
+from kubesnug.core.actions import Move
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.forecast.risk import (
@@ -18,7 +20,7 @@ from kubesnug.core.forecast.risk import (
 )
 from kubesnug.core.kernel import kernel
 from kubesnug.core.reasons import Reason, Why
-from kubesnug.features.nodes.decisions.fleet import Fleet
+from kubesnug.features.nodes.decisions.fleet import Fleet, hosts_of
 from kubesnug.features.placement.decisions import pooled
 from kubesnug.features.placement.decisions.placer import Placer
 
@@ -30,24 +32,29 @@ MOST_NEIGHBOURS = 3
 MOST_TRIED = 8
 
 
-def relieve(placer: Placer, fleet: Fleet) -> list[Action]:
-    cluster = placer.cluster
+class Relief(NamedTuple):
+    moves: list[Move]  # all are booked
+    unschedulable: list[int]  # the pods that should leave too, and that only a new node would take
+
+
+def relieve(placer: Placer, fleet: Fleet) -> Relief:
+    cluster, pods, relief = placer.cluster, placer.cluster.pods, Relief([], [])
     hot = np.flatnonzero(strains(placer.model, node_loads(cluster), pod_loads(cluster)) > 1)
     sources: dict[int, tuple[int, Why]] = {}
-    for node in hot.tolist():
+    for node in hot[hosts_of(cluster, pods.movable)[hot]].tolist():
         why = Why(Reason.RELIEF, "", placer.load_numbers(node))
         sources |= dict.fromkeys(_unload(placer, fleet, node), (node, why))
-    if not sources:
-        return []
-    actions: list[Action] = [*fleet.house(placer, np.array(list(sources)), closed=hot)]
+    if sources:
+        fleet.fill(placer, np.array(list(sources)), closed=hot)
     for pod, (source, why) in sources.items():
-        target = cluster.pods.node[pod]
-        if target == NOWHERE:
-            cluster.assign(pod, source)
-        else:
-            cluster.pods.placed_at[pod] = placer.now
-            actions.append(Move(cluster.pods[pod].uid, cluster.nodes[source].name, cluster.nodes[target].name, why))
-    return actions
+        if (target := pods.node[pod]) != NOWHERE:
+            pods.placed_at[pod] = placer.now
+            relief.moves.append(Move(pods[pod].uid, cluster.nodes[source].name, cluster.nodes[target].name, why))
+            continue
+        cluster.assign(pod, source)
+        if fleet.market.holds_safely(placer.model, pod_loads(cluster), pod):
+            relief.unschedulable.append(pod)
+    return relief
 
 
 def _unload(placer: Placer, fleet: Fleet, node: int) -> list[int]:

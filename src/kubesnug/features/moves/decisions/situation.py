@@ -1,22 +1,24 @@
 """What a look at a live cluster is told, and what it answers."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
 from kubesnug.core.actions import AddNode, MoveBatch
+from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.counts import Counts
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.reasons import Why
-from kubesnug.core.units import Amount
 
 
 class MoveEligibility(Protocol):
-    def obstacle(self, uid: str) -> Why | None:
-        """Why the pod may not move now."""
+    def obstacles(self, rows: Ints) -> dict[int, Why]:
+        """Those of these pods that may not move now, and why."""
 
-    def replacement_requests(self, uid: str) -> Amount: ...
+    def replacement_requests(self, rows: Ints) -> Floats:
+        """[pod, resource], of pods without an obstacle."""
 
 
 class Situation(NamedTuple):
@@ -31,6 +33,8 @@ class Situation(NamedTuple):
     catalog: Sequence[InstanceType] = ()  # what can be asked for
     prices: Mapping[str, float] = {}  # by node, an hour
     swapping: bool = False  # an earlier repacking still waits for its nodes
+    unchanged_since: float = math.inf  # where readings were skipped, the time from which they have been as they are
+    explain: bool = True  # work out which pods stand in the way of a saving
 
 
 class MoveProposal(Struct):
@@ -40,3 +44,4 @@ class MoveProposal(Struct):
     stuck: list[str] = []  # overloaded nodes for which no move was found
     unschedulable: list[str] = []  # the pods that would move if there were a new node
     nodes: list[AddNode] = []  # cheaper nodes, for which all the batches wait
+    unfinished: bool = False  # a node may need more moves after these

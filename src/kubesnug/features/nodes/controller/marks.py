@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 import numpy as np
 
+from kubesnug.cluster.informers import InformerCache
 from kubesnug.cluster.kube.client import ApiError
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.reasons import FleetReason, Why
@@ -13,6 +14,13 @@ from kubesnug.features.nodes.decisions.fleet import named
 from kubesnug.features.nodes.decisions.needs import misjudged_nodes
 from kubesnug.features.nodes.kube import requests
 from kubesnug.features.nodes.settings import FleetSettings
+
+
+def read_marks(cache: InformerCache) -> tuple[set[str], set[str]]:
+    """The nodes that anybody has marked, and those that somebody else has."""
+    metas = [node.metadata for node in cache.nodes.values()]
+    marked = [meta for meta in metas if any(meta.annotations.get(mark) == "true" for mark in requests.MARKS)]
+    return {meta.name for meta in marked}, {meta.name for meta in marked if requests.is_kept_by_others(meta)}
 
 
 async def keep_nodes_marked(context: Context, needed_soon: Set[str]) -> None:

@@ -14,6 +14,7 @@ from kubesnug.core.columns import NOWHERE
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.prices import NO_CATALOG, REGION_LABEL, SPOT_LABELS, TYPE_LABELS, PriceList, is_spot
 from kubesnug.core.units import Amount
+from kubesnug.features.nodes.decisions.needs import identity
 from kubesnug.features.nodes.decisions.pools import Machine, shapes_to_buy
 from kubesnug.features.nodes.kube.requests import ClusterConventions
 
@@ -50,10 +51,6 @@ def offer(cluster: Cluster, sources: Mapping[str, KubeNode], prices: PriceList, 
     habits = ClusterConventions(keys, {pod.namespace for _, pod in cluster.pods if pod.daemon})
     distinct = {identity(shape): shape for shape in reversed(shapes)}
     return Purchasable(list(distinct.values()), {each.node.name: each.price.hourly for each in machines}, habits)
-
-
-def identity(shape: InstanceType) -> tuple[object, ...]:
-    return shape.name, *sorted(shape.labels.items()), shape.taints
 
 
 def _machines(cluster: Cluster, sources: Mapping[str, KubeNode], prices: PriceList) -> Iterator[Machine]:

@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.core.actions import AddNode, RemoveNode
+from kubesnug.core.actions import AddNode
 from kubesnug.core.arrays import Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
@@ -15,7 +16,7 @@ from kubesnug.core.forecast.risk import pod_loads
 from kubesnug.core.objects import InstanceType, Node
 from kubesnug.core.prices import is_spot
 from kubesnug.core.reasons import Reason, Why
-from kubesnug.core.snapshot import Snapshot
+from kubesnug.core.settings import Settings
 from kubesnug.features.nodes.decisions.market import Market, Purchase
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.pooled import largest_first
@@ -24,19 +25,23 @@ from kubesnug.features.placement.settings import SpotSettings
 
 
 class Fleet:
-    def __init__(self, snapshot: Snapshot) -> None:
-        catalog, spot = snapshot.catalog, snapshot.settings.of(SpotSettings)
+    """One thread's, as it remembers what it has worked out."""
+
+    def __init__(self, catalog: Sequence[InstanceType], settings: Settings) -> None:
+        self._catalog, spot = catalog, settings.of(SpotSettings)
         self._spot_shapes = [shape for shape in catalog if spot.enabled and is_spot(shape)]
         self.market = Market([shape for shape in catalog if not (spot.enabled and is_spot(shape))])
         self._market_of = lru_cache(Market)
         self._numbers = itertools.count(1)
 
+    @classmethod
+    def reusing(cls, known: Self | None, catalog: Sequence[InstanceType], settings: Settings) -> Self:
+        """Making one costs more than most decisions, and catalogs rarely change."""
+        return known if known and known._catalog == catalog else cls(catalog, settings)
+
     def house(self, placer: Placer, rows: Ints, closed: Ints) -> list[AddNode]:
         """Assign these pods to safe nodes other than `closed`, buying what is missing. Some may be left on none."""
-        return self.buy_for(placer, self.fill(placer, rows, closed), closed)
-
-    def buy_for(self, placer: Placer, unschedulable: Ints, closed: Ints) -> list[AddNode]:
-        """The same for pods that no node has room for, largest first."""
+        unschedulable = self.fill(placer, rows, closed) if len(rows) else rows
         added: list[AddNode] = []
         # Rules between pods can turn a pod away from the node that was bought for it, so this may take rounds.
         while len(unschedulable):
@@ -92,16 +97,6 @@ class Fleet:
         name = f"planned-{next(self._numbers)}"
         put_with_daemons(placer.cluster, name, shape, placer.now)
         return name
-
-
-def remove_empty_nodes(cluster: Cluster, spare: Sequence[str] = ()) -> list[RemoveNode]:
-    nodes, removed = cluster.nodes, []
-    for node in np.flatnonzero(nodes.live & ~hosts_of(cluster, ~cluster.pods.daemon)).tolist():
-        if (name := nodes[node].name) in spare:
-            continue
-        removed.append(RemoveNode(name, Why(Reason.NODE_EMPTY, "", {"price": float(nodes.price[node])})))
-        drop_with_daemons(cluster, name)
-    return removed
 
 
 def put_with_daemons(cluster: Cluster, name: str, shape: InstanceType, now: float) -> None:

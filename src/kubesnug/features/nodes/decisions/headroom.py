@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kubesnug.core.actions import AddNode
+from kubesnug.core.arrays import Floats, Mask
+from kubesnug.core.cluster import Cluster
 from kubesnug.core.reasons import FleetReason, Why
 from kubesnug.core.units import HOUR
 from kubesnug.features.nodes.decisions.fleet import Fleet, hosts_of
@@ -22,22 +24,30 @@ class Headroom(NamedTuple):
     added: list[AddNode]
 
 
-def headroom(placer: Placer, fleet: Fleet, wait: float) -> Headroom:
-    """`wait` is how long a pod waits for a node that is bought for it. Added nodes are booked."""
+def headroom_budget(cluster: Cluster, settings: FleetSettings, now: float) -> float:
+    """What spare nodes may cost an hour. The coming hour is taken to bring as many pods as the last one did."""
+    pods = cluster.pods
+    # A move waits for its node while the old pod runs on.
+    young = pods.derived("came at", lambda pod: -np.inf if pod.moved else pod.created, np.float64) > now - HOUR
+    waiting = np.count_nonzero(young & pods.managed & ~pods.daemon) * settings.arrival / HOUR
+    return float(waiting * settings.waiting_cost / (1 + settings.removal / HOUR))
+
+
+def may_need_headroom(cluster: Cluster, settings: FleetSettings, now: float) -> bool:
+    """A quick look that changes nothing."""
+    if not headroom_budget(cluster, settings, now):
+        return False
+    _, needed, room = _packing(cluster, settings)
+    return bool((needed > KEPT_PACKING * room).any())
+
+
+def headroom(placer: Placer, fleet: Fleet) -> Headroom:
+    """Added nodes are booked."""
     cluster, settings, found = placer.cluster, placer.settings.of(FleetSettings), Headroom([], [])
-    pods, nodes = cluster.pods, cluster.nodes
-    if wait <= 0:
+    if not (budget := headroom_budget(cluster, settings, placer.now)):
         return found
-    # The coming hour is taken to bring as many pods as the last one did.
-    young = pods.derived("created", lambda pod: pod.created, np.float64) > placer.now - HOUR
-    budget = np.count_nonzero(young & pods.managed & ~pods.daemon) * wait / HOUR * settings.waiting_cost
-    budget /= 1 + settings.removal / HOUR
-    dedicated = nodes.derived("dedicated", lambda node: bool(hard(node.taints)), np.bool_)
-    general = nodes.open & ~virtual_nodes(cluster) & ~dedicated
-    used = general & hosts_of(cluster, ~pods.daemon)
-    load = np.maximum(nodes.requested * nodes.allocatable / nodes.advertised.clip(1e-9), nodes.futures[:, :, 0])
-    needed, room = load[used].sum(axis=0) / (settings.threshold / 100), nodes.allocatable[used].sum(axis=0)
-    for node in np.flatnonzero(general & ~used).tolist():
+    nodes, (empty, needed, room) = cluster.nodes, _packing(cluster, settings)
+    for node in np.flatnonzero(empty).tolist():
         if (needed > KEPT_PACKING * room).any() and KEPT_WORTH * nodes.price[node] <= budget:
             found.kept.append(nodes[node].name)
             room, budget = room + nodes.allocatable[node], budget - nodes.price[node]
@@ -51,3 +61,13 @@ def headroom(placer: Placer, fleet: Fleet, wait: float) -> Headroom:
         found.added.append(fleet.add_empty(placer, shape, Why(FleetReason.HEADROOM, shape.name, numbers)))
         room, budget = room + shape.allocatable, budget - shape.price
     return found
+
+
+def _packing(cluster: Cluster, settings: FleetSettings) -> tuple[Mask, Floats, Floats]:
+    """Of the nodes that any pod may use: the empty ones, and the room that the others need and have."""
+    nodes = cluster.nodes
+    dedicated = nodes.derived("dedicated", lambda node: bool(hard(node.taints)), np.bool_)
+    general = nodes.open & ~virtual_nodes(cluster) & ~dedicated
+    used = general & hosts_of(cluster, ~cluster.pods.daemon)
+    load = np.maximum(nodes.requested * nodes.allocatable / nodes.advertised.clip(1e-9), nodes.futures[:, :, 0])
+    return general & ~used, load[used].sum(axis=0) / (settings.threshold / 100), nodes.allocatable[used].sum(axis=0)

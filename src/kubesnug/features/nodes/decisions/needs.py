@@ -1,7 +1,7 @@
 """One look at a live cluster: the nodes to ask for, beside those that are on their way."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,6 @@ from kubesnug.core.snapshot import Snapshot
 from kubesnug.features.nodes.decisions.fleet import Fleet, drop_with_daemons, hosts_of, put_with_daemons
 from kubesnug.features.nodes.decisions.headroom import headroom
 from kubesnug.features.nodes.decisions.over_line import lift_pods_over_line
-from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.features.placement.decisions.capacity_types import virtual_nodes
 from kubesnug.features.placement.decisions.constraints.taints import hard
 from kubesnug.features.placement.decisions.overflow import overflow_prices, overflowed
@@ -25,6 +24,8 @@ from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.use import by_node
 from kubesnug.features.placement.settings import OverflowSettings
 
+# What a request asks of its node: over half, so that no two share one, and well under all, as catalogs are not exact.
+SHARE_OF_NODE = 0.7
 MOST_EXPECTED = 1000  # replicas of one workload
 # A node is busy from this share of its allocatable, and stays so down to a share of that.
 BUSY, STILL_BUSY = 0.5, 0.8
@@ -36,6 +37,7 @@ class PodDemand(NamedTuple):
     unschedulable: Collection[str] = ()  # running pods that would move if there were a new node
     expected: Mapping[Workload, int] = {}
     coming: Mapping[str, InstanceType] = {}  # the nodes that have been asked for, by a name that no real node has
+    replacements: Sequence[AddNode] = ()  # cheaper nodes that moves wait for
 
 
 class NodeNeeds(NamedTuple):
@@ -43,12 +45,13 @@ class NodeNeeds(NamedTuple):
     kept: set[str]  # the nodes, real or coming, that are empty now and have a use
 
 
-def needs(fork: Snapshot, demand: PodDemand) -> NodeNeeds:
+def needs(fork: Snapshot, fleet: Fleet, demand: PodDemand) -> NodeNeeds:
     """It changes the fork at will."""
-    cluster, fleet, now = fork.cluster, Fleet(fork), demand.now
+    cluster, now = fork.cluster, demand.now
     pods, nodes, real = cluster.pods, cluster.nodes, np.flatnonzero(cluster.nodes.live)
     for name, shape in demand.coming.items():
         put_with_daemons(cluster, name, shape, now)
+    found = _for_replacements(cluster, demand)
     empty = [nodes[row].name for row in _idle(cluster)]
     added = [
         *_for_present_pods(fork, fleet, demand, real),
@@ -57,7 +60,7 @@ def needs(fork: Snapshot, demand: PodDemand) -> NodeNeeds:
     ]
     hosts = hosts_of(cluster, ~pods.daemon)
     idle = [name for name in empty if not hosts[nodes.rows[name]]]
-    found = NodeNeeds([], set(empty) - set(idle))
+    found.kept.update(set(empty) - set(idle))
     for each in added:
         # A pod that is over the line of every shape takes no empty node, and must not buy one after another.
         if twin := next((name for name in idle if is_like(nodes[nodes.rows[name]], each.shape)), None):
@@ -65,13 +68,28 @@ def needs(fork: Snapshot, demand: PodDemand) -> NodeNeeds:
             found.kept.add(twin)
         else:
             found.added.append(each)
-    placer = Placer(fork, now)
-    spare = headroom(placer, fleet, placer.settings.of(FleetSettings).arrival)
+    spare = headroom(Placer(fork, now), fleet)
     return NodeNeeds(found.added + spare.added, found.kept.union(spare.kept))
+
+
+def _for_replacements(cluster: Cluster, demand: PodDemand) -> NodeNeeds:
+    """Their room is spoken for, so each node that serves as one is closed to all other demand."""
+    found = NodeNeeds([], set())
+    for wanted in demand.replacements:
+        asked = (name for name, shape in demand.coming.items() if identity(shape) == identity(wanted.shape))
+        name = next((name for name in asked if name not in found.kept), None)
+        if name := name or idle_node_like(cluster, wanted.shape, found.kept):
+            found.kept.add(name)
+            cluster.put_node(replace(cluster.nodes[cluster.nodes.rows[name]], cordoned=True))
+        elif is_listed(wanted.shape, cluster.catalog):
+            found.added.append(wanted)
+    return found
 
 
 def _for_present_pods(fork: Snapshot, fleet: Fleet, demand: PodDemand, real: Ints) -> Iterator[AddNode]:
     """The real nodes have refused the unschedulable pods. Those that overflowed get a node if it is cheaper."""
+    if not (demand.waiting or demand.unschedulable):
+        return
     cluster, placer = fork.cluster, Placer(fork, demand.now)
     unschedulable, overflow = _rows(cluster, demand.unschedulable), placer.settings.of(OverflowSettings)
     away = overflowed(cluster, overflow)[unschedulable]
@@ -135,7 +153,7 @@ def _rows(cluster: Cluster, uids: Collection[str]) -> Ints:
 
 def idle_node_like(cluster: Cluster, shape: InstanceType, taken: Collection[str]) -> str | None:
     idle = (cluster.nodes[row] for row in _idle(cluster))
-    return next((node.name for node in idle if node.name not in taken and is_like(node, shape)), None)
+    return next((node.name for node in idle if node.name not in taken and is_like(node, shape, SHARE_OF_NODE)), None)
 
 
 def _idle(cluster: Cluster) -> Ints:
@@ -143,6 +161,14 @@ def _idle(cluster: Cluster) -> Ints:
     nodes = cluster.nodes
     busy = (nodes.futures[:, :, 0] - nodes.requested >= BUSY * nodes.allocatable).any(axis=1) | (nodes.pressure >= 1)
     return np.flatnonzero(nodes.open & ~busy & ~hosts_of(cluster, ~cluster.pods.daemon))
+
+
+def identity(shape: InstanceType) -> tuple[object, ...]:
+    return shape.name, *sorted(shape.labels.items()), shape.taints
+
+
+def is_listed(shape: InstanceType, catalog: Sequence[InstanceType]) -> bool:
+    return identity(shape) in map(identity, catalog)
 
 
 def is_like(node: Node, shape: InstanceType, share: float = 1.0) -> bool:

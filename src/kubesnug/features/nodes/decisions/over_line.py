@@ -3,6 +3,7 @@
 import numpy as np
 
 from kubesnug.core.arrays import Ints, Mask
+from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.counts import Counts
 from kubesnug.core.forecast.risk import node_loads, pod_loads, risk_now, size_of
@@ -17,10 +18,15 @@ from kubesnug.features.placement.decisions.use import follow_readings, has_settl
 SERVICES = ("Deployment", "StatefulSet", "Rollout")
 
 
+def started_over_line(cluster: Cluster, settings: FleetSettings, now: float) -> Mask:
+    """Lately. After a while, relief speaks for them."""
+    return np.asarray((cluster.pods.node != NOWHERE) & (now - cluster.pods.over_line_at < settings.longest_wait))
+
+
 def lift_pods_over_line(placer: Placer) -> Ints:
-    """Unassign the latest of them until their nodes are under the line. After a while, relief speaks for them."""
+    """Unassign the latest of them until their nodes are under the line."""
     cluster, pods, nodes = placer.cluster, placer.cluster.pods, placer.cluster.nodes
-    recent = (pods.node != NOWHERE) & (placer.now - pods.over_line_at < placer.settings.of(FleetSettings).longest_wait)
+    recent = started_over_line(cluster, placer.settings.of(FleetSettings), placer.now)
     lifted, rows = [], np.flatnonzero(recent)
     if len(rows):
         _drop_assumptions(placer, hosts_of(cluster, recent)[pods.node] & (pods.node != NOWHERE) & ~pods.colocated)

@@ -6,10 +6,7 @@ from kubesnug.cluster.kube.client import Kube
 from kubesnug.cluster.kube.kinds import Kind
 from kubesnug.cluster.kube.schema import Meta, Object, Part
 from kubesnug.cluster.kube.watch import list_items
-from kubesnug.core.objects import Node, Pod
 
-KARPENTER_POOL = "karpenter.sh/nodepool"
-CLUSTER_AUTOSCALER_TAINTS = ("DeletionCandidateOfClusterAutoscaler", "ToBeDeletedByClusterAutoscaler")
 # Whether a node is coming, by the source and the reason of an Event on the pod.
 ANSWERS = {
     ("cluster-autoscaler", "TriggeredScaleUp"): True,
@@ -27,19 +24,6 @@ class _PodEvent(Object, frozen=True, rename="camel"):
     reason: str = ""
     source: _EventSource = _EventSource()
     last_timestamp: datetime | None = None
-
-
-def is_karpenters(node: Node) -> bool:
-    return KARPENTER_POOL in node.labels
-
-
-def is_marked_by_cluster_autoscaler(node: Node) -> bool:
-    return any(taint.key in CLUSTER_AUTOSCALER_TAINTS for taint in node.taints)
-
-
-def is_cluster_autoscaler(pod: Pod) -> bool:
-    """A tenant's pod does not count, whatever it runs."""
-    return not pod.managed and any("/cluster-autoscaler" in each.image for each in pod.containers)
 
 
 async def is_adding_node_for(kube: Kube, pod: Meta) -> bool | None:

@@ -16,6 +16,7 @@ from kubesnug.cluster.kube.writes import Write
 from kubesnug.cluster.sweeper import Sweeper
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.prices import SPOT_LABELS
+from kubesnug.features.nodes.decisions.needs import SHARE_OF_NODE
 
 # As a label it marks the pod, and as an annotation it holds the Record.
 ORDER = "kubesnug.io/node-request"
@@ -23,8 +24,6 @@ FOR_RESTORE = "kubesnug-restore-"  # begins the names of the requests that `rest
 PRIORITY_CLASSES, PRIORITY_CLASS = "/apis/scheduling.k8s.io/v1/priorityclasses", "kubesnug-node-request"
 REMOVE_PRIORITY_CLASS = Write("DELETE", f"{PRIORITY_CLASSES}/{PRIORITY_CLASS}")
 LOWEST_HEEDED_PRIORITY = -10  # by Cluster Autoscaler and GKE
-# Over half, so that no two share a node, and well under all, since a catalog's sizes are not exact.
-SHARE_OF_NODE = 0.7
 LONGEST_RUN = 60  # seconds; it then frees its node even if kubesnug has died
 # Its value is a version and the marks that kubesnug set, so that nobody else's is ever removed.
 KEPT, KEPT_VERSION = "kubesnug.io/kept", "v1"

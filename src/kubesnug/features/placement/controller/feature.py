@@ -20,10 +20,9 @@ from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.snapshot import Snapshot
 from kubesnug.features.placement.controller.executor import GateExecutor, is_momentary
-from kubesnug.features.placement.controller.reservations import Reservations
-from kubesnug.features.placement.decisions.admission import admit
-from kubesnug.features.placement.decisions.overflow import overflow
+from kubesnug.features.placement.controller.reservations import HandOvers
 from kubesnug.features.placement.decisions.placer import Placer
+from kubesnug.features.placement.decisions.reconciler import PlacementReconciler
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +44,7 @@ class PlacementController:
     def __init__(self, cache: InformerCache, observer: Observer, executor: GateExecutor) -> None:
         self._cache, self._observer, self._executor = cache, observer, executor
         self._clock = cache.clock
-        self.reservations = Reservations()
+        self.reservations, self._hand_overs = PlacementReconciler(), HandOvers()
         self._met: dict[str, float] = {}  # when each pod that is ours to decide was first seen
         self._due: dict[str, float] = {}  # those of them that are not on their way through yet
         self._offline_pods: set[str] = set()  # of those met; a backlog of them must not slow online pods
@@ -147,7 +146,7 @@ class PlacementController:
         pods = placer.cluster.pods
         row = pods.rows[uid]
         pods.waits_for_node[row] = waits_for_node(self._cache.pods[uid].metadata, self._cache.listers)
-        return overflow(placer, self.reservations.steer(placer, row) or admit(placer, row))
+        return self.reservations.decide(placer, row)
 
     def _objection(self, uid: str) -> str:
         pods, nodes = self._cache.cluster.pods, self._cache.cluster.nodes
@@ -165,7 +164,7 @@ class PlacementController:
         promise = self.reservations.by_pod.get(action.pod)
         if work := self._executor.begin(action, promise.release if promise else None):
             if promise and isinstance(action, Place):
-                work = self.reservations.in_turn(action.node, work, lambda: self._has_left(action.pod))
+                work = self._hand_overs.in_turn(action.node, work, lambda: self._has_left(action.pod))
             under_way.create_task(self._see_through(action.pod, work))
         elif not self._executor.dry_run:
             self._retry(action.pod)

@@ -43,6 +43,11 @@ def cpu_not_lent(cluster: Cluster) -> Floats:
     return np.asarray(np.maximum(SHARE_NOT_LENT * cluster.nodes.allocatable[:, CPU], largest))
 
 
+def room_to_raise(free: float, not_lent: float, cut: float) -> float:
+    """How far a request may grow on a node. What was cut from it may always come back."""
+    return min(free, max(free - not_lent, cut))
+
+
 def lent_by_node(cluster: Cluster, lent: Floats) -> Floats:
     return np.stack([sum_by_node(cluster, np.ascontiguousarray(column)) for column in lent.T], axis=1)
 

@@ -15,7 +15,7 @@ from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE, Pods
 from kubesnug.core.counts import Counts
 from kubesnug.core.forecast.futures import RECENT
-from kubesnug.core.forecast.growth import GROWN, extend_growth
+from kubesnug.core.forecast.growth import GROWN, LEAST_RISES, extend_growth
 from kubesnug.core.forecast.node_sums import UNEXPLAINED_DEVIATION
 from kubesnug.core.units import MEMORY, Scarce
 from kubesnug.features.placement.decisions.constraints.census import sum_by_node
@@ -52,7 +52,7 @@ def present_use(placer: Placer, counts: Counts, settle: float, departures: Itera
     cluster, pods, nodes = placer.cluster, placer.cluster.pods, placer.cluster.nodes
     of_pods, of_nodes, capacity = _readings(placer, counts)
     measured = ~np.isnan(of_pods[:, MEMORY])
-    of_pods = np.nan_to_num(of_pods)
+    of_pods[np.isnan(of_pods)] = 0
     rest = (of_nodes - by_node(cluster, of_pods)).clip(0)
     leaving = np.zeros_like(pods.live)
     gone, before = np.zeros_like(rest), np.full_like(rest, np.inf)
@@ -65,22 +65,26 @@ def present_use(placer: Placer, counts: Counts, settle: float, departures: Itera
     rest -= np.fmin(np.fmax(rest - before, 0), gone)
     # Pods without readings of their own share what is left of their node's, up to their requests.
     sharing = ~measured & has_settled(placer, settle) & ~np.isnan(rest[pods.node, MEMORY])
-    asked = pods.requests * sharing[:, None]
-    share = np.nan_to_num(rest[:, FORECAST] / (by_node(cluster, asked) + 1e-9)).clip(max=1)
-    shares = asked * share[pods.node]
-    of_pods[:, FORECAST] += shares
-    rest[:, FORECAST] -= by_node(cluster, shares)
+    if sharing.any():
+        asked = pods.requests * sharing[:, None]
+        share = np.nan_to_num(rest[:, FORECAST] / (by_node(cluster, asked) + 1e-9)).clip(max=1)
+        shares = asked * share[pods.node]
+        of_pods[:, FORECAST] += shares
+        rest[:, FORECAST] -= by_node(cluster, shares)
     of_pods[leaving] = 0
-    growth = _growth(pods, np.flatnonzero(measured & ~leaving))
+    growth = memory_growth(pods, np.flatnonzero(measured & ~leaving))
     left = rest + by_node(cluster, of_pods)
     return Use(of_pods, of_nodes, left, rest, capacity, growth, measured | sharing, leaving)
+
+
+def are_bound(pods: Pods) -> Mask:
+    return np.asarray(pods.derived("is bound", lambda pod: pod.started is not None, np.bool_) & (pods.node != NOWHERE))
 
 
 def has_settled(placer: Placer, settle: float) -> Mask:
     """The pods that have run for long enough to show what they use."""
     pods = placer.cluster.pods
-    bound = pods.derived("is bound", lambda pod: pod.started is not None, np.bool_) & (pods.node != NOWHERE)
-    return np.asarray(bound & (placer.now - pods.placed_at >= settle))
+    return np.asarray(are_bound(pods) & (placer.now - pods.placed_at >= settle))
 
 
 def has_short_history(placer: Placer) -> Mask:
@@ -93,6 +97,8 @@ def follow_readings(placer: Placer, use: Use, chosen: Mask) -> None:
     """Start the futures of these pods from their readings, keeping the changes that a long history foretells."""
     cluster, pods = placer.cluster, placer.cluster.pods
     rows = np.flatnonzero(chosen & ~pods.colocated & (pods.node != NOWHERE) & ~cluster.nodes.stale[pods.node])
+    if not len(rows):
+        return
     short = (has_short_history(placer) | use.leaving)[rows]
     level, deviation = use.pods[rows, FORECAST], np.array(UNEXPLAINED_DEVIATION)
     changes = (pods.futures[rows] - pods.futures[rows, :, :1]) * ~short[:, None, None]
@@ -103,21 +109,25 @@ def follow_readings(placer: Placer, use: Use, chosen: Mask) -> None:
 
     hosts = np.unique(pods.node[rows])
     unexplained = (np.nan_to_num(use.unattributed[hosts, FORECAST]) - cluster.nodes.reserved[hosts]).clip(0)
-    cluster.nodes.futures[hosts] = _sums(pods, hosts, pods.futures) + unexplained[:, :, None]
-    cluster.nodes.surprise[hosts] = _sums(pods, hosts, pods.surprise) + (deviation * unexplained) ** 2
-    cluster.nodes.jumps[hosts] = _sums(pods, hosts, pods.jumps)
+    futures, surprise, jumps = _sums(cluster, hosts, pods.futures, pods.surprise, pods.jumps)
+    cluster.nodes.futures[hosts] = futures + unexplained[:, :, None]
+    cluster.nodes.surprise[hosts] = surprise + (deviation * unexplained) ** 2
+    cluster.nodes.jumps[hosts] = jumps
     cluster.nodes.risk[hosts] = np.nan
 
 
 def by_node(cluster: Cluster, by_pod: Floats) -> Floats:
-    return np.stack([sum_by_node(cluster, np.ascontiguousarray(column, float)) for column in by_pod.T], axis=1)
+    return np.array([sum_by_node(cluster, column) for column in np.ascontiguousarray(by_pod.T, float)]).T
 
 
-def _sums(pods: Pods, hosts: Ints, column: Floats) -> Floats:
+def _sums(cluster: Cluster, hosts: Ints, *columns: Floats) -> list[Floats]:
     """For these nodes, which are sorted and each hold a pod."""
-    rows = np.flatnonzero(np.isin(pods.node, hosts) & ~pods.colocated)
+    pods, among = cluster.pods, np.zeros_like(cluster.nodes.live)
+    among[hosts] = True
+    rows = np.flatnonzero(among[pods.node] & (pods.node != NOWHERE) & ~pods.colocated)
     rows = rows[np.argsort(pods.node[rows])]
-    return np.add.reduceat(column[rows], np.searchsorted(pods.node[rows], hosts))
+    firsts = np.searchsorted(pods.node[rows], hosts)
+    return [np.add.reduceat(column[rows], firsts) for column in columns]
 
 
 def _readings(placer: Placer, counts: Counts) -> tuple[Floats, Floats, Floats]:
@@ -134,8 +144,11 @@ def _readings(placer: Placer, counts: Counts) -> tuple[Floats, Floats, Floats]:
     return of_pods, of_nodes, capacity
 
 
-def _growth(pods: Pods, rows: Ints) -> Floats:
+def memory_growth(pods: Pods, rows: Ints) -> Floats:
+    """By pod, what each of these is expected to add in the next minutes."""
+    if not len(rows := rows[pods.rises[rows] >= LEAST_RISES]):
+        return np.zeros(len(pods.live))
     blank = copy.copy(pods)
     blank.futures = np.zeros((len(pods.live), 2, GROWN.stop))
     extend_growth(blank, rows)
-    return np.asarray(np.fmax(blank.futures[:, MEMORY].max(axis=1) - pods.usage[:, MEMORY], 0))
+    return np.asarray(np.fmax(blank.futures[:, MEMORY, GROWN.start] - pods.usage[:, MEMORY], 0))

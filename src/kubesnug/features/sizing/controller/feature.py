@@ -99,7 +99,7 @@ class Sizer:
         replicas = self._read_replicas()
         self._learn(replicas, now)
         fork, on_trial = context.observer.snapshot().fork(), self._larger_nodes.not_coming_for()
-        forecast = SizeForecast(fork, context.settings, now, partial=context.observer.partial, on_trial=on_trial)
+        forecast = SizeForecast(fork, now, partial=context.observer.partial, on_trial=on_trial)
         done = SizingReconcile(self._knowledge, forecast, replicas, now)
         await asyncio.to_thread(done.decide)
         return done

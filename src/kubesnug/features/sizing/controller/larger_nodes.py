@@ -42,5 +42,5 @@ class LargerNodes:
             return False
         if (answer := await is_adding_node_for(context.kube, meta)) is not None:
             return answer
-        on_offer = any(not replica.is_larger_than(shape.allocatable) for shape in context.board.catalog)
+        on_offer = any(not replica.is_larger_than(shape.allocatable) for shape in context.cache.cluster.catalog)
         return context.cache.cluster.scales_down or on_offer

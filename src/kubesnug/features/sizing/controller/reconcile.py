@@ -9,8 +9,8 @@ from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.sizes import Size
 from kubesnug.core.units import RESOURCES, Amount
-from kubesnug.features.placement.decisions.loans import cpu_not_lent
-from kubesnug.features.sizing.controller.forecast import Drift, SizeForecast
+from kubesnug.features.placement.decisions.loans import cpu_not_lent, room_to_raise
+from kubesnug.features.sizing.controller.forecast import SizeForecast
 from kubesnug.features.sizing.controller.knowledge import SizingState
 from kubesnug.features.sizing.controller.replica import PodResize, Replica
 from kubesnug.features.sizing.controller.triggers import Triggers
@@ -18,6 +18,7 @@ from kubesnug.features.sizing.decisions.containers.draft import held_up_by_init
 from kubesnug.features.sizing.decisions.containers.qos import qos_class
 from kubesnug.features.sizing.decisions.live.containers import UNBOUNDED, Sizable, worth_it
 from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests
+from kubesnug.features.sizing.decisions.reconciler import Drift
 from kubesnug.features.sizing.kube.resize import NOT_RUNNING, applied_sizes, oom_kills, oom_looping
 from kubesnug.features.sizing.model.records import ResourcePolicy, SizeReason
 
@@ -106,9 +107,8 @@ class SizingReconcile:
             self._tell(replica, held)
 
     def _room(self, replica: Replica, node: int) -> Amount:
-        """How far its requests may grow. What was cut from them may always come back."""
         cpu, memory = self._free[node].tolist()
-        return Amount(min(cpu, max(cpu - self._not_lent[node], replica.growth(replica.asked).cpu)), memory)
+        return Amount(room_to_raise(cpu, self._not_lent[node], replica.growth(replica.asked).cpu), memory)
 
     def _taken_back(self, replica: Replica) -> dict[str, Size]:
         """Only requests can be too large for a node, so a limit stays where the API server would not lower it."""

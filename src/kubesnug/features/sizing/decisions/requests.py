@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubesnug.core.actions import Resize
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.forecast.futures import RECENT
 from kubesnug.core.forecast.risk import NodeLoads, PodLoads, RiskModel, load_and_line, node_loads, pod_loads
 from kubesnug.core.kernel import kernel, lean_kernel
-from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.snapshot import Snapshot
-from kubesnug.core.units import HOUR, MIB, Amount
+from kubesnug.core.units import CPU, HOUR, MEMORY, MIB, Amount
 
 # Typical use is the recent mean plus this many deviations, but no more than the peak of the last few steps.
 DEVIATIONS = 0.5
@@ -50,28 +48,36 @@ def sizes(snapshot: Snapshot, now: float) -> Sizes:
     return Sizes(np.minimum(typical, most), np.minimum(wanted, most), snapshot.steering.resizes.price)
 
 
-def resize(cluster: Cluster, sizes: Sizes, now: float) -> list[Resize]:
-    """Size waiting pods, and resize running ones that have drifted, as far as their nodes have room."""
+def due_requests(cluster: Cluster, sizes: Sizes, now: float) -> dict[int, Amount]:
+    """By row: for waiting pods, and for running ones that have drifted, as far as their nodes have room."""
     pods, nodes, (typical, wanted, patience) = cluster.pods, cluster.nodes, sizes
     waiting, age = pods.node == NOWHERE, (now - pods.resized_at) / patience
-    low = (pods.requests < TOO_LOW * typical).any(axis=1) & (age >= RAISE_AFTER)
+    low = _either(pods.requests < TOO_LOW * typical) & (age >= RAISE_AFTER)
     excess = pods.requests - TOO_HIGH * wanted - SLACK
-    high = (excess > 0).any(axis=1) & (age >= LOWER_AFTER) | (excess > FAR_TOO_HIGH).any(axis=1) & (age >= RAISE_AFTER)
+    high = _either(excess > 0) & (age >= LOWER_AFTER) | _either(excess > FAR_TOO_HIGH) & (age >= RAISE_AFTER)
     due = np.flatnonzero(pods.managed & (waiting | (low | high) & ~nodes.stale[pods.node]))
-
-    actions = []
     # Lowering comes first, as it makes the room for raising.
-    for pod in due[np.argsort(~high[due], kind="stable")].tolist():
-        before, requests = pods.requests[pod], wanted[pod]
-        if not waiting[pod]:
-            free = nodes.advertised[pods.node[pod]] - nodes.requested[pods.node[pod]]
-            requests = np.minimum(requests, before + np.floor(free.clip(0) / GRAIN) * GRAIN)
-            if not high[pod] and (requests < LEAST_RAISE * before).all():
-                continue
-        why = Why(Reason.FOLLOWS_USE, "", {"typical_cpu": typical[pod, 0], "typical_memory": typical[pod, 1]})
-        actions.append(Resize(pods[pod].uid, Amount(*requests.tolist()), why))
-        cluster.resize(pod, requests, now)
-    return actions
+    due = due[np.argsort(~high[due], kind="stable")]
+    requests, free = wanted[due], nodes.advertised - nodes.requested
+    worth_it = _fit_in_turn(pods.requests[due], requests, pods.node[due], high[due], free)
+    return dict(zip(due[worth_it].tolist(), map(Amount._make, requests[worth_it].tolist()), strict=True))
+
+
+def _either(by_resource: Mask) -> Mask:
+    return by_resource[:, CPU] | by_resource[:, MEMORY]
+
+
+@kernel
+def _fit_in_turn(before: Floats, after: Floats, hosts: Ints, lowered: Mask, free: Floats) -> Mask:
+    """Cut `after` to the room in `free`, and use that up. Returns the changes that are still worth making."""
+    worth_it = np.ones(len(hosts), np.bool_)
+    for pod, node in enumerate(hosts):
+        if node != NOWHERE:
+            after[pod] = np.minimum(after[pod], before[pod] + np.floor(np.maximum(free[node], 0) / GRAIN) * GRAIN)
+            worth_it[pod] = lowered[pod] or (after[pod] >= LEAST_RAISE * before[pod]).any()
+            if worth_it[pod]:
+                free[node] -= after[pod] - before[pod]
+    return worth_it
 
 
 @kernel

@@ -55,9 +55,13 @@ def like_first_replica(asked: Amount, highest: Floats) -> TargetRequests:
     )
 
 
+def is_far_outgrown(request: Floats | float, use: Floats | float) -> Mask | bool:
+    return use > FAR_OUTGROWN * request + NOISE
+
+
 def outgrown(request: float, use: float, *, proven: bool) -> TargetRequests | None:
     """Memory that is in use must be reserved at once, or kube-scheduler would give it to others."""
-    if not use > (FAR_OUTGROWN * request + NOISE if proven else request):
+    if not (is_far_outgrown(request, use) if proven else use > request):
         return None
     why = Why(Reason.FOLLOWS_USE, "", {"used_memory": use})
     return TargetRequests({"memory": ABOVE_USE * use}, why, settled=proven, may_cut=False)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from kubesnug.cluster.kube import kinds
+from kubesnug.cluster.kube.budgets import BUDGETS, Budget
 from kubesnug.cluster.kube.client import ApiError, Kube
 from kubesnug.cluster.kube.hpa import HPAS, Hpa
 from kubesnug.cluster.kube.kinds import Item, Kind
@@ -40,6 +41,7 @@ class Listing(NamedTuple):
     quotas: list[KubeQuota]
     listers: Listers
     forbidden: frozenset[str]  # resources, by their plural names
+    budgets: Sequence[Budget] = ()
 
 
 async def list_objects(kube: Kube, namespaces: Sequence[str]) -> Listing:
@@ -50,11 +52,14 @@ async def list_objects(kube: Kube, namespaces: Sequence[str]) -> Listing:
         controllers = group.create_task(all_of(map(lister.namespaced, CONTROLLERS.values())))
         hpas, quotas = group.create_task(lister.namespaced(HPAS)), group.create_task(lister.namespaced(QUOTAS))
         limit_ranges = group.create_task(lister.namespaced(LIMIT_RANGES))
+        budgets = group.create_task(lister.namespaced(BUDGETS))
         listers = group.create_task(lister.surroundings())
     by_kind = dict(zip(CONTROLLERS, controllers.result(), strict=True))
     listers.result().jobs.update(_by_path(by_kind["Job"]))
     bounds = hpas.result(), limit_ranges.result(), quotas.result()
-    return Listing(by_kind, pods.result(), nodes.result(), *bounds, listers.result(), frozenset(lister.forbidden))
+    return Listing(
+        by_kind, pods.result(), nodes.result(), *bounds, listers.result(), frozenset(lister.forbidden), budgets.result()
+    )
 
 
 class _Lister:

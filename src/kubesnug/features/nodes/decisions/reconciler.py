@@ -1,0 +1,113 @@
+"""Which nodes to ask for, and what has become of those that were asked for."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kubesnug.core.actions import AddNode, NodeRequest
+from kubesnug.core.cluster import Cluster
+from kubesnug.core.columns import NOWHERE
+from kubesnug.core.objects import InstanceType, Node
+from kubesnug.core.reasons import FleetReason, Why
+from kubesnug.core.snapshot import Snapshot
+from kubesnug.features.nodes.decisions.fleet import Fleet
+from kubesnug.features.nodes.decisions.headroom import may_need_headroom
+from kubesnug.features.nodes.decisions.needs import SHARE_OF_NODE, PodDemand, identity, is_like, needs
+from kubesnug.features.nodes.decisions.over_line import started_over_line
+from kubesnug.features.nodes.settings import FleetSettings
+
+# A held pod buys a node after this many intervals, which lets a burst gather and moves make room first.
+PATIENCE = 3
+
+
+class NodeActions(NamedTuple):
+    ask: Sequence[AddNode] = ()
+    cancel: Sequence[str] = ()  # requests, by name
+    kept: frozenset[str] = frozenset()  # the nodes, real or coming, that are empty now and have a use
+
+
+class _Miss(NamedTuple):
+    """An instance type that did not come."""
+
+    request: NodeRequest
+    given_up_at: float
+
+
+class NodesReconciler:
+    def __init__(self, cluster: Cluster, settings: FleetSettings) -> None:
+        self._cluster, self._settings = cluster, settings
+        self._fleet: Fleet | None = None
+        self._misses: list[_Miss] = []
+        self.note_present_nodes()
+
+    def demand(self, now: float, coming: Mapping[str, InstanceType], is_gated: Callable[[str], bool]) -> PodDemand:
+        """Only pods at the gate wait. One that has been released speaks to the autoscaler itself."""
+        cluster, pods = self._cluster, self._cluster.pods
+        held = (pods[row] for row in np.flatnonzero(pods.held & ~pods.colocated & (pods.node == NOWHERE)))
+        waiting = [
+            pod.uid
+            for pod in held
+            if is_gated(pod.uid)
+            and now - pod.created >= PATIENCE * self._settings.interval
+            and not (pod.terminating or pod.workload in cluster.making_room_for)
+        ]
+        unschedulable, replacements = cluster.node_demand
+        return PodDemand(now, waiting, unschedulable, dict(cluster.expected_replicas), dict(coming), replacements)
+
+    def available(self, shapes: Sequence[InstanceType], now: float) -> Sequence[InstanceType]:
+        """Without the shapes that did not come lately. One that was only late is not left out."""
+        nodes = self._cluster.nodes
+        self._misses = [
+            miss
+            for miss in self._misses
+            if now - miss.given_up_at < self._settings.retry_after
+            and not any(node.created >= miss.request.created and _answers(node, miss.request) for _, node in nodes)
+        ]
+        if not self._settings.enabled:
+            return ()
+        sold_out = {identity(miss.request.shape) for miss in self._misses}
+        return [each for each in shapes if identity(each) not in sold_out] if sold_out else shapes
+
+    def reconcile(self, snapshot: Snapshot, demand: PodDemand) -> NodeActions:
+        """It changes nothing, and may run in another thread on a fork."""
+        cluster, settings = snapshot.cluster, self._settings
+        wanted = any(demand[1:]) or started_over_line(cluster, settings, demand.now).any()
+        if not (settings.enabled and (wanted or may_need_headroom(cluster, settings, demand.now))):
+            return NodeActions(cancel=list(demand.coming))
+        self._fleet = Fleet.reusing(self._fleet, cluster.catalog, snapshot.settings)
+        fork = snapshot.fork(cluster.catalog)
+        for name, price in cluster.prices.items():
+            fork.cluster.nodes.price[cluster.nodes.rows[name]] = price
+        added, kept = needs(fork, self._fleet, demand)
+        cancel = [name for name in demand.coming if name not in kept]
+        return NodeActions(
+            added[: max(settings.at_once - len(demand.coming) + len(cancel), 0)], cancel, frozenset(kept)
+        )
+
+    def note_present_nodes(self) -> None:
+        """Before a request is made while none is open: the nodes that are Ready now answer no request."""
+        self._known = {node.name for _, node in self._cluster.nodes if node.ready}
+
+    def note_arrival(self, node: str) -> None:
+        self._known.add(node)
+
+    def outcome(self, request: NodeRequest, now: float) -> Why | None:
+        """How the request has ended, if it has. The detail of an arrival is the node's name."""
+        nodes, (shape, created, host) = self._cluster.nodes, request
+        new = [nodes[nodes.rows[name]] for name in sorted(nodes.rows.keys() - self._known)]
+        if node := next((each.name for each in new if each.name == host or _answers(each, request)), None):
+            return Why(FleetReason.ARRIVED, node, {"seconds": now - created})
+        if host in self._known:
+            # It took a node that another request was counted for, or an old one that only looks empty.
+            self._misses.append(_Miss(request, now))
+            return Why(FleetReason.NOT_COMING, f"it was bound to {host}")
+        starting = any(each.created >= created and shape.labels.items() <= each.labels.items() for each in new)
+        if now - created > (self._settings.longest_wait if starting else self._settings.give_up_after):
+            self._misses.append(_Miss(request, now))
+            return Why(FleetReason.NOT_COMING, f"no {shape.name} came in time")
+        return None
+
+
+def _answers(node: Node, request: NodeRequest) -> bool:
+    return node.ready and not node.cordoned and is_like(node, request.shape, SHARE_OF_NODE)
