@@ -46,7 +46,8 @@ class SimulatedSizing:
         self._rooms = np.array([(0.0, 0.0), *(shape.allocatable for shape in simulated.autoscaler.catalog)])
         self._recalled: dict[tuple[str | Workload, int], float] = {}  # until when nothing more is lent there
         self._reconciler: SizingReconciler | None = None
-        self._seen, self._not_lent = -1, np.zeros(0)
+        self._not_lent: Floats = np.zeros(0)  # CPU, by node
+        self._seen = -1
 
     def reconcile(self) -> None:
         simulated, version = self._simulated, self._cluster.usage.version
