@@ -89,11 +89,14 @@ class TypicalTwins(Twins):
         self.cpu_factor = 1.0
 
     def all_bound(self, side):
+        """Of the pods that may run in any zone. How many of the others are left out depends on where they were."""
         cluster = self.clusters[self.sides.index(side)]
         return sum(
             bool(cluster.app_of(pod) and "nodeName" in pod["spec"] and "deletionTimestamp" not in pod["metadata"])
             for pod in self._pods
             if pod["metadata"].get("ownerReferences", [{}])[0].get("kind") == "ReplicaSet"
+            and "topologySpreadConstraints" not in pod["spec"]
+            and not any("persistentVolumeClaim" in volume for volume in pod["spec"].get("volumes", []))
         )
 
     def settled(self, side):
@@ -133,4 +136,4 @@ def test_the_typical_cluster_goes_through_rollouts_a_surge_and_a_lost_zone(api, 
         twins.lose_zone(ZONES[2])
         twins.turns(2)
         twins.alike(twins.settled, "every pod to be bound or Unschedulable")
-        assert twins.all_bound(twins.snug) >= twins.all_bound(twins.plain)
+        assert twins.all_bound(twins.snug) >= twins.all_bound(twins.plain) > 0
