@@ -392,7 +392,7 @@ breaking(eligibility, "requests_at_admission", "unreadable")
 breaking(moves, "record_for", "unbookable")
 breaking(moves, "mark_moved", "midway")
 breaking(moves, "mark_spare", "midway")
-breaking(evictor, "_eviction", "fails-once")
+breaking(evictor, "eviction", "fails-once")
 runpy.run_module("kubesnug", run_name="__main__")
 """
 

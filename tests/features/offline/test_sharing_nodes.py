@@ -169,8 +169,8 @@ def test_an_online_pod_takes_a_device_from_an_offline_pod_unless_that_cannot_be_
 
 def test_decisions_about_online_pods_do_not_see_offline_pods():
     offline_pods = [running("one", cpu=3, memory=4 * GIB), running("two", cpu=4, node="b"), colocated("waits", 6)]
-    outcomes = []
-    for planner in (shared(*some, cpu=4, nodes="ab", catalog=CATALOG) for some in (offline_pods, ())):
+    outcomes, web = [], make_pod("web", 1, GIB, node="a", managed=False)  # a raise would leave `a` no room for requests
+    for planner in (shared(*some, cpu=4, web=web, nodes="ab", catalog=CATALOG) for some in (offline_pods, ())):
         planner.cluster.put_pod(make_pod("new", 2, GIB), NOW)
         outcomes.append([replace(each, why=each.why.reason) for each in planner.decide(NOW)])
     assert only(Place, outcomes[0])
