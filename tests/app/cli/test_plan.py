@@ -195,7 +195,7 @@ def test_filters(site):
 def test_the_plan_counts_the_nodes_that_go(site):
     cost = json.loads(run(site, "plan", "-o", "json", "--window", "1d", "--spare-nodes", "0").stdout)["cost"]
     assert (cost["today"]["by_type"], cost["guessed_prices"]) == ({"m-4": 5}, 5)
-    assert 1 <= cost["proposal"]["nodes"] < 3.5
+    assert 1 <= cost["proposal"]["nodes"] <= 4  # how many go depends on where kube-scheduler has put the pods
     assert any("may not read poddisruptionbudgets" in each for each in cost["caveats"])
     assert cost["saving"]["monthly"] == pytest.approx(cost["today"]["monthly"] * cost["saving"]["nodes"] / 5, rel=0.01)
     pinned = {each["name"] for blocker in cost["blockers"] for each in blocker["workloads"]}
