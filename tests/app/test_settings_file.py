@@ -234,7 +234,7 @@ def test_a_new_group_of_settings_needs_only_its_annotations():
 
     [document] = parsed("cache: {mostSize: 2Gi, keepFor: 1m, mode: Fast, names: [a, 1]}")
     assert convert(document, Outer) == Outer(Cache(2 * GIB, 60, "fast", ("a", "1")))
-    assert "| `cache.mostSize` | `1Gi` | bytes, at least 0 | Size. |" in table(Outer)
+    assert "| `cache.mostSize` | `1Gi` | bytes | Size. |" in table(Outer)
 
 
 def test_the_shared_options_load_no_heavy_library():

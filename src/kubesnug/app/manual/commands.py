@@ -1,12 +1,15 @@
 """The commands and their flags as Markdown, from the same text as `--help`."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import typer
 
 from kubesnug.app.cli.main import SECTIONS, app
+
+_COMMON_FROM = 3  # commands; a flag that fewer take is easier to find beside each of them
 
 
 def sections() -> Iterator[str]:
@@ -18,21 +21,53 @@ def sections() -> Iterator[str]:
     links = {title: ", ".join(_link(name) for name in commands) for title, commands in groups.items()}
     yield "\n".join(["| To | Commands |", "|---|---|", *(f"| {title} | {each} |" for title, each in links.items())])
 
-    shared: dict[str, list[str]] = {}  # the flags that many commands take, by their panel in the help
-    for name, command in (each for commands in groups.values() for each in commands.items()):
-        panels: dict[str, list[str]] = {}
+    commands = {name: command for group in groups.values() for name, command in group.items()}
+    common = _common_rows(commands.values())
+    panels: dict[str, list[str]] = {"Common": list(common.values())}  # the others are panels of the help
+    for name, command in commands.items():
+        own: list[str] = []
+        named: list[str] = []
+        in_panels: dict[str, list[str]] = {}
         for parameter in command.params:
-            panels.setdefault(parameter.rich_help_panel or "", []).append(_row(command, parameter))
-        own = panels.pop("", [])
-        shared |= panels
+            row = _row(command, parameter)
+            if parameter.rich_help_panel:
+                in_panels.setdefault(parameter.rich_help_panel, []).append(row)
+            elif common.get(_flag(parameter)) == row:
+                named.append(f"`{_flag(parameter)}`")
+            else:
+                own.append(row)
+        panels |= in_panels
         yield f"## {name}"
         yield re.sub(r"(?<!\n)\n(?!\n)", " ", command.help)
         if own:
             yield _table(own)
-        if panels:
-            yield f"It also takes the {' and the '.join(_link(f'{panel} flags') for panel in panels)}."
-    for panel, rows in shared.items():
+        if shared := [*named, *(f"the {_link(f'{panel} flags')}" for panel in in_panels)]:
+            yield f"It {'also takes' if own else 'takes'} {_listed(shared)}."
+    for panel, rows in panels.items():
         yield from (f"## {panel} flags", _table(rows))
+
+
+def _common_rows(commands: Iterable[Any]) -> dict[str, str]:
+    """By flag, the row that enough commands have word for word. A command whose row differs keeps its own."""
+    counts = Counter(
+        (_flag(parameter), _row(command, parameter))
+        for command in commands
+        for parameter in command.params
+        if not parameter.rich_help_panel
+    )
+    rows: dict[str, str] = {}
+    for (flag, row), count in counts.items():  # in the help's order, since one meaning may refer to the one before
+        if count >= _COMMON_FROM:
+            rows.setdefault(flag, row)
+    return rows
+
+
+def _flag(parameter: Any) -> str:
+    return str(max(parameter.opts, key=len))
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _leaves(name: str, command: Any) -> Iterator[tuple[str, Any]]:
@@ -57,4 +92,4 @@ def _row(command: Any, parameter: Any) -> str:
 
 
 def _table(rows: list[str]) -> str:
-    return "\n".join(["| Argument or flag | Default | Meaning |", "|---|---|---|", *rows])
+    return "\n".join(["| Option | Default | Meaning |", "|---|---|---|", *rows])

@@ -12,22 +12,25 @@ from kubesnug.core.scoring import POLICIES, Scoring
 from kubesnug.formats.yaml.schema import NOTATIONS, FieldType, Group, Number, describe_range, members
 
 Row = tuple[str, str, str, str]  # the key, its default, what it takes, and its meaning
-_AMOUNTS = ("assumedSize", "minRequests")  # too small for a section of their own
 _NOUNS = {"": "number", "percent": "percentage", "duration": "duration", "cpu": "cores", "memory": "bytes"}
+_USUAL_RANGES = ("at least 0", "at least 0 and at most 100%")  # the page states these once
 
 
 def sections() -> Iterator[str]:
     groups: dict[str, list[Row]] = {}
     for row in _rows_of(AllSettings):
         group = row[0].partition(".")[0]
-        groups.setdefault(group if group not in _AMOUNTS and group != row[0] else "Top level", []).append(row)
+        groups.setdefault(group if group != row[0] else "Top level", []).append(row)
     yield "## All keys"
     for group, rows in groups.items():
         yield from (f"### {group}", _table(rows))
     yield from ("## Keys of a scoring policy", table(Scoring))
+    policies: dict[str, list[str]] = {}  # by their table, which some share
     for name, policy in POLICIES.items():
         if rows := [row for row in _rows_of(policy) if row[0] not in Scoring.__struct_fields__]:
-            yield from (f"### {name}", _table(rows))
+            policies.setdefault(_table(rows), []).append(name)
+    for text, names in policies.items():
+        yield from (f"### {' and '.join(names)}", text)
 
 
 def table(struct: type) -> str:
@@ -44,10 +47,9 @@ def _rows_of(struct: type) -> list[Row]:
 
 
 def _rows(key: str, kind: FieldType, default: Any) -> Iterator[Row]:
-    if isinstance(kind.type, Group):
+    if isinstance(kind.type, Group) and not _is_one_row(kind, default):
         for member in members(kind.type, default):
-            described = member.kind._replace(description=member.kind.description or kind.description)
-            yield from _rows(f"{key}.{member.key}".lstrip("."), described, member.default)
+            yield from _rows(f"{key}.{member.key}".lstrip("."), member.kind, member.default)
         return
     if not kind.description:
         raise TypeError(f"the setting {key} has no description")
@@ -56,19 +58,28 @@ def _rows(key: str, kind: FieldType, default: Any) -> Iterator[Row]:
         yield from _rows(f"{key}[]", FieldType(kind.type.item_type), NODEFAULT)
 
 
+def _is_one_row(group: FieldType, default: Any) -> bool:
+    """Members without a description of their own, such as `cpu` and `memory`, share that of their group."""
+    assert isinstance(group.type, Group)
+    return bool(group.description) and not any(each.kind.description for each in members(group.type, default))
+
+
 def _takes(kind: FieldType) -> str:
+    if isinstance(kind.type, Group):
+        return " and ".join(dict.fromkeys(_takes(each.kind) for each in members(kind.type, NODEFAULT)))
     match info := kind.type:
         case inspect.FloatType() | inspect.IntType():
             noun = "whole number" if isinstance(info, inspect.IntType) else _NOUNS[kind.notation]
             bounds = replace(info, le=None) if info.le == LARGEST else info
-            return ", ".join(filter(None, [noun, describe_range(bounds, kind.notation)]))
+            allowed = describe_range(bounds, kind.notation)
+            return noun if allowed in ("", *_USUAL_RANGES) else f"{noun}, {allowed}"
         case inspect.LiteralType():
-            return " or ".join(map(str, info.values))
+            return ", ".join(map(str, info.values))
         case inspect.EnumType():
-            return " or ".join(str(each.value) for each in info.cls)
+            return ", ".join(str(each.value) for each in info.cls)
         case inspect.UnionType():
             return _takes(FieldType.of(info.types[0]))
-    nouns: dict[type, str] = {inspect.BoolType: "true or false", inspect.StrType: "text", inspect.VarTupleType: "list"}
+    nouns: dict[type, str] = {inspect.BoolType: "boolean", inspect.StrType: "text", inspect.VarTupleType: "list"}
     return nouns.get(type(info), "keys with values")
 
 
