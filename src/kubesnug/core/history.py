@@ -67,10 +67,12 @@ class History(Table[Key, Key]):
         usage = usage[:, :, too_old:]
         if not usage.size:
             return
-        where = rows[:, None], slice(None), (first + too_old + np.arange(usage.shape[2])) % self.length
-        known, sampled = self.samples[where], _sampled(usage)
-        self.slots_filled[rows] += (sampled & ~_sampled(known.transpose(0, 2, 1))).sum(axis=1)
-        self.samples[where] = np.fmax(known, usage.transpose(0, 2, 1))
+        sampled, slot = _sampled(usage), (first + too_old) % self.length
+        to_end = min(self.length - slot, usage.shape[2])  # of the ring
+        for at, part in ((slot, usage[:, :, :to_end]), (0, usage[:, :, to_end:])):
+            known = self.samples[rows, :, at : at + part.shape[2]]
+            self.slots_filled[rows] += np.count_nonzero(_sampled(part) & ~_sampled(known), axis=1)
+            self.samples[rows, :, at : at + part.shape[2]] = np.fmax(known, part)
         times = start + (too_old + np.arange(usage.shape[2])) * self.step
         rows, sampled = rows[sampled.any(axis=1)], sampled[sampled.any(axis=1)]
         self.first_at[rows] = np.minimum(self.first_at[rows], times[sampled.argmax(axis=1)])

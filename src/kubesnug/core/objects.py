@@ -117,6 +117,12 @@ class Pod(Struct, frozen=True, kw_only=True):
         return bool(self.pinned) and self.anchor >= Anchor.UNTIL_DRAINED
 
     @property
+    def counts_pods(self) -> bool:
+        """Whether where it may run depends on where other pods are."""
+        rules = self.constraints
+        return bool(rules.affinity or rules.anti_affinity or any(each.required for each in rules.spread))
+
+    @property
     def memory_to_grow_into(self) -> float:
         """Relief cannot take a pinned pod off a node that it has outgrown, so that should hold what it declared."""
         return (self.asked or self.requests).memory if self.never_moves else 0.0

@@ -53,7 +53,7 @@ class Table(Generic[Key, Item]):
         row = self.rows.get(key)
         if row is None:
             if not self._free:
-                self._grow()
+                self.reserve(len(self) + max(FIRST_CAPACITY, len(self) // 4))
             row = self.rows[key] = self._free.pop()
         self._items[row] = item
         self.live[row] = True
@@ -83,17 +83,21 @@ class Table(Generic[Key, Item]):
     def fork(self) -> Self:
         twin, own = object.__new__(type(self)), vars(self)
         vars(twin).update(own)
-        twin.rows, twin._items, twin._free = dict(self.rows), dict(self._items), list(self._free)
+        twin.rows, twin._items, twin._free = self.rows.copy(), self._items.copy(), self._free.copy()
         twin._derived = {key: (column.copy(), version) for key, (column, version) in self._derived.items()}
         vars(twin).update({name: own[name].copy() for name in self._blanks})
         return twin
 
-    def _grow(self) -> None:
+    def reserve(self, capacity: int) -> None:
+        """Make room for this many objects at once."""
         size = len(self.live)
-        extra = max(FIRST_CAPACITY, size // 4)
+        if (extra := capacity - size) <= 0:
+            return
         for name, blank in self._blanks.items():
             column = getattr(self, name)
-            setattr(self, name, np.concatenate([column, np.full((extra, *column.shape[1:]), blank, column.dtype)]))
+            grown = np.empty((capacity, *column.shape[1:]), column.dtype)
+            grown[:size], grown[size:] = column, blank
+            setattr(self, name, grown)
         for key, (column, version) in self._derived.items():
             self._derived[key] = np.concatenate([column, np.zeros((extra, *column.shape[1:]), column.dtype)]), version
-        self._free = list(reversed(range(size, size + extra)))
+        self._free[:0] = reversed(range(size, size + extra))

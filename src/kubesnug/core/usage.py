@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kubesnug.core.arrays import Floats, Ints, Mask
+from kubesnug.core.arrays import Floats, Ints, Mask, highest_by
 from kubesnug.core.columns import JUMP_SIZES, Nodes, Pods
 from kubesnug.core.history import History
 from kubesnug.core.objects import Workload
@@ -78,11 +78,9 @@ class Usage:
     def record_replicas(self, time: float, workloads: Ints, usage: Floats) -> None:
         """Store samples in the history alone. `workloads` has the row of each sample's workload."""
         counts = np.bincount(workloads)
-        merged = np.zeros((2, len(counts)))
-        merged[CPU] = np.bincount(workloads, usage[:, CPU]) / counts.clip(1)
-        np.maximum.at(merged[MEMORY], workloads, usage[:, MEMORY])
         rows = np.flatnonzero(counts)
-        self.workloads.record(time, rows, merged.take(rows, axis=1).T)
+        cpu, memory = np.bincount(workloads, usage[:, CPU]), highest_by(workloads, usage[:, MEMORY], len(counts))
+        self.workloads.record(time, rows, np.array([cpu[rows] / counts[rows], memory[rows]]).T)
         self.workloads.replicas_read[rows] = counts[rows]
 
     def record_nodes(self, time: float, rows: Ints, usage: Floats) -> None:

@@ -106,6 +106,20 @@ async def test_a_counter_that_dips_is_no_burst(store, age, at):
     assert past.usage[0, CPU].max() < 1.3
 
 
+@pytest.mark.parametrize("fall", ["restart", "dip"])
+async def test_a_counter_that_falls_between_samples_five_minutes_apart_reads_true(store, fall):
+    times, at = scrapes(NOW - 3 * HOUR, NOW, 5 * MINUTE), NOW - HOUR
+    if fall == "restart":
+        runs = container(POD, times[times < at], 0.5, started=NOW - DAY) + container(
+            POD, times[times > at], 0.5, started=at
+        )
+        store.add(relabelled(runs, id="", name=""))
+    else:
+        store.add(dipped(container(POD, times, 0.5, started=NOW - DAY), at))
+    cpu = (await store.api(live=LIVE)).cpu_max
+    assert 0.3 < cpu.min() <= cpu.max() < 0.7
+
+
 @pytest.mark.parametrize("to", [lambda value: 0, lambda value: value / 3, lambda value: value + 1e4])
 async def test_a_sample_that_is_far_off_gives_no_use_beyond_the_node(store, to):
     size = state("kube_node_status_capacity", TIMES, 8, node="node-1", resource="cpu")

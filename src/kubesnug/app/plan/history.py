@@ -50,13 +50,15 @@ class PodHistory(NamedTuple):
         if not throughout:
             gaps &= np.logical_or.accumulate(~gaps) & np.logical_or.accumulate(~gaps[::-1])[::-1]
         count = np.where(gaps, today, self.pods)
-        return self._replace(pods=np.maximum(grey_opening(count, (LASTING_STEPS,)), count > 0))
+        lasting = count if count.min() == count.max() else grey_opening(count, (LASTING_STEPS,))
+        return self._replace(pods=np.maximum(lasting, count > 0))
 
     def by_pod(self, requests: Amount) -> Floats:
         """[step, pod, resource]. The first pod is the busiest, and the others share the rest of the CPU."""
-        typical = self.level(requests)
-        mean = np.nan_to_num(self.mean_cpu, nan=typical.cpu)
-        top = np.where(np.isnan(self.top), typical, self.top)
+        mean, top = self.mean_cpu, self.top
+        if np.isnan(mean).any() or np.isnan(top).any():
+            typical = self.level(requests)
+            mean, top = np.nan_to_num(mean, nan=typical.cpu), np.where(np.isnan(top), typical, top)
         busiest = np.clip(top[:, CPU], mean, np.maximum(self.pods, 1) * mean)
         usage = np.empty((len(mean), self.pods.max(), 2), np.float32)
         usage[:, :, CPU] = ((self.pods * mean - busiest) / np.maximum(self.pods - 1, 1))[:, None].clip(0)
@@ -85,6 +87,6 @@ class Histories:
             return PodHistory.unknown(self.steps)
         columns = [(each.replicas, each.cpu_mean, each.cpu_max, each.memory) for each in self._containers[workload]]
         series = np.array(columns)[:, :, self._span]
-        sums = np.where(np.isnan(series).all(axis=0), np.nan, np.nansum(series, axis=0))
-        count = np.nan_to_num(series[:, 0]).max(axis=0).astype(np.int64)
+        sums = series[0] if len(series) == 1 else np.where(np.isnan(series).all(axis=0), np.nan, np.nansum(series, 0))
+        count = np.fmax.reduce(series[:, 0], initial=0).astype(np.int64)
         return PodHistory(count, sums[1], sums[2:].T)

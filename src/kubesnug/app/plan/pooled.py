@@ -68,6 +68,7 @@ def pooled_sizes(reading: PlanInput, settings: AllSettings) -> dict[Workload, Po
 def _snapshot(reading: PlanInput, settings: AllSettings, now: float) -> Cluster:
     inventory, evidence, recent, *_ = reading
     cluster, histories = Cluster(), Histories(evidence)
+    cluster.usage.workloads.reserve(len(histories.workloads | {pod.workload for pod in inventory.pods}))
     for node in inventory.nodes:
         cluster.put_node(node)
     for pod in inventory.pods:
@@ -77,8 +78,6 @@ def _snapshot(reading: PlanInput, settings: AllSettings, now: float) -> Cluster:
         past = histories.of(workload)
         rows = np.array([usage.workloads.row(workload)])
         usage.workloads.record_series(histories.start, rows, np.array([[past.mean_cpu, past.top[:, MEMORY]]]))
-    for backfill, history in zip(recent.nodes, (usage.node_day, usage.node_minutes), strict=False):
-        backfill.record_in(history, add_keys=False)
     record(cluster, recent.readings, now, settings.metrics_max_age)
     return cluster
 

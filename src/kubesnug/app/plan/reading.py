@@ -18,15 +18,15 @@ from kubesnug.cluster.metrics.access import PrometheusAccess
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.metrics.layout import ContainerKey
 from kubesnug.cluster.metrics.owners import Live
-from kubesnug.cluster.metrics.reader import RECENT, Prometheus
+from kubesnug.cluster.metrics.reader import Prometheus
 from kubesnug.cluster.metrics.service_proxy import find_endpoint
 from kubesnug.cluster.metrics.sources import NoDataError
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.evidence import Evidence
 from kubesnug.core.objects import Workload
 from kubesnug.core.prices import PriceList, PriceMetrics
-from kubesnug.core.readings import Backfill, Readings
-from kubesnug.core.units import DAY, MINUTE
+from kubesnug.core.readings import Readings
+from kubesnug.core.units import DAY
 from kubesnug.features.nodes.decisions.node_pools import is_karpenters
 from kubesnug.features.nodes.kube.node_pools import list_node_pools
 from kubesnug.features.sizing.decisions.live.stateful import is_stateful
@@ -37,7 +37,6 @@ class Recent(NamedTuple):
 
     time: float = 0.0
     readings: Readings = Readings()
-    nodes: Sequence[Backfill[str]] = ()  # of the last day, and of the last minutes
     with_cache: Mapping[Workload, float] = {}  # StatefulSets' memory with their page cache
 
 
@@ -89,24 +88,19 @@ async def _with_node_pools(kube: Kube, inventory: Inventory) -> Inventory:
 
 
 async def _read_recent(endpoint: PrometheusEndpoint, inventory: Inventory, now: float) -> Recent:
-    nodes = inventory.nodes
     async with Prometheus(endpoint) as prometheus:
         try:
-            readings = await prometheus.current(nodes, now)
+            readings = await prometheus.current(inventory.nodes, now)
         except NoDataError:  # the history has ended, which a note says
             return Recent(now)
         readings = replace(readings, containers=await prometheus.current_by_container(now))
-        day, minutes = (
-            await prometheus.node_history(nodes, now),
-            await prometheus.node_history(nodes, now, RECENT, MINUTE),
-        )
         stateful = {
             ContainerKey(pod.namespace, pod.name, each.name): pod.workload
             for pod in inventory.pods
             if is_stateful(pod.workload)
             for each in pod.containers
         }
-        return Recent(now, readings, (day, minutes), await prometheus.memory_with_cache(stateful, now))
+        return Recent(now, readings, await prometheus.memory_with_cache(stateful, now))
 
 
 async def read_evidence(endpoint: PrometheusEndpoint, inventory: Inventory, window: float, now: float) -> Evidence:

@@ -34,12 +34,13 @@ def measure(scenario: Scenario, schedule: Schedule) -> Outcome:
 
     sums, suffered = np.zeros((len(SUMS), steps, 2)), np.zeros(workloads)
     seconds = np.zeros((*node_load.shape[:2], 2), np.float32)  # pods, and their variance over allocatable squared
-    usage = np.ascontiguousarray(scenario.usage[scenario.first_scored :], np.float64)
     stay_room, stay_lane = line.lease_room[line.stay_lease], line.lease_lane[line.stay_lease]
     stays = line.stay_at, line.stay_requests, stay_room, stay_lane
-    crowded = _sweep(usage, fixed, cpu_burst, stays, (sums, suffered, node_load, seconds))
-    if crowded != NONE:
-        raise InvalidScheduleError(f"a node has more requests or pods than it allows at scored step {crowded}")
+    for step, sample in enumerate(scenario.usage[scenario.first_scored :]):
+        if not _add_step(
+            step, sample.astype(np.float64), fixed, cpu_burst, stays, (sums, suffered, node_load, seconds)
+        ):
+            raise InvalidScheduleError(f"a node has more requests or pods than it allows at scored step {step}")
 
     running = line.stay_at != NONE
     pods = running.sum(axis=1)
@@ -112,48 +113,48 @@ def _changes(line: Timeline) -> tuple[Ints, int]:
 
 
 @kernel
-def _sweep(
+def _add_step(
+    step: int,
     usage: Floats,
     fixed: Mask,
     cpu_burst: Floats,
     stays: tuple[Ints, Floats, Floats, Ints],
     out: tuple[Floats, Floats, Floats, Floats],
-) -> int:
-    """Returns a step at which a node is overbooked, or NONE."""
+) -> bool:
+    """Returns false if a node is overbooked."""
     (stay_at, requests, room, lanes), (sums, suffered, heat, seconds) = stays, out
-    for step in range(len(usage)):
-        load, booked = np.zeros((heat.shape[1], 3)), np.zeros((heat.shape[1], 2))
-        for workload, stay in enumerate(stay_at[step]):
-            if stay == NONE:
-                continue
-            load[lanes[stay], SLOTS] += 1
-            variance = second_variance(cpu_burst[workload], usage[step, workload, CPU])
-            seconds[step, lanes[stay], 0] += 1
-            seconds[step, lanes[stay], 1] += variance / room[stay, CPU] ** 2
-            for resource in range(2):
-                used, asked = usage[step, workload, resource], requests[stay, resource]
-                load[lanes[stay], resource] += used
-                booked[lanes[stay], resource] += asked
-                sums[USED, step, resource] += used
-                sums[REQUESTED, step, resource] += asked
-                sums[NEEDED, step, resource] += max(used, asked) if fixed[workload] else used
-                if not fixed[workload]:
-                    sums[SIZED, step, resource] += 1
-                    sums[SIZED_USED, step, resource] += used
-                    sums[SIZED_REQUESTED, step, resource] += asked
-                    sums[ABOVE_REQUEST, step, resource] += used > asked * ROUNDING
-        for workload, stay in enumerate(stay_at[step]):
-            if stay == NONE:
-                continue
-            lane, overloaded = lanes[stay], False
-            for resource in range(2):
-                allocatable = room[stay, resource]
-                if booked[lane, resource] > allocatable * ROUNDING or load[lane, SLOTS] > room[stay, SLOTS]:
-                    return step
-                heat[step, lane, resource] = load[lane, resource] / allocatable
-                if load[lane, resource] > allocatable:
-                    overloaded = True
-                    sums[OVERLOADED, step, resource] += 1
-                    sums[UNSERVED, step, resource] += (load[lane, resource] - allocatable) / load[lane, SLOTS]
-            suffered[workload] += overloaded
-    return NONE
+    load, booked = np.zeros((heat.shape[1], 3)), np.zeros((heat.shape[1], 2))
+    for workload, stay in enumerate(stay_at[step]):
+        if stay == NONE:
+            continue
+        load[lanes[stay], SLOTS] += 1
+        variance = second_variance(cpu_burst[workload], usage[workload, CPU])
+        seconds[step, lanes[stay], 0] += 1
+        seconds[step, lanes[stay], 1] += variance / room[stay, CPU] ** 2
+        for resource in range(2):
+            used, asked = usage[workload, resource], requests[stay, resource]
+            load[lanes[stay], resource] += used
+            booked[lanes[stay], resource] += asked
+            sums[USED, step, resource] += used
+            sums[REQUESTED, step, resource] += asked
+            sums[NEEDED, step, resource] += max(used, asked) if fixed[workload] else used
+            if not fixed[workload]:
+                sums[SIZED, step, resource] += 1
+                sums[SIZED_USED, step, resource] += used
+                sums[SIZED_REQUESTED, step, resource] += asked
+                sums[ABOVE_REQUEST, step, resource] += used > asked * ROUNDING
+    for workload, stay in enumerate(stay_at[step]):
+        if stay == NONE:
+            continue
+        lane, overloaded = lanes[stay], False
+        for resource in range(2):
+            allocatable = room[stay, resource]
+            if booked[lane, resource] > allocatable * ROUNDING or load[lane, SLOTS] > room[stay, SLOTS]:
+                return False
+            heat[step, lane, resource] = load[lane, resource] / allocatable
+            if load[lane, resource] > allocatable:
+                overloaded = True
+                sums[OVERLOADED, step, resource] += 1
+                sums[UNSERVED, step, resource] += (load[lane, resource] - allocatable) / load[lane, SLOTS]
+        suffered[workload] += overloaded
+    return True

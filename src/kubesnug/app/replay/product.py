@@ -40,6 +40,7 @@ class Product:
         autoscaler = autoscaler_of(catalog, fleet, known.autoscaler)
         self.simulated = SimulatedCluster(pods, autoscaler, 0.0, known.budgets, known.strategies)
         self._cluster, self._interruptions = self.simulated.cluster, Interruptions(fleet.replay)
+        self._cluster.usage.workloads.reserve(len({pod.workload for pod in pods}))
         self._history_rows = np.array([self._cluster.usage.workloads.row(pod.workload) for pod in pods])
         # A trace has no readings within a step to learn this from.
         self._cluster.usage.workloads.burstiness[self._history_rows] = traits.cpu_burst

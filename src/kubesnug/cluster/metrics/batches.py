@@ -127,9 +127,11 @@ async def _halving(
 def _lay_out(series: Series, grid: Grid, dtype: DTypeLike) -> Trace | None:
     slots = np.rint((series.times - grid.start) / grid.step).astype(np.int64) - 1
     usable = (slots >= 0) & (slots < grid.slots) & ~np.isnan(series.values)
-    slots = slots[usable]
-    if not len(slots):
+    if not usable.any():
         return None
+    if usable.all() and slots[-1] - slots[0] + 1 == len(slots):  # as most are: one value for each slot
+        return Trace(series.labels, int(slots[0]), series.values.astype(dtype))
+    slots = slots[usable]
     first = int(slots.min())
     values = np.full(slots.max() - first + 1, np.nan, dtype)
     values[slots - first] = series.values[usable]

@@ -124,12 +124,13 @@ async def read_evidence(batches: Batches, grid: Grid, live: Live, namespaces: Co
 
 def _use(cpu: list[Trace], memory: list[Trace], grid: Grid) -> ContainerEvidence:
     of_cpu, of_memory = across(cpu, grid), across(memory, grid)
+    replicas = np.fmax(of_cpu.replicas, of_memory.replicas)
     return ContainerEvidence(
         cpu_mean=of_cpu.mean,
         cpu_max=of_cpu.top,
         memory=of_memory.top,
         steady_cpu=of_cpu.top,
-        replicas=np.fmax(of_cpu.replicas, of_memory.replicas),
+        replicas=np.broadcast_to(replicas[0], grid.slots) if (replicas == replicas[0]).all() else replicas,
         throttled=np.broadcast_to(np.float32(np.nan), grid.slots),
     )
 

@@ -28,6 +28,9 @@ class ReplicaSpread(NamedTuple):
 
 
 def across(replicas: Iterable[Trace], grid: Grid) -> ReplicaSpread:
+    replicas = list(replicas)
+    if len(replicas) == 1 and len(only := replicas[0].values) == grid.slots and not np.isnan(only).any():
+        return ReplicaSpread(only, only, np.broadcast_to(np.float32(1), grid.slots))
     total, count = np.zeros(grid.slots), np.zeros(grid.slots, np.float32)
     top = np.full(grid.slots, np.nan, np.float32)
     for trace in replicas:

@@ -74,11 +74,9 @@ class Runs(NamedTuple):
 
 async def read_runs(batches: Batches, source: Source, grid: Grid) -> Runs:
     def rate(part: Selection, windows: Windows) -> str:
-        samples = f"{part.of(CPU_SECONDS)}[{windows.rate}s]"
-        if windows.rate < DOWNSAMPLED_WINDOW:
-            return source.cpu(f"rate({samples})")
         # Where coarse samples meet fine ones, rate() takes the longer gaps for the series' end and reads too low.
-        return source.cpu(f"(deriv({samples}) and resets({samples}) == 0) or rate({samples})")
+        function = "rate" if windows.rate < DOWNSAMPLED_WINDOW else "deriv"
+        return source.cpu(f"{function}({part.of(CPU_SECONDS)}[{windows.rate}s])")
 
     def highest_memory(part: Selection, windows: Windows) -> str:
         return f"max_over_time({part.of(WORKING_SET)}[{windows.peak}s])"
@@ -103,7 +101,7 @@ async def read_runs(batches: Batches, source: Source, grid: Grid) -> Runs:
 
 
 async def _mend_dips(batches: Batches, runs: Runs) -> None:
-    """A rate that allows for dips costs the server several times as much, so only counters that fell are read again."""
+    """A rate that allows for falls costs the server several times as much, so only those that fell are read again."""
     source, resolution = runs.source, runs.resolution
     overlap = max(windows.rate for _, windows in resolution.spans)
 
@@ -111,9 +109,16 @@ async def _mend_dips(batches: Batches, runs: Runs) -> None:
         return f"resets({part.of(CPU_SECONDS)}[{seconds + overlap}s]) > 0"
 
     def rate(part: Selection, windows: Windows) -> str:
-        return source.cpu(rate_of(part.of(CPU_SECONDS), windows.rate))
+        counter = part.of(CPU_SECONDS)
+        samples, mended = f"{counter}[{windows.rate}s]", rate_of(counter, windows.rate)
+        if windows.rate < DOWNSAMPLED_WINDOW:
+            return source.cpu(mended)
+        return source.cpu(f"(deriv({samples}) and resets({samples}) == 0) or {mended}")
 
-    if fell := runs.by_place(await batches.coarse_traces(falls, source.selection, resolution.grid, DAY)):
+    # Downsampled data is not shown to that query, but there a fall makes the slope negative.
+    fell = {place for place, traces in runs.cpu.items() if any((trace.values < 0).any() for trace in traces)}
+    fell.update(runs.by_place(await batches.coarse_traces(falls, source.selection, resolution.grid, DAY)))
+    if fell:
         mended = runs.by_place(await resolution.read(batches, rate, runs.narrowed(fell), len(fell)))
         for place in fell:
             runs.cpu.pop(place, None)

@@ -47,7 +47,7 @@ class Forecaster:
         end_probations(cluster, self._settings)
         self._draw(np.flatnonzero(cluster.pods.live), now, largest_room)
         mark_stale(cluster.nodes, now, self._settings.metrics_max_age)
-        add_up(cluster, self._recent_usage(now))
+        add_up(cluster, self._recent_usage(now, np.arange(len(cluster.pods.live))))
 
     def welcome(self, now: float, largest_room: Floats) -> None:
         """Forecast just the pods that came since the last refresh."""
@@ -75,7 +75,8 @@ class Forecaster:
         least = least_expected(self._cluster, rows, self._settings, now, largest_room)
         draw_pods(self._cluster, rows, self._recent_usage(now, rows), least, largest_room)
 
-    def _recent_usage(self, now: float, rows: Ints | slice = slice(None)) -> Floats:
+    def _recent_usage(self, now: float, rows: Ints) -> Floats:
         pods = self._cluster.pods
-        recent = now - pods.measured_at[rows] <= self._settings.metrics_max_age
-        return np.where(recent[:, None], pods.usage[rows], np.nan)
+        usage = pods.usage.take(rows, axis=0)
+        usage[np.flatnonzero(now - pods.measured_at[rows] > self._settings.metrics_max_age)] = np.nan
+        return usage

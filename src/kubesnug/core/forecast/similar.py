@@ -21,11 +21,14 @@ DEVIATIONS = np.repeat([1.0, 2.0], CLASSES)
 MOST_WEIGHT = 5.0
 
 
-@lru_cache(maxsize=4096)
 def tenant_of(workload: Workload) -> int:
     """A number for its namespace."""
-    digest = blake2b(workload.namespace.encode(), digest_size=6).digest()
-    return int.from_bytes(digest) if workload.kind in SERVICES else NO_SERVICE
+    return _number_for(workload.namespace) if workload.kind in SERVICES else NO_SERVICE
+
+
+@lru_cache(maxsize=4096)
+def _number_for(namespace: str) -> int:
+    return int.from_bytes(blake2b(namespace.encode(), digest_size=6).digest())
 
 
 class SimilarWorkloads(NamedTuple):

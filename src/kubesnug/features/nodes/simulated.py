@@ -6,7 +6,7 @@ from collections.abc import Set
 from kubesnug.cluster.simulated.cluster import SimulatedCluster
 from kubesnug.core.reasons import FleetReason
 from kubesnug.core.snapshot import Snapshot
-from kubesnug.core.units import MINUTE
+from kubesnug.core.units import MINUTE, STEP
 from kubesnug.features.nodes.decisions.fleet import named
 from kubesnug.features.nodes.decisions.marks import nodes_to_keep
 from kubesnug.features.nodes.decisions.node_pools import NodePool
@@ -15,7 +15,8 @@ from kubesnug.features.nodes.decisions.removable import RemovableNodes
 from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.features.placement.decisions.placer import Placer
 
-# `run` judges nodes at every reading. For speed, here it is done when nodes change, before a drain, and this often.
+# `run` judges nodes at every reading. For speed, here it is done before each drain, and only while there are marks to
+# lift also this often, or at each step in which nodes change.
 JUDGE_EVERY = 30 * MINUTE
 
 
@@ -35,7 +36,7 @@ class SimulatedNodes:
         ]
         self._needed_soon: Set[str] = frozenset()
         self._misjudged = simulated.autoscaler.marked  # an earlier leader's stay until they have been judged
-        self._judged: object = None
+        self._judged_at, self._judged_nodes = -math.inf, -1
         simulated.autoscaler.before_drain = self._judge_nodes
         self._seen: object = None
         self._observed: object = None
@@ -55,10 +56,10 @@ class SimulatedNodes:
             protected = autoscaler.rules.protected
             self._removable.observe(now, {*autoscaler.marked, *protected}, protected, self._pools)
         self.due = self._look(now)
-        if simulated.drains:
+        if simulated.drains and self._misjudged:
             emptied = not cluster.nodes.pod_count[named(cluster, self._misjudged)].all()
-            if (judged := (now // JUDGE_EVERY, cluster.nodes.version)) != self._judged or emptied:
-                self._judged = judged
+            pause = JUDGE_EVERY if cluster.nodes.version == self._judged_nodes else STEP
+            if emptied or now >= self._judged_at + pause:
                 self._judge_nodes()
         for request in autoscaler.requests.values():
             if (overdue := request.created + self._settings.longest_wait + self._settings.interval) > now:
@@ -92,6 +93,7 @@ class SimulatedNodes:
 
     def _judge_nodes(self) -> None:
         simulated = self._simulated
+        self._judged_at, self._judged_nodes = simulated.now, simulated.cluster.nodes.version
         if self._settings.enabled and self._settings.keep_busy:
             simulated.measure_again()
             placer, marked = Placer(self._snapshot.fork(), simulated.now), simulated.autoscaler.marked

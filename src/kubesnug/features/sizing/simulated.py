@@ -48,6 +48,7 @@ class SimulatedSizing:
         own = [(policies or {}).get(pod.workload, ResourcePolicy()) for pod in templates]
         self._least = np.minimum(self._asked, np.reshape([each.least for each in own], (-1, 2)))
         self._most = np.maximum(self._least, np.reshape([each.most for each in own], (-1, 2)))
+        self._has_bounds = ((self._least > 0) | (self._most < np.inf)).any(axis=1).tolist()
         self._workloads = np.array([self._cluster.usage.workloads.row(pod.workload) for pod in templates], np.int64)
         self._plain = np.array([not is_stateful(pod.workload) and all(pod.requests) for pod in templates], np.bool_)
         self._for_sale = np.array([(0.0, 0.0), *(shape.allocatable for shape in simulated.autoscaler.catalog)])
@@ -122,7 +123,7 @@ class SimulatedSizing:
             room = (self._for_sale.max(axis=0) - present).tolist()
         else:
             room = reconciler.room(node, asked[CPU] - present[CPU])
-        lending = self._loans.lending(pods[row].workload, pods[row].node or "", desired, self._simulated.now)
+        lending = self._loans.lending((pod := pods[row]).workload, pod.node or "", desired, self._simulated.now)
         requests = fit_whole_pod(
             WholePod(present, asked, pods.limits[row].tolist(), room), desired, lending, self._settings
         )
@@ -134,7 +135,7 @@ class SimulatedSizing:
 
     def _drift(self, reconciler: SizingReconciler, row: int) -> Drift | None:
         simulated, pods, state = self._simulated, self._cluster.pods, self._simulated.states[row]
-        if pods.node[row] == NOWHERE:
+        if pods.node.item(row) == NOWHERE:
             asked, oldest = (
                 Amount(*self._asked[state.replica].tolist()),
                 simulated.siblings[state.replica][0] == state.replica,
@@ -169,10 +170,10 @@ class SimulatedSizing:
         return found._replace(largest_node=Amount(*roomiest.tolist()), trial=trial if may_try else None)
 
     def _bounded(self, replica: int, desired: TargetRequests) -> TargetRequests:
-        bounds, wanted = (
-            zip(RESOURCES, self._least[replica].tolist(), self._most[replica].tolist(), strict=True),
-            desired.requests,
-        )
+        if not self._has_bounds[replica]:
+            return desired
+        wanted = desired.requests
+        bounds = zip(RESOURCES, self._least[replica].tolist(), self._most[replica].tolist(), strict=True)
         return desired._replace(
             requests={name: min(max(wanted[name], least), most) for name, least, most in bounds if name in wanted}
         )

@@ -168,7 +168,7 @@ def lasting_spare(cluster: Cluster, model: RiskModel) -> Floats:
     pods, nodes = cluster.pods, cluster.nodes
     in_use = nodes.open & hosts_of(cluster, ~cluster.pods.daemon)
     rows = np.flatnonzero(in_use[pods.node] & (pods.node != NOWHERE) & ~pods.colocated)
-    peaks = np.fmax(cluster.usage.workloads.ceiling[pods.workload[rows]], pods.futures[rows, :, 0])
+    peaks = np.fmax(cluster.usage.workloads.ceiling.take(pods.workload[rows], 0), pods.futures[:, :, 0].take(rows, 0))
     allocatable, peak = nodes.allocatable[in_use].sum(axis=0), peaks.sum(axis=0)
     if (peak >= allocatable).any():  # nothing is spare, and the lines are dear to work out
         return np.zeros(3)

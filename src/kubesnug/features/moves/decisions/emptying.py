@@ -12,7 +12,6 @@ from kubesnug.core.arrays import Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.forecast.risk import pod_loads
-from kubesnug.core.objects import Pod
 from kubesnug.features.nodes.decisions.fleet import Fleet, drop_with_daemons
 from kubesnug.features.placement.decisions import surplus
 from kubesnug.features.placement.decisions.constraints import required
@@ -72,7 +71,7 @@ class Emptying:
 
     def _choose(self, pod: int, source: int, among: Mask) -> int:
         cluster, wishes = self._cluster, []
-        if counts_pods(cluster.pods[pod]):
+        if cluster.pods[pod].counts_pods:
             among = among & self._allowed(pod, source)
             wishes.append(_same_domains(cluster, pod, source))
         if self._replicas[cluster.pods.workload[pod]] > 1:
@@ -95,7 +94,7 @@ class Emptying:
     def _holds_in_any_order(self, rows: Ints, sources: dict[int, int]) -> bool:
         """Each move is allowed as the first and as the last, and one to another zone is its workload's only move."""
         cluster, pods = self._cluster, self._cluster.pods
-        workloads = {pods.workload[row] for row in rows.tolist() if counts_pods(pods[row])}
+        workloads = {pods.workload[row] for row in rows.tolist() if pods[row].counts_pods}
         targets = {row: int(pods.node[row]) for row in sources if pods.workload[row] in workloads}
         moves = Counter(pods.workload[row] for row in targets)
         for row, target in targets.items():
@@ -126,12 +125,6 @@ class Emptying:
         cluster.put_pod(old := replace(item, uid=f"old/{item.uid}", node=cluster.nodes[source].name), self._placer.now)
         yield
         cluster.drop_pod(old.uid)
-
-
-def counts_pods(pod: Pod) -> bool:
-    """Whether where it may run depends on where other pods are."""
-    rules = pod.constraints
-    return bool(rules.affinity or rules.anti_affinity or any(each.required for each in rules.spread))
 
 
 def _same_domains(cluster: Cluster, pod: int, source: int) -> Mask:

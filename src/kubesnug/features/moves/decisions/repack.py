@@ -14,7 +14,7 @@ from kubesnug.core.snapshot import Snapshot
 from kubesnug.core.units import MEMORY
 from kubesnug.features.moves.decisions.consolidation import Consolidation, lasting_spare
 from kubesnug.features.moves.decisions.disruption import MoveReason, Way, way_to_move
-from kubesnug.features.moves.decisions.emptying import Emptying, counts_pods
+from kubesnug.features.moves.decisions.emptying import Emptying
 from kubesnug.features.moves.decisions.situation import MoveProposal, Situation
 from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.nodes.decisions.fleet import Fleet, hosts_of, named
@@ -177,7 +177,7 @@ class Repack:
         pod = self._fork.cluster.pods[row]
         causes = (
             not pod.managed,
-            counts_pods(pod),
+            pod.counts_pods,
             pod.constraints.volume_affinity,
             self._eligibility.facts(row).budgets,
         )

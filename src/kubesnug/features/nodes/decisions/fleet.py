@@ -118,9 +118,9 @@ def drop_with_daemons(cluster: Cluster, name: str) -> None:
 
 def hosts_of(cluster: Cluster, pods: Mask) -> Mask:
     """The nodes that hold any of these pods."""
-    hosts = np.zeros(len(cluster.nodes.live), np.bool_)
-    hosts[cluster.pods.node[pods & (cluster.pods.node != NOWHERE)]] = True
-    return hosts
+    hosts = np.zeros(len(cluster.nodes.live) + 1, np.bool_)  # the last is for NOWHERE
+    hosts[cluster.pods.node.compress(pods).astype(np.intp)] = True
+    return hosts[:-1]
 
 
 def named(cluster: Cluster, names: Iterable[str]) -> Mask:

@@ -37,7 +37,10 @@ def headroom_budget(cluster: Cluster, settings: FleetSettings, now: float) -> fl
 
 def may_need_headroom(cluster: Cluster, settings: FleetSettings, now: float) -> bool:
     """A quick check that changes nothing."""
-    if not headroom_budget(cluster, settings, now):
+    if not (budget := headroom_budget(cluster, settings, now)):
+        return False
+    has_empty = (cluster.nodes.open & ~hosts_of(cluster, ~cluster.pods.daemon)).any()
+    if not (has_empty or any(shape.price <= budget for shape in cluster.catalog)):
         return False
     _, needed, room = _packing(cluster, settings)
     return bool((needed > KEPT_PACKING * room).any())

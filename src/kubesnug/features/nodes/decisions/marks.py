@@ -1,5 +1,6 @@
 """Which nodes to keep from a node autoscaler, which reads requests alone. Requests hold less than pods need."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
-from kubesnug.core.forecast.risk import node_loads, pod_loads, risk_with, size_of, sizes_of
+from kubesnug.core.forecast.risk import NodeLoads, node_loads, pod_loads, risk_with, size_of, sizes_of
 from kubesnug.core.objects import Anchor, InstanceType
+from kubesnug.core.units import Amount
 from kubesnug.features.nodes.decisions.fleet import hosts_of, named
 from kubesnug.features.nodes.decisions.node_pools import BY_SIZE, NodePool, is_karpenters
 from kubesnug.features.nodes.decisions.removable import in_pools
@@ -17,7 +19,7 @@ from kubesnug.features.placement.decisions.capacity_types import virtual_nodes
 from kubesnug.features.placement.decisions.constraints.taints import hard
 from kubesnug.features.placement.decisions.loans import fits, schedulable_nodes, unrequested
 from kubesnug.features.placement.decisions.placer import Placer
-from kubesnug.features.placement.decisions.pooled import PACKING, largest_first
+from kubesnug.features.placement.decisions.pooled import PACKING, largest_first, pack
 from kubesnug.features.placement.decisions.use import by_node
 
 # A node is busy from this share of its allocatable, and stays so down to a share of that.
@@ -84,41 +86,48 @@ def _draining_harms(
     """A node whose pods all find room is taken to be gone, so that no other counts on that room."""
     cluster, pods, nodes = placer.cluster, placer.cluster.pods, placer.cluster.nodes
     rows = largest_first(pod_loads(cluster), np.flatnonzero((pods.node == node) & ~pods.daemon))
-    was_destination, destinations[node], nodes.open[node] = destinations[node], False, False
-    for pod in rows:
-        cluster.unassign(pod)
-    for pod in rows.tolist():
-        if (other := placer.choose(pod, destinations)) != NOWHERE:
-            cluster.assign(pod, other)
-    left = rows[pods.node[rows] == NOWHERE]
-    if not len(left):
+    nodes.open[node], pods.node[rows] = False, NOWHERE  # the nodes' sums change only in the trial
+    trial, groups = NodeLoads._make(column.copy() for column in node_loads(cluster)), _with_same_rules(cluster, rows)
+    for group in groups:
+        among = placer.allowed(group[0], destinations & nodes.open)
+        pods.node[group] = pack(placer.model, PACKING, trial, among, pod_loads(cluster), group)
+    left = [group[pods.node[group] == NOWHERE] for group in groups if (pods.node[group] == NOWHERE).any()]
+    count, requests = _left_by_requests(cluster, trial, left) if left else (0, np.zeros(2))
+    targets, pods.node[rows], nodes.open[node] = pods.node[rows], node, bool(left)
+    if not left:
+        for pod, target in zip(rows, targets, strict=True):
+            cluster.assign(pod, target)
         return False
-    count, requests = _left_by_requests(cluster, left)
-    for pod in left:
-        cluster.assign(pod, node)
-    harms = not (count or requests.any()) or _may_be_too_small(placer, node, count, requests, shapes, share)
-    for pod in rows:
-        cluster.assign(pod, node)
-    destinations[node], nodes.open[node] = was_destination, True
-    return harms
+    gone = rows[targets != NOWHERE]
+    return not (count or requests.any()) or _may_be_too_small(placer, node, gone, count, requests, shapes, share)
 
 
-def _left_by_requests(cluster: Cluster, rows: Ints) -> tuple[int, Floats]:
+def _with_same_rules(cluster: Cluster, rows: Ints) -> list[Ints]:
+    """A pod whose rules depend on where other pods are is a group by itself. The smallest groups come first."""
+    groups = defaultdict(list)
+    for row in rows.tolist():
+        pod, rules = cluster.pods[row], cluster.pods[row].constraints
+        alone = pod.counts_pods or pod.extended_requests or rules.host_ports or rules.volume_drivers
+        groups[row if alone else rules].append(row)
+    return sorted(map(np.array, groups.values()), key=len)
+
+
+def _left_by_requests(cluster: Cluster, trial: NodeLoads, groups: list[Ints]) -> tuple[int, Floats]:
     """The least that an autoscaler would find no room for, of these pods that have none under the line."""
-    requests, free = cluster.pods.requests[rows], unrequested(cluster).clip(0)
-    takers = np.array(
-        [fits(asked[None], free) & schedulable_nodes(cluster, pod) for pod, asked in zip(rows, requests, strict=True)]
-    )
-    takers &= cluster.nodes.open
+    requests = cluster.pods.requests[np.concatenate(groups)]
+    free = (unrequested(cluster) + cluster.nodes.requested - trial.requested).clip(0)
+    allowed = [schedulable_nodes(cluster, group[0]) for group in groups]
+    takers = np.repeat(allowed, list(map(len, groups)), axis=0) & cluster.nodes.open & (trial.pod_count < trial.slots)
+    takers &= ((requests[:, None] == 0) | (requests[:, None] <= free)).all(axis=2)
     stay = ~takers.any(axis=1)
     beyond_room = requests.sum(axis=0) - free[takers.any(axis=0)].sum(axis=0)
     return int(stay.sum()), np.maximum(requests[stay].sum(axis=0), beyond_room)
 
 
 def _may_be_too_small(
-    placer: Placer, node: int, count: int, requests: Floats, shapes: Sequence[InstanceType], share: float
+    placer: Placer, node: int, gone: Ints, count: int, requests: Floats, shapes: Sequence[InstanceType], share: float
 ) -> bool:
-    """Whether a cheaper shape holds these requests, and would be over the line with the node's present pods."""
+    """Whether a cheaper shape holds these requests, and would be over the line with the pods that are not `gone`."""
     cluster, nodes = placer.cluster, placer.cluster.nodes
     taints, daemons = set(nodes[node].taints), cluster.pods.requests[(cluster.pods.node == node) & cluster.pods.daemon]
     rooms = {
@@ -127,9 +136,17 @@ def _may_be_too_small(
         if shape.price < nodes.price[node] and count <= shape.slots and taints.issuperset(hard(shape.taints))
         if (requests <= np.multiply(shape.allocatable, ROOMIER if shape.name.startswith(BY_SIZE) else 1)).all()
     }
+    if not rooms:
+        return False
+    for pod in gone:
+        cluster.unassign(pod)
     trial = node_loads(cluster)._replace(allocatable=nodes.allocatable.copy(), stale=np.zeros_like(nodes.stale))
-    for room in rooms:
+
+    def is_over_line(room: Amount) -> bool:
         trial.allocatable[node] = size = share * (daemons.sum(axis=0) + room)
-        if risk_with(placer.model, trial, node, pod_loads(cluster), 0, 0.0) > PACKING.most_risk * size_of(size):
-            return True
-    return False
+        return risk_with(placer.model, trial, node, pod_loads(cluster), 0, 0.0) > PACKING.most_risk * size_of(size)
+
+    too_small = any(map(is_over_line, rooms))
+    for pod in gone:
+        cluster.assign(pod, node)
+    return too_small

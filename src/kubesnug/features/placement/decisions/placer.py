@@ -46,7 +46,7 @@ class Placer:
         That one, and one that moves for the sake of `packing`, goes to a node that will stay.
         """
         nodes = self.cluster.nodes
-        allowed = passing(nodes.live if among is None else among & nodes.live, self._rules(pod))
+        allowed = self.allowed(pod, nodes.live if among is None else among & nodes.live)
         if (item := self.cluster.pods[pod]).never_moves:
             size = peaks(self.cluster, np.array([pod]))[0, CPU], item.memory_to_grow_into
             by_cpu, by_memory = allowed & (nodes.allocatable >= size).T
@@ -71,6 +71,10 @@ class Placer:
             return NOWHERE
         total = sum(weight * score for _, weight, score in self._scores(pod, safe, costs))
         return int(np.argmax(np.where(safe, total, -np.inf)))
+
+    def allowed(self, pod: int, among: Mask) -> Mask:
+        """By every rule but those of room and of the load line."""
+        return passing(among, self._rules(pod))
 
     def constraints_allow(self, pod: int, node: int) -> bool:
         return not any(refusal.nodes[node] for refusal in self._constraints(pod))

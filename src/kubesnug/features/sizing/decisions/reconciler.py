@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubesnug.core.arrays import Floats, Ints, Mask
+from kubesnug.core.arrays import Floats, Ints, Mask, highest_by
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.forecast.probation import SHARES_OF_PROBATION, probation_left
 from kubesnug.core.objects import Workload
@@ -67,21 +67,22 @@ class SizingReconciler:
         pods, now = self._cluster.pods, self._now
         self._sizes = pooled.sizes(self._snapshot, now)
         self._due = pooled.due_requests(self._cluster, self._sizes, now)
+        self._drifted = (pods.requests < pooled.TOO_LOW * self._sizes.typical) | (pooled.excess(pods, self._sizes) > 0)
         self._memory = np.where(now - pods.measured_at <= self._settings.metrics_max_age, pods.usage[:, MEMORY], 0.0)
         self._some_wait = bool((pods.managed & (pods.node == NOWHERE)).any())
-        workloads, wanted, running = pods.workload[rows], self._sizes.wanted[rows], pods.node[rows] != NOWHERE
+        workloads, wanted, running = pods.workload[rows], self._sizes.wanted.take(rows, 0), pods.node[rows] != NOWHERE
         unsettled = ~self.proven[workloads] | targets.is_far_outgrown(pods.requests[rows, MEMORY], self._memory[rows])
         # The pods that may have drifted, with the cuts first. All others keep their sizes.
         self.candidates = dict.fromkeys([*self._due, *rows[unsettled & running].tolist()])
         self._may_cut = np.full(len(self.proven), not self.blind)
         self._doubtful = targets.doubtful_readings(self._cluster)
-        kept = self.blind | np.isin(workloads, workloads[self._doubtful[rows]])
-        if kept.any():  # a new pod gets no less than its running replicas have or, without any, than it asks for
+        if self.blind or self._doubtful[rows].any():
+            # A new pod gets no less than its running replicas have or, without any, than it asks for.
+            kept = self.blind | np.isin(workloads, workloads[self._doubtful[rows]])
             wanted = np.maximum(wanted, pods.requests[rows] * (kept & running)[:, None])
             self._may_cut[workloads[running]] = True
-        self.next_requests: Floats = np.zeros((len(self.proven), 2))  # by workload
-        for resource in (CPU, MEMORY):
-            np.maximum.at(self.next_requests[:, resource], workloads, wanted[:, resource])
+        # By workload.
+        self.next_requests: Floats = np.array([highest_by(workloads, each, len(self.proven)) for each in wanted.T]).T
 
     def next_size(self, workload: int, smallest_memory: float) -> NextSize:
         requests, may_cut = Amount(*self.next_requests[workload].tolist()), bool(self._may_cut[workload])
@@ -112,9 +113,13 @@ class SizingReconciler:
 
     def of_running(self, row: int, record: SizeRecord) -> Drift | None:
         pods, nodes, now = self._cluster.pods, self._cluster.nodes, self._now
-        if row not in self.candidates or (node := pods.node[row]) == NOWHERE or nodes.stale[node]:
+        if row not in self.candidates or (node := pods.node.item(row)) == NOWHERE or nodes.stale[node]:
             return None
-        workload, present, use = pods.workload[row], Amount(*pods.requests[row].tolist()), float(self._memory[row])
+        workload, present, use = (
+            pods.workload.item(row),
+            Amount._make(pods.requests[row].tolist()),
+            self._memory.item(row),
+        )
         proven = bool(self.proven[workload])
         due = self._due.get(row) if now >= record.kept_until and self._cpu_proven[workload] else None
         if due is None or not proven:
@@ -126,26 +131,17 @@ class SizingReconciler:
             # A size that was only a guess need not be kept for long.
             if due is None or (now - record.at < pooled.RAISE_AFTER and record.at >= self._cpu_proven_at[workload]):
                 return None
-        drifted = [
-            request < pooled.TOO_LOW * typical or request > pooled.TOO_HIGH * wanted + slack
-            for request, typical, wanted, slack in zip(
-                present,
-                self._sizes.typical[row].tolist(),
-                self._sizes.wanted[row].tolist(),
-                pooled.SLACK.tolist(),
-                strict=True,
-            )
-        ]
+        drifted = self._drifted[row].tolist()
         requests = targets.by_name(due)
         # Cut to the typical use of the last hours, it would be raised again at once.
         if outgrown := targets.outgrown(due.memory, use, proven=True):
             requests |= outgrown.requests
             drifted[MEMORY] |= present.memory < use
         if use:  # it is not lent what only a sibling uses
-            requests["memory"] = min(requests["memory"], max(pods.asked[row, MEMORY], present.memory, 2 * use))
+            requests["memory"] = min(requests["memory"], max(pods.asked.item(row, MEMORY), present.memory, 2 * use))
         if self._some_wait:  # kube-scheduler could hand them what is freed, though the node's memory is in use
-            spare = max(nodes.requested[node, MEMORY] - nodes.futures[node, MEMORY, 0], 0.0)
-            requests["memory"] = max(requests["memory"], float(present.memory - spare))
+            spare = max(nodes.requested.item(node, MEMORY) - nodes.futures.item(node, MEMORY, 0), 0.0)
+            requests["memory"] = max(requests["memory"], present.memory - spare)
         if not proven:
             del requests["memory"]
         # Without a reading of its own, nothing shows that it is as small as its workload has been.

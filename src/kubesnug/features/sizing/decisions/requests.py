@@ -6,7 +6,7 @@ import numpy as np
 
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
-from kubesnug.core.columns import NOWHERE
+from kubesnug.core.columns import NOWHERE, Pods
 from kubesnug.core.forecast.futures import RECENT
 from kubesnug.core.forecast.risk import NodeLoads, PodLoads, RiskModel, load_and_line, node_loads, pod_loads
 from kubesnug.core.kernel import kernel, kernel_part
@@ -44,7 +44,9 @@ def sizes(snapshot: Snapshot, now: float) -> Sizes:
     cluster, pods = snapshot.cluster, snapshot.cluster.pods
     loads = node_loads(cluster), pod_loads(cluster)
     typical, tail, shares = _parts(snapshot.model, *loads, pods.node, np.flatnonzero(pods.live & ~pods.colocated))
-    wanted = np.ceil(np.maximum(typical + shares[pods.node] * tail, snapshot.settings.min_requests) / GRAIN) * GRAIN
+    wanted = (
+        np.ceil(np.maximum(typical + shares.take(pods.node, 0) * tail, snapshot.settings.min_requests) / GRAIN) * GRAIN
+    )
     most = np.minimum(pods.limits, snapshot.largest_room())
     return Sizes(np.minimum(typical, most), np.minimum(wanted, most), snapshot.steering.resizes.price)
 
@@ -54,14 +56,19 @@ def due_requests(cluster: Cluster, sizes: Sizes, now: float) -> dict[int, Amount
     pods, nodes, (typical, wanted, patience) = cluster.pods, cluster.nodes, sizes
     waiting, age = pods.node == NOWHERE, (now - pods.resized_at) / patience
     low = _either(pods.requests < TOO_LOW * typical) & (age >= RAISE_AFTER)
-    excess = pods.requests - TOO_HIGH * wanted - SLACK
-    high = _either(excess > 0) & (age >= LOWER_AFTER) | _either(excess > FAR_TOO_HIGH) & (age >= RAISE_AFTER)
+    above = excess(pods, sizes)
+    high = _either(above > 0) & (age >= LOWER_AFTER) | _either(above > FAR_TOO_HIGH) & (age >= RAISE_AFTER)
     due = np.flatnonzero(pods.managed & (waiting | (low | high) & ~nodes.stale[pods.node]))
     # Lowering comes first, as it makes the room for raising.
     due = due[np.argsort(~high[due], kind="stable")]
     requests, free = wanted[due], nodes.advertised - nodes.requested
     worth_it = _fit_in_turn(pods.requests[due], requests, pods.node[due], high[due], free)
     return dict(zip(due[worth_it].tolist(), map(Amount._make, requests[worth_it].tolist()), strict=True))
+
+
+def excess(pods: Pods, sizes: Sizes) -> Floats:
+    """How far each request is above the band in which it is left alone."""
+    return np.asarray(pods.requests - TOO_HIGH * sizes.wanted - SLACK)
 
 
 def _either(by_resource: Mask) -> Mask:
