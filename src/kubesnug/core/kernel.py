@@ -1,6 +1,6 @@
 """Decorators for hot loops. They compile on first use and cache on disk.
 
-Write loops over numbers in them. One assignment of an array to a slice of another adds two seconds to the compiling.
+Write loops over numbers in them, and pass in the arrays that they fill: each NumPy call in a kernel is compiled too.
 """
 
 import zlib
@@ -40,7 +40,7 @@ def kernel(function: Function) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """For a kernel that makes no array. Counting references and passing tuples of arrays can cost most of a call."""
+    """For one that makes no array. It compiles sooner, and counting references can cost most of a call."""
     return _compiled(function, **_LEAN)
 
 

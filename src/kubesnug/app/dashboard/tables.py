@@ -13,7 +13,7 @@ from kubesnug.app.dashboard.savings import saving_of
 from kubesnug.app.dashboard.totals import ClusterTotals, unrolled
 from kubesnug.core.arrays import Mask
 from kubesnug.core.cluster import Cluster
-from kubesnug.core.forecast.risk import NodeLoads, PodLoads, load_and_line, node_loads, pod_loads
+from kubesnug.core.forecast.risk import NodeLoads, PodLoads, loads_and_lines, node_loads, pod_loads
 from kubesnug.core.objects import Node, Workload
 from kubesnug.core.prices import Price, sources
 from kubesnug.core.reasons import Why
@@ -44,12 +44,12 @@ class NodeTable:
         self._loads = NodeLoads._make(column.copy() for column in node_loads(cluster))
         self._no_pod = PodLoads._make(column[:1].copy() for column in pod_loads(cluster))
         self._nodes, self._open = dict(iter(cluster.nodes)), cluster.nodes.open.copy()
+        self._live = cluster.nodes.live.copy()
 
     @cached_property
     def nodes(self) -> pl.DataFrame:
         rows, loads = list(self._nodes), self._loads
-        pairs = [load_and_line(self._model, loads, row, self._no_pod, 0, 0.0, 1.0) for row in rows]
-        load, line = np.reshape(pairs, (-1, 2, 2)).transpose(1, 0, 2)
+        load, line = (each[rows] for each in loads_and_lines(self._model, loads, self._no_pod, self._live))
         fullness = (load / line.clip(1e-9)).max(axis=1).clip(0, MOST_FULLNESS)
         cases = [~self._open[rows], loads.stale[rows], fullness > 1]
         texts = {

@@ -11,7 +11,7 @@ from kubesnug.app.replay.scenario import Scenario, Schedule
 from kubesnug.app.replay.timeline import NONE, InvalidScheduleError, Timeline, lay_out
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.forecast.contention import chance_above, second_variance
-from kubesnug.core.kernel import kernel
+from kubesnug.core.kernel import lean_kernel
 from kubesnug.core.units import CPU, MEMORY, STEPS_PER_DAY, STEPS_PER_HOUR
 
 SLOTS = 2
@@ -37,9 +37,9 @@ def measure(scenario: Scenario, schedule: Schedule) -> Outcome:
     stay_room, stay_lane = line.lease_room[line.stay_lease], line.lease_lane[line.stay_lease]
     stays = line.stay_at, line.stay_requests, stay_room, stay_lane
     for step, sample in enumerate(scenario.usage[scenario.first_scored :]):
-        if not _add_step(
-            step, sample.astype(np.float64), fixed, cpu_burst, stays, (sums, suffered, node_load, seconds)
-        ):
+        by_lane = np.zeros((node_load.shape[1], 3)), np.zeros((node_load.shape[1], 2))
+        out = sums, suffered, node_load, seconds, *by_lane
+        if not _add_step(step, sample.astype(np.float64), fixed, cpu_burst, stays, out):
             raise InvalidScheduleError(f"a node has more requests or pods than it allows at scored step {step}")
 
     running = line.stay_at != NONE
@@ -112,18 +112,17 @@ def _changes(line: Timeline) -> tuple[Ints, int]:
     return np.bincount(changed[0][moved] + 1, minlength=len(line.stay_at)), int(resized.sum())
 
 
-@kernel
+@lean_kernel
 def _add_step(
     step: int,
     usage: Floats,
     fixed: Mask,
     cpu_burst: Floats,
     stays: tuple[Ints, Floats, Floats, Ints],
-    out: tuple[Floats, Floats, Floats, Floats],
+    out: tuple[Floats, Floats, Floats, Floats, Floats, Floats],
 ) -> bool:
     """Returns false if a node is overbooked."""
-    (stay_at, requests, room, lanes), (sums, suffered, heat, seconds) = stays, out
-    load, booked = np.zeros((heat.shape[1], 3)), np.zeros((heat.shape[1], 2))
+    (stay_at, requests, room, lanes), (sums, suffered, heat, seconds, load, booked) = stays, out
     for workload, stay in enumerate(stay_at[step]):
         if stay == NONE:
             continue

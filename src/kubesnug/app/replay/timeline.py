@@ -8,7 +8,7 @@ import numpy as np
 from kubesnug.app.replay.scenario import Scenario, Schedule
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.errors import KubesnugError
-from kubesnug.core.kernel import kernel
+from kubesnug.core.kernel import lean_kernel
 from kubesnug.core.units import CPU
 
 NONE = -1
@@ -80,7 +80,7 @@ def _scored(scenario: Scenario, spans: list[tuple[int, int]]) -> Ints:
     return steps.clip(0, len(scenario.usage) - scenario.first_scored)
 
 
-@kernel
+@lean_kernel
 def _fill(stay_at: Ints, workloads: Ints, spans: Ints) -> int:
     """Returns a workload whose stays overlap, or NONE."""
     for stay in range(len(spans)):

@@ -4,7 +4,7 @@ import numpy as np
 
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.forecast import usage_stats
-from kubesnug.core.kernel import kernel
+from kubesnug.core.kernel import lean_kernel
 from kubesnug.core.units import STEPS_PER_DAY, STEPS_PER_HOUR
 from kubesnug.core.usage import BURSTS, HISTORY_DAYS, Workloads
 
@@ -45,7 +45,7 @@ class Bursts:
         return np.asarray(recency / mean_recency / self._steps_seen / usage_stats.BURST_STEPS + onset)
 
 
-@kernel
+@lean_kernel
 def _note_parts(samples: Floats, rows: Ints, before: Ints, after: Ints, rises: Floats, tops: Floats) -> None:
     for row in rows:
         for resource in range(2):
@@ -55,14 +55,17 @@ def _note_parts(samples: Floats, rows: Ints, before: Ints, after: Ints, rises: F
                 rises[row, resource, burst], tops[row, resource, burst] = rise if rise == rise else 0.0, top
 
 
-@kernel
 def _overlaps(then: Floats, now: Floats) -> Floats:
     """How much of each burst the present rises repeat, counting each workload by its part in that burst."""
-    overlaps = np.zeros(then.shape[1:])
+    _add_overlaps(then, now, overlaps := np.zeros(then.shape[1:]))
+    return overlaps
+
+
+@lean_kernel
+def _add_overlaps(then: Floats, now: Floats, overlaps: Floats) -> None:
     for row in range(len(now)):
         for resource in range(2):
             if now[row, resource] > 0:
                 for burst in range(then.shape[2]):
                     part = np.float64(max(then[row, resource, burst], 0))
                     overlaps[resource, burst] += min(now[row, resource], part) * part
-    return overlaps

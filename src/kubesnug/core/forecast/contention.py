@@ -13,7 +13,7 @@ from scipy.special import gammaincc, ndtri
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE, Nodes
-from kubesnug.core.kernel import kernel, kernel_part
+from kubesnug.core.kernel import kernel_part
 from kubesnug.core.units import CPU, DAY, MINUTE, STEP
 from kubesnug.core.usage import TYPICAL_BURSTINESS
 
@@ -29,7 +29,7 @@ LEAST_BUSY = 0.5
 MOST_DEVIATION = 0.2
 
 
-@kernel
+@kernel_part
 def second_variance(burstiness: Cores, cpu: Cores) -> Cores:
     return burstiness**2 * cpu * np.minimum(cpu, 1.0)  # type: ignore[no-any-return]
 

@@ -6,7 +6,7 @@ from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE, Nodes
 from kubesnug.core.forecast.contention import follow_pressure
-from kubesnug.core.kernel import kernel
+from kubesnug.core.kernel import lean_kernel
 from kubesnug.core.units import MINUTE
 
 # How long a new node's first sample, or a new pod's share of its node's sample, may take to arrive.
@@ -31,10 +31,13 @@ def add_up(cluster: Cluster, usage: Floats) -> None:
     sampled = np.where(np.isnan(usage), pods.futures[:, :, 0] * settled[:, None], usage)
     nodes.risk[:] = np.nan
     of_offline_pods = _follow_offline_pods(cluster, usage) if pods.colocated.any() or nodes.offline_usage.any() else 0.0
+    sums = nodes.futures, nodes.surprise, nodes.requested, nodes.stake, nodes.variance, nodes.jumps
+    for column in sums:
+        column.fill(0)
     _sum_by_node(
         np.where(pods.colocated, NOWHERE, pods.node),
         (pods.futures, pods.surprise, pods.requests, pods.stake, pods.variance, pods.jumps),
-        (nodes.futures, nodes.surprise, nodes.requested, nodes.stake, nodes.variance, nodes.jumps),
+        sums,
         sampled,
         nodes.usage - nodes.reserved - of_offline_pods,
     )
@@ -55,7 +58,7 @@ def _follow_offline_pods(cluster: Cluster, usage: Floats) -> Floats:
     return np.asarray(np.maximum(nodes.offline_usage, present + guessed))
 
 
-@kernel
+@lean_kernel
 def _sum_by_node(
     hosts: Ints,
     pods: tuple[Floats, Floats, Floats, Floats, Floats, Floats],
@@ -65,7 +68,6 @@ def _sum_by_node(
 ) -> None:
     futures, surprise, requested, stake, variance, jumps = nodes
     pod_futures, pod_surprise, requests, pod_stake, pod_variance, pod_jumps = pods
-    futures[:], surprise[:], requested[:], stake[:], variance[:], jumps[:] = 0, 0, 0, 0, 0, 0
     for pod, node in enumerate(hosts):
         if node == NOWHERE:
             continue

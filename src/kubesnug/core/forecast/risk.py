@@ -5,7 +5,7 @@ its risk equals its own size: it then spends its whole share of the budgets.
 """
 
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.forecast.contention import quick_chance_above
 from kubesnug.core.forecast.jumps import chance_of_jump, chance_of_memory_jump
-from kubesnug.core.kernel import kernel, kernel_part, lean_kernel
+from kubesnug.core.kernel import kernel_part, lean_kernel
 from kubesnug.core.units import CPU, GIB, MEMORY
 
 # Unserved CPU and the unluckiest workload's overload are allowed these multiples of the CPU risk.
@@ -28,6 +28,8 @@ SURPRISE_BEYOND_FUTURES = 0.6
 # Even a steady node varies by this share of its size, between samples. With the margin, about 5% of memory stays free.
 LEAST_DEVIATION = (0.01, 0.003)
 MARGIN = (0.0, 0.03)
+# Any row serves where the sign is zero. A plain 0 would have the kernel compiled once more.
+NO_POD = cast(int, np.int64(0))
 
 
 class RiskModel(NamedTuple):
@@ -147,46 +149,67 @@ def risk_with(model: RiskModel, nodes: NodeLoads, node: int, pods: PodLoads, pod
 @lean_kernel
 def risk_now(model: RiskModel, nodes: NodeLoads, node: int, pods: PodLoads) -> float:
     if np.isnan(nodes.risk[node]):
-        nodes.risk[node] = risk_with(model, nodes, node, pods, 0, 0.0)
+        nodes.risk[node] = risk_with(model, nodes, node, pods, NO_POD, 0.0)
     return float(nodes.risk[node])
 
 
-@kernel
 def strains(model: RiskModel, nodes: NodeLoads, pods: PodLoads) -> Floats:
     """Each node's risk over its size: 1 at its line."""
-    result = np.zeros(len(nodes.risk))
+    _fill_strains(model, nodes, pods, result := np.zeros(len(nodes.risk)))
+    return result
+
+
+@lean_kernel
+def _fill_strains(model: RiskModel, nodes: NodeLoads, pods: PodLoads, result: Floats) -> None:
     for node in range(len(result)):
         if nodes.pod_count[node]:
             result[node] = risk_now(model, nodes, node, pods) / size_of(nodes.allocatable[node])
         else:
             nodes.risk[node] = 0.0
-    return result
 
 
-@kernel
-def load_and_line(
-    model: RiskModel, nodes: NodeLoads, node: int, pods: PodLoads, pod: int, sign: float, strain: float
+def loads_and_lines(
+    model: RiskModel, nodes: NodeLoads, pods: PodLoads, among: Mask, pod: int | None = None, strain: float = 1.0
 ) -> tuple[Floats, Floats]:
-    """The node's expected load, and the level that it may reach before one resource alone takes it to `strain`."""
-    load, line = np.zeros(2), nodes.allocatable[node].copy()
-    for resource in range(2):
-        if nodes.stale[node]:
-            load[resource] = nodes.requested[node, resource] + sign * pods.requests[pod, resource]
-            continue
-        peak = 0.0
-        for future in range(nodes.futures.shape[2]):
-            level = nodes.futures[node, resource, future] + sign * pods.futures[pod, resource, future]
-            load[resource] += model.chances[resource, future] * level
-            peak = max(peak, level)
-        load[resource] /= model.chances[resource].sum()
-        low, high = load[resource], peak + 2 * line[resource]
-        for _ in range(14):
-            room = (low + high) / 2
-            if resource_risk(model, nodes, node, pods, pod, sign, resource, room) > strain * size_of(
-                nodes.allocatable[node]
-            ):
-                low = room
-            else:
-                high = room
-        line[resource] = max(line[resource] - (high - load[resource]), 0.0)
-    return load, line
+    """Each node's expected load, and the level that it may reach before one resource alone takes it to `strain`.
+
+    That is with the pod added, if there is one. Both are zero for the other nodes.
+    """
+    loads, lines = np.zeros((2, len(among), 2))
+    _fill_lines(model, nodes, among, pods, int(pod or 0), float(pod is not None), strain, (loads, lines))
+    return loads, lines
+
+
+@lean_kernel
+def _fill_lines(
+    model: RiskModel,
+    nodes: NodeLoads,
+    among: Mask,
+    pods: PodLoads,
+    pod: int,
+    sign: float,
+    strain: float,
+    out: tuple[Floats, Floats],
+) -> None:
+    loads, lines = out
+    for node in range(len(among)):
+        for resource in range(2 if among[node] else 0):
+            line = lines[node, resource] = nodes.allocatable[node, resource]
+            if nodes.stale[node]:
+                loads[node, resource] = nodes.requested[node, resource] + sign * pods.requests[pod, resource]
+                continue
+            load, peak, whole = 0.0, 0.0, np.float32(0)
+            for future in range(nodes.futures.shape[2]):
+                level = nodes.futures[node, resource, future] + sign * pods.futures[pod, resource, future]
+                load += model.chances[resource, future] * level
+                whole += model.chances[resource, future]
+                peak = max(peak, level)
+            low = loads[node, resource] = load / whole
+            high, most = peak + 2 * line, strain * size_of(nodes.allocatable[node])
+            for _ in range(14):
+                room = (low + high) / 2
+                if resource_risk(model, nodes, node, pods, pod, sign, resource, room) > most:
+                    low = room
+                else:
+                    high = room
+            lines[node, resource] = max(line - (high - loads[node, resource]), 0.0)

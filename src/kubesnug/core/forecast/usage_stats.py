@@ -4,7 +4,7 @@ import numpy as np
 
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.forecast.jumps import learn_jumps
-from kubesnug.core.kernel import kernel, kernel_part
+from kubesnug.core.kernel import kernel_part, lean_kernel
 from kubesnug.core.units import GIB, MEMORY
 from kubesnug.core.usage import Workloads
 
@@ -20,12 +20,12 @@ def learn_usage_stats(history: Workloads, rows: Ints) -> Floats:
     """Update these workloads' statistics. Returns the sum of their rises, [resource, steps ago]."""
     rises = np.zeros((2, history.length), np.float32)
     stats = history.ceiling, history.usual, history.rise_variance, history.rise_size
-    _scan(history.samples, history.newest, rows, BURST_STEPS, *stats, rises)
+    _scan(history.samples, history.newest, rows, BURST_STEPS, *stats, rises, np.empty(history.length, np.float32))
     learn_jumps(history, rows)
     return rises[:, ::-1]
 
 
-@kernel
+@lean_kernel
 def _scan(
     samples: Floats,
     newest: int,
@@ -36,10 +36,11 @@ def _scan(
     rise_variance: Floats,
     rise_size: Floats,
     rises: Floats,
+    series: Floats,
 ) -> None:
     length = samples.shape[2]
     oldest = (newest + 1) % length
-    series, zero = np.empty(length, np.float32), np.float32(0)
+    zero = np.float32(0)
     for row in rows:
         for resource in range(2):
             # Oldest first, and in a unit that keeps fourth powers of bytes within float32.

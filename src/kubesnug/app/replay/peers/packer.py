@@ -7,7 +7,7 @@ import numpy as np
 
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.columns import NOWHERE
-from kubesnug.core.kernel import kernel
+from kubesnug.core.kernel import lean_kernel
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.units import MIB, STEP
 
@@ -128,7 +128,9 @@ class Packer:
         return np.searchsorted(self._nodes, nodes)
 
     def _room(self) -> Floats:
-        return _subtract(self._offers[self._types], self._nodes, self.host, self._sizes)
+        room: Floats = self._offers[self._types]
+        _subtract(room, np.where(self.host == NOWHERE, NOWHERE, np.searchsorted(self._nodes, self.host)), self._sizes)
+        return room
 
     def _largest_first(self, pods: Ints) -> Ints:
         return pods[np.argsort(-self._sizes[pods, :2].sum(axis=1), kind="stable")]
@@ -156,20 +158,22 @@ class Packer:
         self._nodes, self._types = self._nodes[kept], self._types[kept]
 
 
-@kernel
-def _subtract(room: Floats, nodes: Ints, host: Ints, sizes: Floats) -> Floats:
-    for pod in range(len(host)):
-        if host[pod] != NOWHERE:
-            row = np.searchsorted(nodes, host[pod])
+@lean_kernel
+def _subtract(room: Floats, rows: Ints, sizes: Floats) -> None:
+    for pod, row in enumerate(rows):
+        if row != NOWHERE:
             for axis in range(_AXES):
                 room[row, axis] -= sizes[pod, axis]
-    return room
 
 
-@kernel
 def _best_fit(sizes: Floats, room: Floats) -> Ints:
     """Put each pod in turn in the row of `room` whose emptier resource it leaves fullest, and use that room up."""
-    rows = np.full(len(sizes), NOWHERE)
+    _fill_rows(sizes, room, rows := np.full(len(sizes), NOWHERE))
+    return rows
+
+
+@lean_kernel
+def _fill_rows(sizes: Floats, room: Floats, rows: Ints) -> None:
     for pod in range(len(sizes)):
         least = np.inf
         for row in range(len(room)):
@@ -181,4 +185,3 @@ def _best_fit(sizes: Floats, room: Floats) -> Ints:
         if rows[pod] != NOWHERE:
             for axis in range(_AXES):
                 room[rows[pod], axis] -= sizes[pod, axis]
-    return rows

@@ -9,7 +9,7 @@ from kubesnug.core.actions import AddNode
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
-from kubesnug.core.forecast.risk import NodeLoads, RiskModel, node_loads, pod_loads, sizes_of, strains
+from kubesnug.core.forecast.risk import NodeLoads, RiskModel, loads_and_lines, node_loads, pod_loads, sizes_of, strains
 from kubesnug.core.snapshot import Snapshot
 from kubesnug.core.units import DAY, HOUR, STEP
 from kubesnug.features.moves.decisions.emptying import Emptying
@@ -18,7 +18,6 @@ from kubesnug.features.nodes.decisions.fleet import Fleet, hosts_of
 from kubesnug.features.nodes.decisions.wake_room import price_of_wake_room
 from kubesnug.features.placement.decisions import pooled
 from kubesnug.features.placement.decisions.placer import Placer
-from kubesnug.features.placement.decisions.room import loads_and_lines
 from kubesnug.features.placement.decisions.use import by_node
 
 # How long a saving usually lasts, in hours. With more, smaller savings pay for their moves.

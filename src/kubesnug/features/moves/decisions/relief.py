@@ -8,9 +8,6 @@ from kubesnug.core.actions import Move
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.forecast.risk import (
-    NodeLoads,
-    PodLoads,
-    RiskModel,
     node_loads,
     pod_loads,
     risk_now,
@@ -18,7 +15,6 @@ from kubesnug.core.forecast.risk import (
     size_of,
     strains,
 )
-from kubesnug.core.kernel import kernel
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.features.nodes.decisions.fleet import Fleet, hosts_of
 from kubesnug.features.placement.decisions import pooled
@@ -92,7 +88,8 @@ def _take(placer: Placer, fleet: Fleet, node: int, rows: Ints, most: float = np.
     while len(rows) and len(leaving) < most and not _cured(placer, node):
         if nodes.pod_count[node] == 1 and not fleet.market.holds_safely(placer.model, pods, rows[0]):
             break
-        without = _strains_without(placer.model, nodes, node, pods, rows)
+        risks = [risk_with(placer.model, nodes, node, pods, pod, -1.0) for pod in rows.tolist()]
+        without = np.array(risks) / size_of(nodes.allocatable[node])
         pick = _pick(placer, node, rows, without)
         if _strain(placer, node) - without[pick] < LEAST_GAIN:
             break
@@ -117,14 +114,8 @@ def _pick(placer: Placer, node: int, rows: Ints, without: Floats) -> int:
 
 def _strain(placer: Placer, node: int) -> float:
     nodes = node_loads(placer.cluster)
-    return risk_now(placer.model, nodes, node, pod_loads(placer.cluster)) / size_of(nodes.allocatable[node])
+    return risk_now(placer.model, nodes, int(node), pod_loads(placer.cluster)) / size_of(nodes.allocatable[node])
 
 
 def _cured(placer: Placer, node: int) -> bool:
     return _strain(placer, node) <= CURED
-
-
-@kernel
-def _strains_without(model: RiskModel, nodes: NodeLoads, node: int, pods: PodLoads, rows: Ints) -> Floats:
-    size = size_of(nodes.allocatable[node])
-    return np.array([risk_with(model, nodes, node, pods, pod, -1.0) / size for pod in rows])

@@ -18,7 +18,7 @@ from kubesnug.core.forecast.risk import (
     size_of,
     sizes_of,
 )
-from kubesnug.core.kernel import kernel
+from kubesnug.core.kernel import lean_kernel
 from kubesnug.core.objects import InstanceType
 from kubesnug.core.units import CPU, MEMORY
 from kubesnug.features.nodes.decisions.node_templates import NodeTemplates
@@ -68,9 +68,10 @@ class Market:
             NOWHERE,
         )
         while len(rows):
-            shape, taken, cost = _best_node(
-                model, pooled.PACKING, self._empty_nodes(), self._costs + self._penalties, pods, rows, suits, rivals
-            )
+            by_shape = np.zeros((len(self.catalog) + 1, len(rows)), np.bool_)
+            costs, queue = self._costs + self._penalties, (rows, suits, rivals)
+            shape, cost = _best_node(model, pooled.PACKING, self._empty_nodes(), costs, pods, queue, by_shape)
+            taken = by_shape[shape]
             if taken.any():
                 purchases.append(Purchase(self.catalog[shape], rows[taken], cost - self._penalties[shape]))
             taken[0] = True
@@ -93,21 +94,24 @@ def _repels(profile: Profile) -> bool:
     return bool(profile.constraints.anti_affinity or profile.constraints.host_ports)
 
 
-@kernel
+@lean_kernel
 def _best_node(
     model: RiskModel,
     packing: Packing,
     shapes: NodeLoads,
     costs: Floats,
     pods: PodLoads,
-    rows: Ints,
-    suits: Mask,
-    rivals: Ints,
-) -> tuple[int, Mask, float]:
-    """Fill a node of each shape, starting with the first pod, and take the one that gives the most for its cost."""
-    taken = np.zeros((len(costs) + 1, len(rows)), np.bool_)
+    queue: tuple[Ints, Mask, Ints],
+    taken: Mask,
+) -> tuple[int, float]:
+    """Fill a node of each shape, starting with the first pod, and take the one that gives the most for its cost.
+
+    It marks in `taken` the pods of each. The last row stays empty, and stands for no shape at all.
+    """
+    (rows, suits, rivals), slot_size = queue, np.inf
     best, best_value, best_cost, least_strain = len(costs), 0.0, 0.0, np.inf
-    slot_size = (costs / shapes.slots).min()
+    for shape in range(len(costs)):
+        slot_size = min(slot_size, costs[shape] / shapes.slots[shape])
     for shape in range(len(costs)):
         fits = requests_fit(shapes, shape, pods, rows[0], CPU) and requests_fit(shapes, shape, pods, rows[0], MEMORY)
         if not (fits and suits[0, shape] and shapes.pod_count[shape] < shapes.slots[shape]):
@@ -115,22 +119,22 @@ def _best_node(
         # Where the first pod is too much for every shape, it runs alone on the one that it strains least.
         alone = risk_with(model, shapes, shape, pods, rows[0], 1.0) / size_of(shapes.allocatable[shape])
         strain = max(alone, packing.most_risk)
-        value, index, misses = 0.0, 0, 0
+        value, index, misses, left = 0.0, 0, 0, len(rows)
         while index < len(rows) and shapes.pod_count[shape] < shapes.slots[shape]:
             pod = rows[index]
-            welcome = suits[index, shape] and (
-                rivals[index] == NOWHERE or not (taken[shape] & (rivals == rivals[index])).any()
-            )
+            welcome = suits[index, shape]
+            for other in range(0 if rivals[index] == NOWHERE else index):
+                welcome &= not (taken[shape, other] and rivals[other] == rivals[index])
             if index == 0 or (welcome and cost_of_adding(model, packing, shapes, shape, pods, pod) < np.inf):
                 book(shapes, shape, pods, pod)
-                taken[shape, index] = True
+                taken[shape, index], left = True, left - 1
                 value += size_of(pods.requests[pod]) + slot_size
             else:
                 misses += 1
             # Skipping ever further after misses keeps a long queue from taking quadratic time.
             index += 1 if taken[shape, index] else 1 + misses // 64
         cost = costs[shape] + packing.risk_weight * risk_now(model, shapes, shape, pods)
-        worth = value / cost if taken[shape].all() else LEFTOVER_DISCOUNT * value / cost
+        worth = LEFTOVER_DISCOUNT * value / cost if left else value / cost
         if strain < least_strain or (strain == least_strain and worth > best_value):
             best, best_value, best_cost, least_strain = shape, worth, cost, strain
-    return best, taken[best].copy(), best_cost
+    return best, best_cost

@@ -8,7 +8,7 @@ import numpy as np
 from kubesnug.core.actions import Place, Verdict
 from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.columns import NOWHERE
-from kubesnug.core.forecast.risk import load_and_line, node_loads, pod_loads
+from kubesnug.core.forecast.risk import loads_and_lines, node_loads, pod_loads
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.scoring import Pooled
@@ -155,11 +155,11 @@ class Placer:
 
     def load_and_line(self, node: int, pod: int | None = None) -> tuple[Amount, Amount]:
         """The node as it is, against the line at which it is relieved; or with a pod, against the line for placing."""
-        strain, row, sign = (1.0, 0, 0.0) if pod is None else (pooled.PACKING.most_risk, pod, 1.0)
-        load, line = load_and_line(
-            self.model, node_loads(self.cluster), node, pod_loads(self.cluster), row, sign, strain
-        )
-        return Amount(*load.tolist()), Amount(*line.tolist())
+        cluster, strain = self.cluster, 1.0 if pod is None else pooled.PACKING.most_risk
+        only = np.zeros_like(cluster.nodes.live)
+        only[node] = True
+        load, line = loads_and_lines(self.model, node_loads(cluster), pod_loads(cluster), only, pod, strain)
+        return Amount(*load[node].tolist()), Amount(*line[node].tolist())
 
     def load_numbers(self, node: int, pod: int | None = None) -> dict[str, float]:
         load, line = self.load_and_line(node, pod)

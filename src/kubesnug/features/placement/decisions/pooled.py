@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kubesnug.core.arrays import Floats, Ints, Mask
+from kubesnug.core.columns import NOWHERE
 from kubesnug.core.forecast.risk import NodeLoads, PodLoads, RiskModel, risk_now, risk_with, size_of, sizes_of
-from kubesnug.core.kernel import kernel, kernel_part, lean_kernel
+from kubesnug.core.kernel import kernel_part, lean_kernel
 from kubesnug.core.units import CPU, MEMORY
 
 # Sums of requests carry rounding errors; this is well under a millicore on any node.
@@ -37,9 +38,15 @@ def requests_fit(nodes: NodeLoads, node: int, pods: PodLoads, pod: int, resource
     return bool(request == 0 or nodes.requested[node, resource] + request <= room[node, resource] * ROUNDING)
 
 
-@kernel
 def have_room(nodes: NodeLoads, pods: PodLoads, pod: int, resource: int) -> Mask:
-    return np.array([requests_fit(nodes, node, pods, pod, resource) for node in range(len(nodes.risk))])
+    _fill_fits(nodes, pods, int(pod), resource, fits := np.empty(len(nodes.risk), np.bool_))
+    return fits
+
+
+@lean_kernel
+def _fill_fits(nodes: NodeLoads, pods: PodLoads, pod: int, resource: int, fits: Mask) -> None:
+    for node in range(len(fits)):
+        fits[node] = requests_fit(nodes, node, pods, pod, resource)
 
 
 @lean_kernel
@@ -73,16 +80,14 @@ def cost_of_adding(model: RiskModel, packing: Packing, nodes: NodeLoads, node: i
     )
 
 
-@kernel
 def costs_of_adding(
     model: RiskModel, packing: Packing, nodes: NodeLoads, among: Mask, pods: PodLoads, pod: int
 ) -> Floats:
-    costs = np.empty(len(among))
-    _fill_costs(model, packing, nodes, among, pods, pod, costs)
+    _fill_costs(model, packing, nodes, among, pods, int(pod), costs := np.empty(len(among)))
     return costs
 
 
-@kernel_part
+@lean_kernel
 def _fill_costs(
     model: RiskModel, packing: Packing, nodes: NodeLoads, among: Mask, pods: PodLoads, pod: int, costs: Floats
 ) -> None:
@@ -90,7 +95,7 @@ def _fill_costs(
         costs[node] = cost_of_adding(model, packing, nodes, node, pods, pod) if among[node] else np.inf
 
 
-@lean_kernel
+@kernel_part
 def book(nodes: NodeLoads, node: int, pods: PodLoads, pod: int) -> None:
     nodes.pod_count[node] += 1
     nodes.risk[node] = np.nan
@@ -105,17 +110,24 @@ def book(nodes: NodeLoads, node: int, pods: PodLoads, pod: int) -> None:
             nodes.futures[node, resource, future] += pods.futures[pod, resource, future]
 
 
-@kernel
 def pack(model: RiskModel, packing: Packing, nodes: NodeLoads, among: Mask, pods: PodLoads, rows: Ints) -> Ints:
-    """Book these pods in turn, each on its cheapest node, updating `nodes`. -1 where none is safe."""
-    targets = np.full(len(rows), -1)
-    for index, pod in enumerate(rows):
-        costs = costs_of_adding(model, packing, nodes, among, pods, pod)
-        node = int(np.argmin(costs))
-        if costs[node] < np.inf:
-            book(nodes, node, pods, pod)
-            targets[index] = node
+    """Book these pods in turn, each on its cheapest node, updating `nodes`. NOWHERE where none is safe."""
+    _fill_targets(model, packing, nodes, among, pods, rows, targets := np.full(len(rows), NOWHERE))
     return targets
+
+
+@lean_kernel
+def _fill_targets(
+    model: RiskModel, packing: Packing, nodes: NodeLoads, among: Mask, pods: PodLoads, rows: Ints, targets: Ints
+) -> None:
+    for index, pod in enumerate(rows):
+        least = np.inf
+        for node in range(len(among)):
+            cost = cost_of_adding(model, packing, nodes, node, pods, pod) if among[node] else np.inf
+            if cost < least:
+                least, targets[index] = cost, node
+        if least < np.inf:
+            book(nodes, targets[index], pods, pod)
 
 
 def largest_first(pods: PodLoads, rows: Ints) -> Ints:

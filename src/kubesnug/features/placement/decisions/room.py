@@ -5,7 +5,7 @@ import numpy as np
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
-from kubesnug.core.forecast.risk import NodeLoads, PodLoads, RiskModel, load_and_line, node_loads, pod_loads, strains
+from kubesnug.core.forecast.risk import RiskModel, loads_and_lines, node_loads, pod_loads, strains
 from kubesnug.core.kernel import kernel
 from kubesnug.core.offline_settings import ColocationSettings
 from kubesnug.core.units import CPU, HOUR, MEMORY, STEPS_PER_DAY, STEPS_PER_HOUR
@@ -54,17 +54,6 @@ def hours_of(run_time: Floats, settings: ColocationSettings) -> Ints:
     """What runs for a day or more meets every daily peak."""
     seconds = np.where(np.isfinite(run_time), run_time, settings.assumed_run_time)
     return np.asarray(np.ceil(seconds / HOUR).clip(0, HOURS).astype(np.int64))
-
-
-@kernel
-def loads_and_lines(model: RiskModel, nodes: NodeLoads, pods: PodLoads, live: Mask) -> tuple[Floats, Floats]:
-    loads, lines = np.zeros((len(live), 2)), np.zeros((len(live), 2))
-    for node in range(len(live)):
-        if live[node]:
-            load, line = load_and_line(model, nodes, node, pods, 0, 0.0, 1.0)
-            for resource in range(2):
-                loads[node, resource], lines[node, resource] = load[resource], line[resource]
-    return loads, lines
 
 
 @kernel

@@ -5,13 +5,12 @@ import numpy as np
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
-from kubesnug.core.forecast.risk import RiskModel, node_loads, pod_loads, sizes_of
+from kubesnug.core.forecast.risk import RiskModel, loads_and_lines, node_loads, pod_loads, sizes_of
 from kubesnug.core.objects import Anchor
 from kubesnug.features.placement.decisions.capacity_types import virtual_nodes
 from kubesnug.features.placement.decisions.constraints.labels import Topology
 from kubesnug.features.placement.decisions.constraints.preferred import best_liked
 from kubesnug.features.placement.decisions.constraints.taints import hard
-from kubesnug.features.placement.decisions.room import loads_and_lines
 
 
 def rank_nodes(cluster: Cluster, model: RiskModel) -> Ints:

@@ -8,10 +8,11 @@ from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE, Pods
 from kubesnug.core.forecast.futures import RECENT
-from kubesnug.core.forecast.risk import NodeLoads, PodLoads, RiskModel, load_and_line, node_loads, pod_loads
-from kubesnug.core.kernel import kernel, kernel_part
+from kubesnug.core.forecast.risk import loads_and_lines, node_loads, pod_loads
+from kubesnug.core.kernel import kernel_part, lean_kernel
 from kubesnug.core.snapshot import Snapshot
 from kubesnug.core.units import CPU, HOUR, MEMORY, MIB, Amount
+from kubesnug.features.placement.decisions.use import by_node
 
 # Typical use is the recent mean plus this many deviations, but no more than the recent peak.
 # More covers use more surely, and needs more nodes.
@@ -41,9 +42,10 @@ class Sizes(NamedTuple):
 def sizes(snapshot: Snapshot, now: float) -> Sizes:
     """What every pod should request."""
     snapshot.forecast_new_pods(now)
-    cluster, pods = snapshot.cluster, snapshot.cluster.pods
-    loads = node_loads(cluster), pod_loads(cluster)
-    typical, tail, shares = _parts(snapshot.model, *loads, pods.node, np.flatnonzero(pods.live & ~pods.colocated))
+    pods = snapshot.cluster.pods
+    typical, tail = np.zeros((2, *pods.requests.shape))
+    _fill_parts(pods.futures, pods.surprise, np.flatnonzero(pods.live & ~pods.colocated), typical, tail)
+    shares = _shares_of_tails(snapshot, typical, tail)
     wanted = (
         np.ceil(np.maximum(typical + shares.take(pods.node, 0) * tail, snapshot.settings.min_requests) / GRAIN) * GRAIN
     )
@@ -62,7 +64,8 @@ def due_requests(cluster: Cluster, sizes: Sizes, now: float) -> dict[int, Amount
     # Lowering comes first, as it makes the room for raising.
     due = due[np.argsort(~high[due], kind="stable")]
     requests, free = wanted[due], nodes.advertised - nodes.requested
-    worth_it = _fit_in_turn(pods.requests[due], requests, pods.node[due], high[due], free)
+    worth_it = high[due] | waiting[due]
+    _fit_in_turn(pods.requests[due], requests, pods.node[due], worth_it, free)
     return dict(zip(due[worth_it].tolist(), map(Amount._make, requests[worth_it].tolist()), strict=True))
 
 
@@ -75,14 +78,12 @@ def _either(by_resource: Mask) -> Mask:
     return by_resource[:, CPU] | by_resource[:, MEMORY]
 
 
-@kernel
-def _fit_in_turn(before: Floats, after: Floats, hosts: Ints, lowered: Mask, free: Floats) -> Mask:
-    """Cut `after` to the room in `free`, and use that up. Returns the changes that are still worth making."""
-    worth_it = np.ones(len(hosts), np.bool_)
+@lean_kernel
+def _fit_in_turn(before: Floats, after: Floats, hosts: Ints, worth_it: Mask, free: Floats) -> None:
+    """Cut `after` to the room in `free`, and use that up. The raises that are still `worth_it` are marked too."""
     for pod, node in enumerate(hosts):
         if node == NOWHERE:
             continue
-        worth_it[pod] = lowered[pod]
         for resource in range(2):
             room = np.floor(max(free[node, resource], 0.0) / GRAIN[resource]) * GRAIN[resource]
             after[pod, resource] = min(after[pod, resource], before[pod, resource] + room)
@@ -90,30 +91,23 @@ def _fit_in_turn(before: Floats, after: Floats, hosts: Ints, lowered: Mask, free
         if worth_it[pod]:
             for resource in range(2):
                 free[node, resource] -= after[pod, resource] - before[pod, resource]
-    return worth_it
 
 
-@kernel
-def _parts(model: RiskModel, nodes: NodeLoads, pods: PodLoads, hosts: Ints, rows: Ints) -> tuple[Floats, ...]:
-    """Each pod's typical use and its tail, and for each node the share of those tails that requests hold."""
-    typical, tail = np.zeros((len(hosts), 2)), np.zeros((len(hosts), 2))
-    # The last row gathers the waiting pods.
-    typical_sum, tail_sum = np.zeros((len(nodes.risk) + 1, 2)), np.zeros((len(nodes.risk) + 1, 2))
+def _shares_of_tails(snapshot: Snapshot, typical: Floats, tail: Floats) -> Floats:
+    """For each node, the share of its pods' tails that their requests hold. The last row is for waiting pods."""
+    cluster, nodes = snapshot.cluster, snapshot.cluster.nodes
+    load, line = loads_and_lines(snapshot.model, node_loads(cluster), pod_loads(cluster), nodes.pod_count > 0)
+    booked = TAIL_BOOKED * (nodes.allocatable - (line - load).clip(0) - by_node(cluster, typical))
+    shares = (booked / (by_node(cluster, tail) + 1e-9)).clip(0, 1)
+    return np.concatenate([shares, np.full((1, 2), WAITING_POD_TAIL)])
+
+
+@lean_kernel
+def _fill_parts(futures: Floats, surprise: Floats, rows: Ints, typical: Floats, tail: Floats) -> None:
     for pod in rows:
         for resource in range(2):
-            level, peak = _typical_and_peak(pods.futures[pod, resource])
-            typical[pod, resource], tail[pod, resource] = level, peak - level + np.sqrt(pods.surprise[pod, resource])
-            typical_sum[hosts[pod], resource] += level
-            tail_sum[hosts[pod], resource] += tail[pod, resource]
-    shares = np.full(tail_sum.shape, WAITING_POD_TAIL)
-    for node in range(len(nodes.risk)):
-        if nodes.pod_count[node]:
-            load, line = load_and_line(model, nodes, node, pods, 0, 0.0, 1.0)
-            for resource in range(2):
-                needed = nodes.allocatable[node, resource] - max(line[resource] - load[resource], 0.0)
-                booked = TAIL_BOOKED * (needed - typical_sum[node, resource])
-                shares[node, resource] = min(max(booked / (tail_sum[node, resource] + 1e-9), 0.0), 1.0)
-    return typical, tail, shares
+            level, peak = _typical_and_peak(futures[pod, resource])
+            typical[pod, resource], tail[pod, resource] = level, peak - level + np.sqrt(surprise[pod, resource])
 
 
 @kernel_part

@@ -6,7 +6,7 @@ import numpy as np
 
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
-from kubesnug.core.kernel import kernel
+from kubesnug.core.kernel import lean_kernel
 
 # Few pods match, so a scan first asks a whole block at once, which vectorises.
 BLOCK = 256
@@ -49,7 +49,7 @@ def sum_by_node(cluster: Cluster, by_pod: Floats) -> Floats:
     return sums
 
 
-@kernel
+@lean_kernel
 def _count_profiles(
     profile: Ints, node: Ints, unbound: Mask, weights: Ints, first: int, last: int, counts: Ints
 ) -> None:
@@ -65,7 +65,7 @@ def _count_profiles(
                     counts[1 if unbound[pod] else 0, node[pod]] += weights[profile[pod]]
 
 
-@kernel
+@lean_kernel
 def _count_equal(codes: Ints, code: int, node: Ints, counts: Ints) -> None:
     for start in range(0, len(codes), BLOCK):
         block = codes[start : start + BLOCK]
@@ -78,7 +78,7 @@ def _count_equal(codes: Ints, code: int, node: Ints, counts: Ints) -> None:
                     counts[node[pod]] += 1
 
 
-@kernel
+@lean_kernel
 def _add_up(by_pod: Floats, node: Ints, sums: Floats) -> None:
     for pod in range(len(by_pod)):
         if by_pod[pod] and node[pod] >= 0:

@@ -5,7 +5,7 @@ import numpy as np
 from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
-from kubesnug.core.forecast.risk import RiskModel, load_and_line, node_loads, pod_loads
+from kubesnug.core.forecast.risk import RiskModel, loads_and_lines, node_loads, pod_loads
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.settings import Settings
 from kubesnug.core.units import MEMORY, MIB, RESOURCES, Amount
@@ -93,12 +93,11 @@ def trial_room(cluster: Cluster, model: RiskModel, settings: Settings, among: Ma
     free = nodes.allocatable - nodes.requested
     known = np.flatnonzero(among & nodes.open & ~nodes.stale & (free >= settings.min_requests).all(axis=1))
     idle = np.minimum(free[known, MEMORY], nodes.allocatable[known, MEMORY] - nodes.futures[known, MEMORY, 0])
-    rooms = []
-    for node in known[np.argsort(-idle)[:TRIAL_CANDIDATES]].tolist():
-        load, line = load_and_line(model, node_loads(cluster), node, pod_loads(cluster), 0, 0.0, TRIAL_STRAIN)
-        if (line - load >= settings.assumed_size).all():
-            rooms.append(Amount(*(TRIAL_SHARE * np.minimum(line - load, free[node])).tolist()))
-    return max(rooms, key=lambda room: room.memory, default=None)
+    tried = np.zeros_like(nodes.live)
+    tried[known[np.argsort(-idle)[:TRIAL_CANDIDATES]]] = True
+    load, line = loads_and_lines(model, node_loads(cluster), pod_loads(cluster), tried, strain=TRIAL_STRAIN)
+    rooms = TRIAL_SHARE * np.minimum(line - load, free)[tried & (line - load >= settings.assumed_size).all(axis=1)]
+    return max(map(Amount._make, rooms.tolist()), key=lambda room: room.memory, default=None)
 
 
 def doubtful_readings(cluster: Cluster) -> Mask:
