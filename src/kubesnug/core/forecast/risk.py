@@ -198,13 +198,12 @@ def _fill_lines(
             if nodes.stale[node]:
                 loads[node, resource] = nodes.requested[node, resource] + sign * pods.requests[pod, resource]
                 continue
-            load, peak, whole = 0.0, 0.0, np.float32(0)
+            load = peak = 0.0
             for future in range(nodes.futures.shape[2]):
                 level = nodes.futures[node, resource, future] + sign * pods.futures[pod, resource, future]
                 load += model.chances[resource, future] * level
-                whole += model.chances[resource, future]
                 peak = max(peak, level)
-            low = loads[node, resource] = load / whole
+            low = loads[node, resource] = load / model.chances[resource].sum()
             high, most = peak + 2 * line, strain * size_of(nodes.allocatable[node])
             for _ in range(14):
                 room = (low + high) / 2
