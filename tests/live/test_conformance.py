@@ -95,9 +95,7 @@ def test_both_end_with_the_same_nodes_and_requests(control_plane, api, metrics_a
             pods = twins.pods(twins.snug)
             return len(api.list("Node")), by_app((pod["metadata"]["labels"]["app"], size(pod)) for pod in pods)
 
-        # A request holds a share of its node's tail, which depends on the neighbours that it had when it was set.
-        # A simulated pod that replaces an evicted one has had no neighbours yet.
-        expected = nodes, pytest.approx(requests, rel=0.25 if drains else 0.1)
+        expected = nodes, pytest.approx(requests, rel=0.01)  # a millicore may be rounded the other way
         run(settings=SETTINGS)
         with Autoscaler(api, twins, "karpenter", []) as autoscaler:
             autoscaler.removes, autoscaler.drains = True, drains

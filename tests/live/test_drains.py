@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from kubesnug.core.units import MIB
 from tests.support.autoscaler import TAINTS, TYPE, Autoscaler, in_node_pool
 from tests.support.controller import kubesnug
 from tests.support.fake_cluster import FakeCluster
@@ -75,6 +76,18 @@ def test_only_a_lone_replica_that_can_be_replaced_first_waits_and_only_for_a_whi
     expect("lone")
     taint(api)
     expect()
+
+
+def test_with_no_node_under_its_line_the_replacement_starts_over_it_once_evictions_begin(api, fake_cluster, run):
+    fake_cluster.deploy("lone", "going", (0.3, 10 * MIB), cpu="300m")
+    fake_cluster.base["staying"] = (3.8, 0.0)
+    run(settings=SETTINGS)
+    taint(api, "karpenter")  # it may yet bring a new node
+    fake_cluster.await_readings(4)
+    assert len(fake_cluster.pods("lone")) == 1
+    taint(api, "cluster-autoscaler")
+    wait_for(lambda: fake_cluster.nodes_of("lone") == ["staying"], "the move")
+    assert fake_cluster.fewest_ready["lone"] == 1
 
 
 def test_an_eviction_goes_ahead_after_90_seconds(api, fake_cluster, run, set_clock):

@@ -1,6 +1,5 @@
 """`kubesnug run` meters into the ledger, and `kubesnug bill` shows it."""
 
-import sys
 import time
 from contextlib import suppress
 from datetime import datetime
@@ -10,7 +9,7 @@ import pytest
 from kubesnug.core.errors import InputError
 from kubesnug.core.units import DAY, GIB, HOUR, MINUTE
 from kubesnug.features.billing.model.periods import Span, month_name
-from tests.support import controller, manifests, series
+from tests.support import manifests, series
 from tests.support.billing import bill_json, lasting_month
 from tests.support.processes import wait_for
 from tests.support.prometheus import running_prometheus
@@ -58,15 +57,9 @@ def test_readings_are_metered_and_the_time_without_a_controller_is_a_gap(api, ru
     assert len(shown["gaps"]) >= 2  # before the first start, and between the two
 
 
-def set_clock(monkeypatch, now):
-    """For the controllers that are started from now on."""
-    shift = f"import time; real = time.time; time.time = lambda: real() + {now - time.time()}"
-    monkeypatch.setattr(controller, "COMMAND", [sys.executable, "-c", f"{shift}; import kubesnug.__main__"])
-
-
-def test_past_hours_are_filled_from_prometheus_once(api, run, tmp_path, monkeypatch):
+def test_past_hours_are_filled_from_prometheus_once(api, run, tmp_path, set_clock):
     start = Span.month_of(time.time()).end + DAY  # the cluster must be older than the hours
-    set_clock(monkeypatch, start + 2 * HOUR + 10 * MINUTE)
+    set_clock(start + 2 * HOUR + 10 * MINUTE)
     namespace = api.namespace(labels={"team": "payments"})
     api.patch(api.node("node-1"), {"metadata": {"annotations": {"kubesnug.io/hourly-price": "2"}}})
     born = datetime.fromisoformat(api.call("GET", "/api/v1/namespaces/kube-system")["metadata"]["creationTimestamp"])
@@ -88,7 +81,7 @@ def test_past_hours_are_filled_from_prometheus_once(api, run, tmp_path, monkeypa
         first.wait_for_log("metered 2 hours from Prometheus")
         first.kill()
         shown = bill_json(*ledger, "--label", "team")
-        set_clock(monkeypatch, start + 3 * HOUR + 10 * MINUTE)
+        set_clock(start + 3 * HOUR + 10 * MINUTE)
         later = series.scrapes(start + 2 * HOUR, start + 3 * HOUR, 30)
         prometheus.write(series.container("job", later, 1.0, namespace=namespace, started=start + 2 * HOUR))
         second = run("--dry-run", "--prometheus", prometheus.url, settings=settings)

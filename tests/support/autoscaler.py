@@ -20,6 +20,7 @@ KEEPS = {
 }
 NODE_POOL = "karpenter.sh/nodepool"
 TAINTS = {"cluster-autoscaler": "ToBeDeletedByClusterAutoscaler", "karpenter": "karpenter.sh/disrupted"}
+AFTER_TAINT = 1.0  # until the first eviction; Cluster Autoscaler's --node-delete-delay-after-taint is 5 s
 # The reasons of their Events on a pod for which no node is coming, and one is.
 ANSWERS = {
     "cluster-autoscaler": ("NotTriggerScaleUp", "TriggeredScaleUp"),
@@ -135,6 +136,7 @@ class Autoscaler(Background):
                 taints = [*node["spec"].get("taints", []), {"key": TAINTS[self._kind], "effect": "NoSchedule"}]
                 if any(not _is_daemon(pod) for pod in pods):
                     self._api.patch(node, {"spec": {"taints": taints}})
+                    self._stopped.wait(AFTER_TAINT)
                 self._draining = name
                 for pool in replacements:
                     self._launch(pool)

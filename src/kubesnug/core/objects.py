@@ -15,6 +15,7 @@ TYPICAL_RESERVE = 0.03
 KARPENTER_POOL = "karpenter.sh/nodepool"  # a label of each node that it has made
 # Cluster Autoscaler drains no node whose requests reach this share of it. Karpenter has no such threshold.
 DRAIN_THRESHOLD = 0.5
+CLUSTER_AUTOSCALER_DRAINS = "ToBeDeletedByClusterAutoscaler"  # a taint
 
 
 class Workload(NamedTuple):

@@ -14,6 +14,7 @@ from kubesnug.core.actions import AddNode, Move
 from kubesnug.core.constraints import Requirement
 from kubesnug.core.objects import KARPENTER_POOL, DrainedBy, InstanceType, Node, SoftPin
 from kubesnug.core.units import DAY, GIB, HOUR, STEP, STEPS_PER_HOUR, Amount
+from kubesnug.features.moves.settings import MoveSettings
 from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.features.placement.decisions.loans import schedulable_nodes
 from tests.support.builders import NOW, make_pod
@@ -181,3 +182,18 @@ def test_a_large_node_that_neither_could_empty_alone_is_replaced_by_a_small_one(
     owners = {"budgets": budgets, "strategies": {pods[-1].workload: Strategy(surges=False)}}
     cluster = Simulation({"a": KARPENTER["m16"]}, pods, (0.02, GIB / 8), catalog=CATALOGS["karpenter"], **owners)
     assert sum(node.price for _, node in cluster.run(HOUR).cluster.nodes) < KARPENTER["m16"].price / 3
+
+
+@pytest.mark.parametrize("neighbours_cpu", [0.5, 3.7], ids=["to a safe node", "to the only node, over its line"])
+@pytest.mark.parametrize("moves", [True, False])
+def test_a_lone_replica_stays_up_during_a_drain_unless_moves_are_off(moves, neighbours_cpu):
+    settings = AllSettings(
+        moves=MoveSettings(enabled=moves, repack=False, relief=False), fleet=FleetSettings(enabled=False)
+    )
+    pods = [service("lone", 0.3, node="a"), make_pod("neighbour", 1, node="b", managed=False)]
+    nodes, use = dict.fromkeys("ab", KARPENTER["c4"]), [(0.3, GIB / 2), (neighbours_cpu, GIB / 2)]
+    cluster, was_up = Simulation(nodes, pods, use, settings, catalog=()), []
+    for _ in range(STEP // 5):
+        was_up.append(cluster.run(5).simulated.ready[0])
+    assert list(cluster.cluster.nodes.rows) == ["b"]
+    assert (all(was_up), was_up[-1]) == (moves, True)

@@ -22,6 +22,7 @@ from kubesnug.core.prices import TYPE_LABELS, is_spot
 Filter = Callable[[Cluster, int], Mask]
 # Karpenter looks every 10 s, and waits 15 s to see that its decision still holds.
 KARPENTER_DELAY = 25.0
+AUTOSCALER_SCAN = 10.0  # as Cluster Autoscaler's scan interval
 
 
 class Delays(NamedTuple):

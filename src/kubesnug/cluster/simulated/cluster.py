@@ -2,16 +2,16 @@
 
 import itertools
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
-from kubesnug.cluster.simulated.autoscaler import SimulatedAutoscaler, nodes_that_fit
+from kubesnug.cluster.simulated.autoscaler import AUTOSCALER_SCAN, SimulatedAutoscaler, nodes_that_fit
 from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy, usual_strategy
-from kubesnug.cluster.simulated.scale_down import REPLACEMENT, Drain, ScaleDown
+from kubesnug.cluster.simulated.drainer import Drainer
 from kubesnug.core.actions import Action, AddNode, RemoveNode
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.cluster import Cluster
@@ -22,7 +22,6 @@ from kubesnug.core.sizes import SizeRecord
 from kubesnug.core.units import CPU, MINUTE, RESOURCES, Amount
 
 POD_START = 20.0  # from binding to Ready
-AUTOSCALER_SCAN = 10.0  # as Cluster Autoscaler's scan interval
 NOTICE = 2 * MINUTE  # of an interruption, as on AWS
 UNSIZED = SizeRecord(version=1, containers={}, at=0.0)
 
@@ -65,16 +64,13 @@ class SimulatedCluster:
         self.interrupted: dict[str, float] = {}  # when each of these nodes is taken back
         self._ready_at: dict[int, float] = {}  # of the pods that are starting
         self._use = np.full((len(replicas), 2), np.nan)
-        self._scan_at, self._numbers = math.inf, itertools.count(1)
+        self.scan_at, self._numbers = math.inf, itertools.count(1)
         by_workload, by_namespace = defaultdict(list), defaultdict(list)
         for replica, pod in enumerate(self.templates):
             by_workload[pod.workload].append(replica)
             by_namespace[pod.namespace].append(replica)
         self.siblings = [by_workload[pod.workload] for pod in self.templates]  # with the replica itself
-        self.drains = any(pod.drained_by for pod in replicas)  # the autoscaler may remove nodes that have pods
-        self._scale_down = ScaleDown(autoscaler, self._may_drain)
-        self._draining: tuple[Drain, str] | None = None  # with the booting node that it waits for
-        self._next_drain_at = -math.inf if self.drains else math.inf
+        self.drainer = Drainer(self)
         self._covered: dict[DisruptionBudget, Ints] = {}
         for budget in budgets:
             covered = [each for each in by_namespace[budget.namespace] if budget.covers(self.templates[each])]
@@ -87,8 +83,8 @@ class SimulatedCluster:
     @property
     def due(self) -> float:
         """When something next happens by itself."""
-        drain_at = max(self._scale_down.due, self._next_drain_at)
-        return min(self._scan_at, drain_at, self.autoscaler.due, *self._ready_at.values(), *self.interrupted.values())
+        times = self.scan_at, self.drainer.due, self.autoscaler.due
+        return min(*times, *self._ready_at.values(), *self.interrupted.values())
 
     def advance(self, now: float) -> None:
         self.now, cluster = now, self.cluster
@@ -161,15 +157,17 @@ class SimulatedCluster:
         self.cluster.put_node(replace(nodes[nodes.rows[name]], cordoned=True))
 
     def lose_node(self, name: str) -> None:
-        cluster = self.cluster
-        replicas = [(self.states[row].replica, row) for row in cluster.pods_on(cluster.nodes.rows[name]).tolist()]
-        for replica, row in replicas:
-            if self.current[replica] == row:
-                self.stop(replica)
-                self.start(replica)
-            elif self.successors.get(replica) == row:
-                self.drop_successor(replica)
+        for row in self.cluster.pods_on(self.cluster.nodes.rows[name]).tolist():
+            if self.cluster.pods.node[row] != NOWHERE:  # or it has gone with the pod that it was to replace
+                self.lose_pod(row)
         self._remove_node(name)
+
+    def lose_pod(self, row: int) -> None:
+        if self.current[replica := self.states[row].replica] == row:
+            self.stop(replica)
+            self.start(replica)
+        else:
+            self.drop_successor(replica)
 
     # What kubesnug does.
 
@@ -185,7 +183,7 @@ class SimulatedCluster:
         """Leave a pod to the scheduler."""
         self.gated.pop(row, None)
         self.unschedulable[row] = None
-        self._scan_at = min(self._scan_at, self.now + AUTOSCALER_SCAN)
+        self.scan_at = min(self.scan_at, self.now + AUTOSCALER_SCAN)
 
     def resize(self, row: int, requests: Amount, record: SizeRecord) -> None:
         pods, self.states[row].record = self.cluster.pods, record
@@ -237,51 +235,17 @@ class SimulatedCluster:
                 self.bind(row, int(np.where(fits, allocated, np.inf).argmin()))
 
     def autoscale(self) -> None:
-        if self._scan_at <= self.now:
-            self._scan_at = self.now + MINUTE if self.unschedulable else math.inf
+        if self.scan_at <= self.now:
+            self.scan_at = self.now + MINUTE if self.unschedulable else math.inf
             self.autoscaler.scale_up(self.cluster, self.unschedulable, self.now)
         for name in self.autoscaler.removals(self.cluster, self.now):
-            price = float(self.cluster.nodes.price[self.cluster.nodes.rows[name]])
-            self.on_action(RemoveNode(name, Why(Reason.NODE_EMPTY, "", {"price": price})))
-            self._remove_node(name)
-        if self._next_drain_at <= self.now and (drain := self._scale_down.next_drain(self.cluster, self.now)):
-            self._draining, self._next_drain_at = (drain, self._prepare(drain)), math.inf
-        if self._draining and self._draining[1] not in self.autoscaler.booting:
-            self._drain(*self._draining)
+            self.give_back_node(name)
+        self.drainer.reconcile()
 
-    def _may_drain(self, rows: Ints, karpenter: bool) -> bool:
-        pods, replicas = self.cluster.pods, [self.states[row].replica for row in rows.tolist()]
-        evicted = Counter(budget for replica in replicas for budget in self.budgets[replica])
-        # Karpenter needs only one disruption of each budget, and evicts the others in turn.
-        allowed = all((1 if karpenter else count) <= self.disruptions(budget) for budget, count in evicted.items())
-        return allowed and all(
-            replica not in self.successors
-            and len(self.budgets[replica]) <= 1
-            and pods[row].drained_by.holds(karpenter=karpenter, has_budget=bool(self.budgets[replica]))
-            for row, replica in zip(rows, replicas, strict=True)
-        )
-
-    def _prepare(self, drain: Drain) -> str:
-        """Returns the name of the replacement, if there is one."""
-        nodes = self.cluster.nodes
-        for name in drain.nodes:
-            self.cluster.put_node(replace(nodes[nodes.rows[name]], cordoned=True))
-        return self.autoscaler.launch(self.cluster, drain.replacement, self.now) if drain.replacement else ""
-
-    def _drain(self, drain: Drain, replacement: str) -> None:
-        """A pod that passes no gate lands where the autoscaler expects it, as the other unneeded nodes are tainted."""
-        nodes, self._draining, self._next_drain_at = self.cluster.nodes, None, self.now + AUTOSCALER_SCAN + POD_START
-        destinations = {
-            self.states[row].replica: replacement if node == REPLACEMENT else node
-            for row, node in drain.destinations.items()
-            if row in self.states
-        }
-        for name in [name for name in drain.nodes if name in nodes.rows]:
-            price = float(nodes.price[nodes.rows[name]])
-            self.on_action(RemoveNode(name, Why(Reason.NODE_EMPTY, "drained by the autoscaler", {"price": price})))
-            self.lose_node(name)
-        self.autoscaler.expected |= {int(self.current[replica]): node for replica, node in destinations.items()}
-        self._scan_at = self.now + AUTOSCALER_SCAN
+    def give_back_node(self, name: str, detail: str = "") -> None:
+        price = float(self.cluster.nodes.price[self.cluster.nodes.rows[name]])
+        self.on_action(RemoveNode(name, Why(Reason.NODE_EMPTY, detail, {"price": price})))
+        self._remove_node(name)
 
     def _remove_node(self, name: str) -> None:
         self.interrupted.pop(name, None)

@@ -16,9 +16,11 @@ from kubesnug.core.units import NOTHING, STEP, Amount
 from kubesnug.features.moves.decisions.consolidation import wastes_much
 from kubesnug.features.moves.decisions.dispatch import MoveDispatcher
 from kubesnug.features.moves.decisions.disruption import Allowance, EvictionFacts, Way, way_to_move
+from kubesnug.features.moves.decisions.evacuation import LONGEST_DELAY
 from kubesnug.features.moves.decisions.rebalancer import PATIENCE, Rebalancer
 from kubesnug.features.moves.decisions.situation import MoveProposal, Situation
 from kubesnug.features.moves.settings import MoveSettings
+from kubesnug.features.nodes.decisions.fleet import named
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.reconciler import PlacementReconciler, obstacle
 from kubesnug.features.sizing.simulated import SimulatedSizing
@@ -60,6 +62,7 @@ class SimulatedEligibility:
         serving = (pods[simulated.current[each]].node for each in siblings if simulated.ready[each])
         successors = (simulated.successors[each] for each in siblings if each in simulated.successors)
         running = [each for each in siblings if simulated.current[each] != NOWHERE]
+        going = {*simulated.interrupted, *simulated.drainer.since}
         return EvictionFacts(
             running=simulated.current[replica] == row and bool(simulated.ready[replica]),
             budgets=[
@@ -68,11 +71,11 @@ class SimulatedEligibility:
             ],
             failure="it was given up" * bool(now - self.failed_at[replica] < self._settings.retry_after),
             moved_ago=now - simulated.moved_at[replica],
-            interrupted=pod.node in simulated.interrupted,
+            interrupted=pod.node in going,
             replicas=len(running),
             all_ready=bool(simulated.ready[running].all()),
             rolling_out=any(not pods[each].moved for each in successors),
-            served_elsewhere=any(node != pod.node and node not in simulated.interrupted for node in serving),
+            served_elsewhere=any(node != pod.node and node not in going for node in serving),
             one_copy="" if strategy.surges else "it cannot have two copies",
             may_stop=strategy.may_stop,
             stops_in=strategy.stops_in,
@@ -116,6 +119,7 @@ class SimulatedMoves:
         self._reading, self._nodes, self._unfinished = -1, -1, False
         self._waiting: set[int] = set()
         self._cluster.making_room_for = frozenset()
+        simulated.drainer.delayed = self._delayed
         for replica, row in list(simulated.successors.items()):
             if self._cluster.pods[row].moved:  # left by the controller before this one
                 simulated.drop_successor(replica)
@@ -135,6 +139,20 @@ class SimulatedMoves:
         if simulated.now >= self._look_at:
             self._look()
 
+    def _delayed(self) -> dict[str, bool]:
+        """As `Situation.drained` has them."""
+        drainer, pods = self._simulated.drainer, self._cluster.pods
+        if not (drainer.since and self._settings.enabled):
+            return {}
+        delaying = [name for name, at in drainer.since.items() if self._simulated.now < at + LONGEST_DELAY]
+        rows = np.flatnonzero(named(self._cluster, delaying)[pods.node] & (pods.node != NOWHERE)).tolist()
+        moving = {move.pod for move in self._under_way()}
+        return {
+            pods[row].uid: drainer.evicting
+            for row in rows
+            if pods[row].uid in moving or self.eligibility.way(row, frees_node=False) is Way.REPLACE_FIRST
+        }
+
     def _plan_look(self, *, moves_ended: bool) -> None:
         """A look whose answer would be the last one's is skipped."""
         simulated, cluster, now, times = self._simulated, self._cluster, self._simulated.now, [self._look_at]
@@ -145,6 +163,8 @@ class SimulatedMoves:
         if cluster.nodes.version != self._nodes and (cluster.node_demand.unschedulable or simulated.interrupted):
             times.append(now)
         if moves_ended and not self._runs and (self._unfinished or now >= self._rebalancer.repack_at):
+            times.append(now)
+        if self._delayed().keys() - {move.pod for move in self._under_way()}:
             times.append(now)
         waiting = {*simulated.gated, *simulated.unschedulable}
         if waiting - self._waiting:
@@ -163,6 +183,7 @@ class SimulatedMoves:
             moving={move.pod for move in under_way},
             resting=self._placement.resting_nodes(now),
             interrupted=set(simulated.interrupted),
+            drained=self._delayed(),
             catalog=cluster.catalog,
             repacking=self._dispatcher.is_repacking(under_way),
             unchanged_since=self._unchanged_since,

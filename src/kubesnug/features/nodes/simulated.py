@@ -56,7 +56,7 @@ class SimulatedNodes:
             protected = autoscaler.rules.protected
             self._removable.observe(now, {*autoscaler.marked, *protected}, protected, self._pools)
         self.due = self._look(now)
-        if simulated.drains and self._misjudged:
+        if simulated.drainer.enabled and self._misjudged:
             emptied = not cluster.nodes.pod_count[named(cluster, self._misjudged)].all()
             pause = JUDGE_EVERY if cluster.nodes.version == self._judged_nodes else STEP
             if emptied or now >= self._judged_at + pause:

@@ -106,10 +106,14 @@ class SimulatedSizing:
 
     def _size_all(self, created: list[int]) -> None:
         simulated, pods, states = self._simulated, self._cluster.pods, self._simulated.states
+        # The webhook goes by the last reconcile, where that has seen the workload.
+        last = self._reconciler
+        known = [row for row in created if last and last.next_requests[self._workloads[states[row].replica]].any()]
+        admitted = {row: self.at_admission(states[row].replica) for row in known}
         self._reconciler = reconciler = SizingReconciler(self._snapshot, simulated.now, partial=False, blind=False)
         reconciler.work_out(np.flatnonzero(pods.managed))
         for row in created:
-            simulated.resize(row, *self.at_admission(states[row].replica))
+            simulated.resize(row, *(admitted.get(row) or self.at_admission(states[row].replica)))
         for row in reconciler.candidates:
             state = states[row]
             just_sized = state.record.at == simulated.now and pods.node[row] == NOWHERE

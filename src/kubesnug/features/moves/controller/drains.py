@@ -6,15 +6,15 @@ Smaller requests cause drains that plain Kubernetes would not have had. So those
 from typing import Self
 
 from kubesnug.cluster.guard import Guard
+from kubesnug.cluster.kube.interruptions import evictions_have_begun
 from kubesnug.cluster.kube.moves import DETACHED, part_in_move
 from kubesnug.features.context import Context
 from kubesnug.features.moves.controller.blockers import EvictionBlockers
 from kubesnug.features.moves.controller.eligibility import EvictionEligibility
 from kubesnug.features.moves.decisions.disruption import Way
+from kubesnug.features.moves.decisions.evacuation import LONGEST_DELAY
 from kubesnug.features.moves.settings import MoveSettings
 
-# Cluster Autoscaler gives up on an eviction after two minutes, and a spot node has as long for its pods to stop.
-LONGEST_DELAY = 90.0
 DELAYED = "kubesnug is starting this pod's replacement first; try again shortly"
 
 
@@ -36,8 +36,11 @@ class DelayedEvictions:
         self._cache.drain_listeners.remove(self._note_drain)
         del self._context.admission.evictions["moves"]
 
-    def uids(self) -> set[str]:
-        return set(filter(self._is_delayed, self._pods.values()))
+    def pods(self) -> dict[str, bool]:
+        """As `Situation.drained` has them."""
+        pods, nodes = self._cache.pods, self._cache.nodes
+        delayed = filter(self._is_delayed, self._pods.values())
+        return {uid: evictions_have_begun(nodes[pods[uid].spec.node_name]) for uid in delayed}
 
     def _objection(self, path: str) -> str:
         return DELAYED if self._context.changes.allowed and self._is_delayed(self._pods.get(path, "")) else ""

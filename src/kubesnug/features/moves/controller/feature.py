@@ -87,7 +87,7 @@ class _MovesController:
             self._begin(self._dispatcher.finish_swap(self._under_way(), now))
         waiting = self._rebalancer.waiting(cluster, now, self._is_ready_to_start)
         seen = cluster.usage.version, self._counts.latest.time
-        leaving = self._cache.interrupted or self._delayed.uids() or cluster.node_demand.unschedulable
+        leaving = self._cache.interrupted or self._delayed.pods() or cluster.node_demand.unschedulable
         unsettled = waiting or leaving or cluster.nodes.pressure.any()
         if seen == self._seen and not unsettled:
             return
@@ -112,7 +112,7 @@ class _MovesController:
             moving=set(self._mover.under_way),
             resting=self._context.placement.reservations.resting_nodes(now),
             interrupted=set(self._cache.interrupted),
-            drained=self._delayed.uids(),
+            drained=self._delayed.pods(),
             permanent={name for name, node in self._cache.nodes.items() if requests.is_kept_by_others(node.metadata)},
             catalog=fork.catalog,
             prices=fork.prices,

@@ -113,7 +113,7 @@ class Rebalancer:
         """A quick look that needs no fork. Where it is true, it stands for a proposal with nothing in it."""
         placer, cluster, nodes = Placer(snapshot, situation.now), snapshot.cluster, snapshot.cluster.nodes
         settled = has_settled(placer, self._settings.settle)
-        urgent = situation.waiting or situation.interrupted or situation.counts.nodes
+        urgent = situation.waiting or situation.interrupted or situation.drained or situation.counts.nodes
         if urgent or self._repack_is_due(snapshot, situation) or snapshot.settings.of(OverflowSettings).enabled:
             return False
         if (settled & has_short_history(placer)).any() or (

@@ -86,6 +86,7 @@ class MovesReconcile:
         doomed = named(self.cluster, self.situation.interrupted)[pods.node]
         drained = np.zeros_like(doomed)
         drained[[pods.rows[uid] for uid in self.situation.drained]] = True
+        urgent = {uid for uid, begun in self.situation.drained.items() if begun}
         for reason, among in (
             (FleetReason.INTERRUPTED, doomed),
             (FleetReason.DRAINED, drained),
@@ -93,7 +94,7 @@ class MovesReconcile:
         ):
             if (among & self._free).any():
                 self.proposal.skipped |= self._permit(among)
-                moves = evacuate(self._placer, np.flatnonzero(pods.movable), Why(reason))
+                moves = evacuate(self._placer, np.flatnonzero(pods.movable), Why(reason), urgent)
                 self.proposal.batches += [MoveBatch([move]) for move in moves]
                 # The autoscaler finds room for the pods of a node that it drains.
                 staying = np.flatnonzero(pods.movable & (pods.node == self._sources) & (doomed | ~drained))

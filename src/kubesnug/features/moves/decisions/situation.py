@@ -32,7 +32,8 @@ class Situation(NamedTuple):
     moving: Collection[str] = ()  # the pods whose moves are under way
     resting: Collection[str] = ()  # the nodes that have just been emptied
     interrupted: Collection[str] = ()  # the nodes that the cloud is about to take back
-    drained: Collection[str] = ()  # the pods whose eviction by the node autoscaler waits for their move
+    # The pods whose eviction by the node autoscaler waits for their move, and whether its evictions have begun.
+    drained: Mapping[str, bool] = {}
     permanent: Collection[str] = ()  # the nodes that their owner has told the autoscaler not to remove
     catalog: Sequence[InstanceType] = ()  # what can be asked for
     prices: Mapping[str, float] = {}  # by node, an hour

@@ -49,9 +49,7 @@ def lift_pods_over_line(placer: Placer) -> Ints:
         _drop_assumptions(placer, hosts_of(cluster, recent)[pods.node] & (pods.node != NOWHERE) & ~pods.colocated)
     for pod in rows[np.argsort(-pods.over_line_at[rows], kind="stable")].tolist():
         node = pods.node.item(pod)
-        if risk_now(placer.model, node_loads(cluster), node, pod_loads(cluster)) > size_of(
-            nodes.allocatable[node]
-        ):
+        if risk_now(placer.model, node_loads(cluster), node, pod_loads(cluster)) > size_of(nodes.allocatable[node]):
             cluster.unassign(pod)
             lifted.append(pod)
     return np.array(lifted, np.int64)

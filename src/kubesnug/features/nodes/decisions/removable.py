@@ -6,13 +6,13 @@ import numpy as np
 
 from kubesnug.core.arrays import Mask
 from kubesnug.core.cluster import Cluster
-from kubesnug.core.objects import KARPENTER_POOL, Node, Pod
+from kubesnug.core.objects import CLUSTER_AUTOSCALER_DRAINS, KARPENTER_POOL, Node, Pod
 from kubesnug.core.units import DAY
 from kubesnug.features.nodes.decisions.fleet import hosts_of, named
 from kubesnug.features.nodes.decisions.node_pools import NodePool, is_karpenters
 from kubesnug.features.nodes.settings import FleetSettings
 
-CLUSTER_AUTOSCALER_TAINTS = ("DeletionCandidateOfClusterAutoscaler", "ToBeDeletedByClusterAutoscaler")
+CLUSTER_AUTOSCALER_TAINTS = ("DeletionCandidateOfClusterAutoscaler", CLUSTER_AUTOSCALER_DRAINS)
 # An empty node that is still there after this many times `fleet.removal` is taken to stay, for a day.
 OVERDUE = 1.5
 
