@@ -42,6 +42,7 @@ def test_readings_are_metered_and_the_time_without_a_controller_is_a_gap(api, ru
     before = statement()["total"]["cpu_reserved_core_seconds"]
     # One sample, the rounding to seconds, and the time that a write takes on a busy machine.
     assert killed_at - datetime.fromisoformat(statement()["metered_until"]).timestamp() < 4
+    time.sleep(max(killed_at + 3 - time.time(), 0))  # longer than a sample
     second = run("--dry-run", settings=QUICK)
     wait_for(lambda: statement(before + 1), "a write after the restart", every=0.2)
     assert second.stop() == 0
