@@ -1,4 +1,4 @@
-"""A town in which pods keep coming and going."""
+"""A fake cluster in which pods keep coming and going."""
 
 import itertools
 from contextlib import suppress

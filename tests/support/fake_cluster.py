@@ -95,7 +95,7 @@ class FakeCluster(Kubelet):
         self._api.delete(pod)
 
     def _report(self, pod, status_of):
-        assert threading.current_thread() is self._thread, "the town's next turn could overwrite this status"
+        assert threading.current_thread() is self._thread, "the fake cluster's next turn could overwrite this status"
         super()._report(pod, status_of)
 
 

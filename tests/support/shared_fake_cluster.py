@@ -1,4 +1,4 @@
-"""A town for Jobs' pods and for resizes."""
+"""A fake cluster for Jobs' pods and for resizes."""
 
 from tests.support.fake_cluster import FakeCluster
 

@@ -14,7 +14,7 @@ from kubesnug.cluster.kube.enrolment import gates
 from kubesnug.cluster.kube.writes import timestamp
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.cluster.observer import Observer
-from kubesnug.core.actions import Verdict
+from kubesnug.core.actions import NodeVerdict
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import quote
 from kubesnug.core.objects import Pod
@@ -34,7 +34,7 @@ class Explanation(NamedTuple):
     gates: list[str]
     time: float
     usage_from: str | None
-    verdicts: list[Verdict]  # the best node first
+    verdicts: list[NodeVerdict]  # the best node first
     has_prometheus: bool
 
 
@@ -87,7 +87,7 @@ def as_record(explanation: Explanation) -> dict[str, object]:
 
 def as_text(explanation: Explanation) -> Group:
     numbers = ["Score", "CPU\nload/line", "Memory\nload/line"]
-    verdicts = table(["Node"], numbers, map(_row, explanation.verdicts), ["Verdict"])
+    verdicts = table(["Node"], numbers, map(_row, explanation.verdicts), ["NodeVerdict"])
     title, *notes = (printable(line) for line in _summary(explanation))
     footer = Text("\nLoad is the node's expected load with this pod on it.", "dim")
     nodes = (Text(), verdicts, footer) if explanation.verdicts else (Text("The cluster has no nodes."),)
@@ -114,12 +114,12 @@ def _summary(explanation: Explanation) -> Iterator[str]:
     yield f"The best node now is {best}." if best else "No node is safe for it now."
 
 
-def _row(verdict: Verdict) -> list[str | Text]:
+def _row(verdict: NodeVerdict) -> list[str | Text]:
     loads = (f"{format_amount(at, verdict.load[at])}/{format_amount(at, verdict.line[at])}" for at in (CPU, MEMORY))
     return [verdict.node, "-" if verdict.score is None else f"{verdict.score:.1f}", *loads, _verdict(verdict)]
 
 
-def _verdict(verdict: Verdict) -> Text:
+def _verdict(verdict: NodeVerdict) -> Text:
     scores = ", ".join(f"{name} {score:.0f}" for name, score in verdict.scores.items())
     lines = [str(why) for why in verdict.refusals] or [f"fits: {scores}"]
     lines += ["judged by requests"] * verdict.judged_by_requests

@@ -81,7 +81,7 @@ class NodeRequest(NamedTuple):
     host: str = ""  # where the pod that asks for it is bound
 
 
-class Verdict(Struct, frozen=True):
+class NodeVerdict(Struct, frozen=True):
     """One node's answer for one pod."""
 
     node: str

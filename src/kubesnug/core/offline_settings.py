@@ -66,7 +66,7 @@ class ColocationSettings(Struct, frozen=True, kw_only=True, rename="camel"):
         1.0 * HOUR
     )
     use_empty_nodes: Annotated[bool, about("Use nodes with no online pod, where nothing would remove them.")] = False
-    interval: Annotated[Duration, about("The shortest time between two looks at the running offline pods.")] = 1.0
+    interval: Annotated[Duration, about("The shortest time between two reconciles of the running offline pods.")] = 1.0
 
     def __post_init__(self) -> None:
         if not self.interval:

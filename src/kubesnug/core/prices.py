@@ -23,7 +23,7 @@ from kubesnug.core.pod_prices import (
     PodRates,
     pod_rates_of,
 )
-from kubesnug.core.rates import CloudRates, Rate, Size, TypeName
+from kubesnug.core.rates import CloudRates, MachineSize, Rate, TypeName
 from kubesnug.core.text import counted
 from kubesnug.core.units import GIB, NOTHING, Amount
 
@@ -319,7 +319,7 @@ class PriceList:
         # Names such as m1.large and a1-big are used outside these clouds too.
         if not family and region not in cloud.regions:
             return None
-        capacity = Size(_capacity(node).cpu, _capacity(node).memory / GIB, gpus) if node else None
+        capacity = MachineSize(_capacity(node).cpu, _capacity(node).memory / GIB, gpus) if node else None
         if not ((estimate := cloud.on_demand(parsed, region, capacity)) and estimate.value):
             return None
         price = Price(round(estimate.value, 6), False, f"{cloud.name} list prices of {cloud.date}")

@@ -23,7 +23,7 @@ _ARM = {
 _CORES = {"nano": 0.125, "micro": 0.25, "small": 0.5, "medium": 1, "large": 2, "xlarge": 4}
 
 
-class Size(NamedTuple):
+class MachineSize(NamedTuple):
     cores: float
     gib: float
     gpus: float = 0.0
@@ -63,19 +63,19 @@ class Family(Struct, frozen=True, kw_only=True, omit_defaults=True):
     gib: float = 0.0
     gpu: float = 0.0
     gib_per_core: Mapping[str, float] = {}  # by line
-    sizes: Mapping[str, Size] = {}  # those whose names would give a wrong price
+    sizes: Mapping[str, MachineSize] = {}  # those whose names would give a wrong price
     on_demand: Sequence[int] = ()  # of the rates above
     spot: Sequence[int] = ()  # these three, of the region's on-demand price
     yearly: Sequence[int] = ()
     three_year: Sequence[int] = ()
     misses: Mapping[str, Sequence[str]] = {}  # by size, the regions in which the rates are far from the list
 
-    def size_of(self, name: TypeName) -> Size | None:
+    def size_of(self, name: TypeName) -> MachineSize | None:
         line, cores = name.line_and_cores
-        regular = Size(cores, cores * self.gib_per_core[line]) if cores and line in self.gib_per_core else None
+        regular = MachineSize(cores, cores * self.gib_per_core[line]) if cores and line in self.gib_per_core else None
         return self.sizes.get(name.size, regular)
 
-    def hourly(self, size: Size) -> float:
+    def hourly(self, size: MachineSize) -> float:
         return (self.core * size.cores + self.gib * size.gib + self.gpu * size.gpus) * size.premium
 
 
@@ -96,7 +96,7 @@ class CloudRates(Struct, frozen=True, kw_only=True):
         """A node in an AWS Local Zone has its parent's region, and prices of its own."""
         return zone[:-1] if zone[:-1] in self.regions else region
 
-    def on_demand(self, name: TypeName, region: str, capacity: Size | None = None) -> Estimate | None:
+    def on_demand(self, name: TypeName, region: str, capacity: MachineSize | None = None) -> Estimate | None:
         """`capacity` is the node's, and counts where the name does not give the size."""
         family = self.families.get(name.family)
         size = family and family.size_of(name)
@@ -110,11 +110,11 @@ class CloudRates(Struct, frozen=True, kw_only=True):
             return Estimate(hourly, "in other regions")
         return Estimate(hourly, "for similar types" * (region in family.misses.get(name.size, ())))
 
-    def plain(self, size: Size, region: str) -> float:
+    def plain(self, size: MachineSize, region: str) -> float:
         """What these cores and this memory cost in a general-purpose machine."""
         usual = self.families[self.usual]
         level = self._in(usual.on_demand, region) or self._typical("on_demand", region) or 1.0
-        return usual.hourly(Size(size.cores, size.gib)) * level
+        return usual.hourly(MachineSize(size.cores, size.gib)) * level
 
     def share(self, name: TypeName, region: str, rate: Rate) -> Estimate | None:
         """Of the on-demand price. None if the cloud's list has no such rate."""

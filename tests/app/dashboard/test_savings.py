@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from kubesnug.app.dashboard import pages
-from kubesnug.app.dashboard.overview import Details, Viewer
+from kubesnug.app.dashboard.overview import PageDetails, Viewer
 from kubesnug.app.dashboard.savings import with_saving
 from kubesnug.core.constraints import Taint
 from kubesnug.core.prices import NO_CATALOG, Price
@@ -79,7 +79,7 @@ def test_the_saving_adds_up_from_the_first_hour_and_across_months():
     overview = overview_of(small(2), sized(10, 2, 0.1))
     months = with_saving([], overview.saving, "EUR", MARCH.end - 2 * HOUR, MARCH.end - HOUR)
     months = with_saving(months, overview.saving, "EUR", MARCH.end - HOUR, MARCH.end + 10 * HOUR)
-    page = text_of(pages.draw("savings", replace(overview, months=months), Viewer(), {}, Details())[0])
+    page = text_of(pages.draw("savings", replace(overview, months=months), Viewer(), {}, PageDetails())[0])
     assert "Money saved, a month 219 EUR" in page
     assert "Money saved so far 3.60 EUR in 12h, since March 2025" in page
     assert "April 2025 10.0 5.00 EUR 2.00 EUR 3.00 EUR March 2025 2.0 1.00 EUR 0.40 EUR 0.60 EUR" in page

@@ -17,7 +17,7 @@ from kubesnug.app.controller.telemetry.source import LiveSource
 from kubesnug.app.dashboard import pages
 from kubesnug.app.dashboard.listener import listening
 from kubesnug.app.dashboard.listing import ROWS, listing
-from kubesnug.app.dashboard.overview import ONLY_ABOUT_ITSELF, ActionRecord, Details, SizeChange, Trouble, Viewer
+from kubesnug.app.dashboard.overview import ONLY_ABOUT_ITSELF, ActionRecord, PageDetails, SizeChange, Trouble, Viewer
 from kubesnug.app.dashboard.savings import SavedMonth
 from kubesnug.app.dashboard.server import Dashboard
 from kubesnug.app.dashboard.sizes import SizeHistory
@@ -100,10 +100,10 @@ def overview(cluster):
 
 
 def every_page(overview, viewer, cluster):
-    drawn = {name: pages.draw(name, overview, viewer, {}, Details())[0] for name in (*PAGES, "sleep", "savings")}
+    drawn = {name: pages.draw(name, overview, viewer, {}, PageDetails())[0] for name in (*PAGES, "sleep", "savings")}
     drawn["web"] = pages.draw("workload", overview, viewer, WEB._asdict(), details_of(cluster, WEB))[0]
     drawn["calm"] = pages.draw("node", overview, viewer, {"name": "host-calm"}, details_of(cluster, "host-calm"))[0]
-    drawn["found"] = pages.draw("workloads", overview, viewer, {"q": "e"}, Details())[0]
+    drawn["found"] = pages.draw("workloads", overview, viewer, {"q": "e"}, PageDetails())[0]
     return drawn
 
 
@@ -186,7 +186,7 @@ def test_a_nodes_pods_add_up_to_its_load_and_say_why_they_are_there(cluster):
     measure(cluster, nodes={"host-calm": (0.9, GIB)})
     overview = priced(surveyed(cluster))
     (node,) = overview.nodes.filter(name="host-calm").to_dicts()
-    page = pages.draw("node", overview, Viewer(), {"name": "host-calm", "sort": "name"}, Details())[0]
+    page = pages.draw("node", overview, Viewer(), {"name": "host-calm", "sort": "name"}, PageDetails())[0]
     old, web, rest = cells(page, "pods")
     assert re.match(r"secret/secret-old .* neither places nor moves it", old[0])
     assert re.match(r"shop/web .* It may be moved", web[0])
@@ -197,7 +197,7 @@ def test_a_nodes_pods_add_up_to_its_load_and_say_why_they_are_there(cluster):
 
 def test_search_finds_pods_and_nodes(overview):
     def found(name, words, viewer=Viewer()):  # noqa: B008
-        return text_of(pages.draw(name, overview, viewer, {"q": words}, Details())[0])
+        return text_of(pages.draw(name, overview, viewer, {"q": words}, PageDetails())[0])
 
     assert "Nodes: host-busy" in found("workloads", "BUSY")
     assert "Pods: secret/secret-old on host-calm" in found("nodes", "secret/old")
@@ -207,8 +207,8 @@ def test_search_finds_pods_and_nodes(overview):
 
 def test_a_blocker_leads_to_its_workloads(overview):
     overview = replace(overview, blockers=[Blocker(reason="PinnedPods", detail="Held & kept", workloads=(VAULT,))])
-    assert 'href="workloads?blocker=Held+%26+kept"' in pages.draw("", overview, Viewer(), {}, Details())[0]
-    page = text_of(pages.draw("workloads", overview, Viewer(), {"blocker": "Held & kept"}, Details())[0])
+    assert 'href="workloads?blocker=Held+%26+kept"' in pages.draw("", overview, Viewer(), {}, PageDetails())[0]
+    page = text_of(pages.draw("workloads", overview, Viewer(), {"blocker": "Held & kept"}, PageDetails())[0])
     assert ("1 workload" in page, VAULT.name in page) == (True, True)
 
 
@@ -244,7 +244,7 @@ def test_a_workloads_sizes_are_kept_over_time_and_across_a_restart(cluster, tmp_
 
 def test_a_workloads_page_gives_the_reason_for_its_size(overview):
     change = SizeChange(NOW, "web", "CPU request of app from 2 cores to 500m", {"FollowsUse": "It follows use."})
-    details = Details(change=change, kept=[SizeBlocker("QoSKept", "it is Guaranteed", "allow that")])
+    details = PageDetails(change=change, kept=[SizeBlocker("QoSKept", "it is Guaranteed", "allow that")])
     page = text_of(pages.draw("workload", overview, TENANT, WEB._asdict(), details)[0])
     for told in (
         "It follows use.",
@@ -275,7 +275,7 @@ def test_a_bills_lines_add_up_with_every_meter_and_its_rate(overview):
     use = {"cpu": 1.15, "memory": 3.3 * GIB, "volume": 99 * GIB, "sent": 1e5}
     hour = billing.metered(billing.MARCH.start, [billing.consumer(f"team-{at}", **use) for at in range(7)])
     bills = billing.statement([hour], tariff, by=By.NAMESPACE)
-    for page in (as_page(bills), pages.draw("bills", replace(overview, bills=bills), Viewer(), {}, Details())[0]):
+    for page in (as_page(bills), pages.draw("bills", replace(overview, bills=bills), Viewer(), {}, PageDetails())[0]):
         charges = [[Decimal(cell) for cell in row[1:]] for row in cells(page.partition("Charges, in USD")[2])]
         assert (len(charges), len(charges[0]), all(charges[-1])) == (8, 5, True)
         assert all(sum(line[:-1]) == line[-1] for line in (*charges, *zip(*charges, strict=True)))
@@ -294,7 +294,7 @@ def test_a_tenant_sees_no_other_namespace_no_node_and_no_total_over_them(overvie
     assert "job shop/huge: It is too large. NeverFits" in text_of(own["queues"])
     assert [each.queue.name for each in overview.seen_by(TENANT).queues] == ["ours"]
     for name, query in (("nodes", {}), ("node", {"name": "host-calm"}), ("savings", {}), ("workload", VAULT._asdict())):
-        assert pages.draw(name, overview, TENANT, query, Details())[1] == 404
+        assert pages.draw(name, overview, TENANT, query, PageDetails())[1] == 404
 
 
 def test_a_tenant_is_told_what_its_pages_lack(overview, cluster):
@@ -305,7 +305,7 @@ def test_a_tenant_is_told_what_its_pages_lack(overview, cluster):
     assert "No use was metered here" in every_page(overview, Viewer("new", frozenset({"empty"})), cluster)["bills"]
     for page in every_page(overview, Viewer("nobody", frozenset(), nodes=False), cluster).values():
         assert ("0.0" in page.partition("</nav>")[2].partition("</main>")[0], "cores" in page) == (False, False)
-    assert "may not list pods" in pages.draw("bills", overview, Viewer("nobody", frozenset()), {}, Details())[0]
+    assert "may not list pods" in pages.draw("bills", overview, Viewer("nobody", frozenset()), {}, PageDetails())[0]
 
 
 @pytest.mark.parametrize(
@@ -328,7 +328,7 @@ def test_names_and_reasons_stay_text(overview, cluster):
 @pytest.mark.parametrize("viewer", [Viewer(), Viewer("nobody", frozenset(), nodes=True)])
 def test_an_empty_cluster_has_every_page(viewer):
     overview = priced(surveyed(Cluster()))
-    assert {pages.draw(name, overview, viewer, {"q": "x"}, Details())[1] for name in PAGES} == {200}
+    assert {pages.draw(name, overview, viewer, {"q": "x"}, PageDetails())[1] for name in PAGES} == {200}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from kubesnug.app.plan.planning import plan_sizes
 from kubesnug.app.plan.room import with_node_sizes
 from kubesnug.app.plan.usual_size import usual_share
 from kubesnug.app.settings import AllSettings
-from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, ReplacementStrategy
 from kubesnug.core.constraints import Constraints, PodTerm, Requirement, Taint, Toleration
 from kubesnug.core.prices import ListedType, Price, PriceList
 from kubesnug.core.reasons import Reason, Why
@@ -81,7 +81,7 @@ def test_nodes_stay_where_run_could_not_move_their_pods(cause):
     lone = [make_service(f"lone-{at}", [node], (0.1, 128)) for at, node in enumerate(NODES[:4])]
     selectors = ((Requirement("app", "In", (f"lone-{at}",)),) for at in range(4))
     budgets = tuple(DisruptionBudget("shop", f"b{at}", each, max_unavailable=0) for at, each in enumerate(selectors))
-    strategies = {each.live.spec.workload: Strategy(surges=False) for each in lone}
+    strategies = {each.live.spec.workload: ReplacementStrategy(surges=False) for each in lone}
     owners = {"budgets": budgets} if cause == "disruption budget" else {"strategies": strategies}
     cost = make_plan(NODES, [*padded(), *lone], **owners).cost
     assert (make_plan(NODES, [*padded(), *lone]).cost.proposal.nodes, cost.proposal.nodes) == (2, 4)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.simulated.autoscaler import AutoscalerRules, Delays, SimulatedAutoscaler
 from kubesnug.cluster.simulated.cluster import SimulatedCluster
-from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, ReplacementStrategy
 from kubesnug.core.actions import AddNode, Move
 from kubesnug.core.constraints import Requirement
 from kubesnug.core.objects import KARPENTER_POOL, DrainedBy, InstanceType, Node, SoftPin
@@ -75,7 +75,7 @@ class Seeded(Simulation):
             replicas = 1 if fields is LONE_DATABASE else random.integers(1, 4)
             pods += [service(f"s{at}-{number}", *asked, workload=f"s{at}", **fields) for number in range(replicas)]
             level += [asked * random.uniform(*USED[seed % len(USED)])] * replicas
-            strategies[pods[-1].workload] = Strategy(surges=fields is not LONE_DATABASE)
+            strategies[pods[-1].workload] = ReplacementStrategy(surges=fields is not LONE_DATABASE)
         rested = alone({}, pods, catalog)
         hosts = [rested.cluster.nodes[row].name for row in rested.hosts()]
         nodes = {f"old-{name}": rested.autoscaler.shapes[name] for name in hosts}
@@ -179,7 +179,7 @@ def test_a_large_node_that_neither_could_empty_alone_is_replaced_by_a_small_one(
     pods = [service(f"p{at}", 0.4, node="a", labels={"app": f"p{at}"}) for at in range(30)]
     budgets = [DisruptionBudget("shop", pod.name, (Requirement("app", "In", (pod.name,)),), 1) for pod in pods]
     pods.append(service("db", 1, node="a", **LONE_DATABASE))
-    owners = {"budgets": budgets, "strategies": {pods[-1].workload: Strategy(surges=False)}}
+    owners = {"budgets": budgets, "strategies": {pods[-1].workload: ReplacementStrategy(surges=False)}}
     cluster = Simulation({"a": KARPENTER["m16"]}, pods, (0.02, GIB / 8), catalog=CATALOGS["karpenter"], **owners)
     assert sum(node.price for _, node in cluster.run(HOUR).cluster.nodes) < KARPENTER["m16"].price / 3
 

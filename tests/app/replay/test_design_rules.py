@@ -9,7 +9,7 @@ from kubesnug.app.replay.figures import measure
 from kubesnug.app.replay.generate import generate
 from kubesnug.app.replay.simulate import simulate
 from kubesnug.app.settings import AllSettings
-from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, ReplacementStrategy
 from kubesnug.core.actions import Move, Resize
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.constraints import Requirement
@@ -40,7 +40,7 @@ class Shop(Simulation):
             for number, at in enumerate(self.service.tolist())
         ]
         budgets = [DisruptionBudget("shop", f"s{at}", (Requirement("app", "In", (f"s{at}",)),), 1) for at in (2, 3, 4)]
-        strategies = {Workload("shop", "Deployment", f"s{at}"): Strategy(surges=False) for at in (4, 5, 6)}
+        strategies = {Workload("shop", "Deployment", f"s{at}"): ReplacementStrategy(surges=False) for at in (4, 5, 6)}
         super().__init__({}, pods, self.level[self.service], budgets=budgets, strategies=strategies)
         self.counts, self.events, self.pod_days = self.usual.copy(), Counter(), 0.0
         self.simulated.on_action = self.check_action

@@ -13,7 +13,7 @@ from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.kube.convert import to_pod
 from kubesnug.cluster.kube.listers import Listers
 from kubesnug.cluster.kube.schema import KubePod
-from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, ReplacementStrategy
 from kubesnug.core.actions import AddNode, Move, RemoveNode
 from kubesnug.core.constraints import NodeTerm, Requirement
 from kubesnug.core.objects import DrainedBy, InstanceType, SoftPin
@@ -55,7 +55,9 @@ class Enrolled(Simulation):
             for trait, limits in (("min-available", (1, None)), ("budget", (None, 1)))
             if app.has(trait)
         ]
-        strategies = {pod.workload: Strategy(False) for pod in pods if SoftPin.SINGLE_WRITER in pod.soft_pins}
+        strategies = {
+            pod.workload: ReplacementStrategy(False) for pod in pods if SoftPin.SINGLE_WRITER in pod.soft_pins
+        }
         super().__init__(
             {f"node-{at}": SHAPES[at % 3] for at in range(workers)},
             pods,

@@ -12,7 +12,7 @@ from kubesnug.app.replay.product import Product
 from kubesnug.app.replay.simulate import drive, simulate
 from kubesnug.app.settings import AllSettings
 from kubesnug.cluster.simulated.cluster import POD_START
-from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, ReplacementStrategy
 from kubesnug.core.actions import AddNode, Move, Place, RemoveNode, Resize
 from kubesnug.core.constraints import Requirement
 from kubesnug.core.objects import Workload
@@ -138,7 +138,10 @@ def test_a_disruption_budget_refuses(least, moves):
     assert len(sparse(2, {"budgets": [budget]}, "web").run(HOUR).times_of(Move)) == moves
 
 
-@pytest.mark.parametrize(("strategy", "moves"), [(Strategy(), 1), (Strategy(False), 0), (Strategy(False, True), 1)])
+@pytest.mark.parametrize(
+    ("strategy", "moves"),
+    [(ReplacementStrategy(), 1), (ReplacementStrategy(False), 0), (ReplacementStrategy(False, True), 1)],
+)
 def test_a_lone_replica_moves_only_if_its_replacement_comes_first_or_it_may_stop(strategy, moves):
     assert len(sparse(1, {"strategies": {WEB: strategy}}, "web").run(HOUR).times_of(Move)) == moves
 

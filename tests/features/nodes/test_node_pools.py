@@ -118,7 +118,7 @@ def test_spot_is_not_asked_for_where_karpenter_would_choose_an_on_demand_pool_fi
 def test_a_request_leaves_karpenter_free_to_use_a_capacity_reservation():
     found = offered([MANAGED], pool((CAPACITY_TYPE, "In", "reserved", "on-demand")))
     assert all(CAPACITY_TYPE not in each.labels for each in found.shapes)
-    assert CAPACITY_TYPE in found.habits.spot_keys
+    assert CAPACITY_TYPE in found.conventions.spot_keys
 
 
 def test_a_size_is_asked_for_once_and_the_type_that_came_is_remembered_after_its_node_has_gone():

@@ -90,7 +90,7 @@ def test_vpa_raises_memory_after_a_kill(killed_at, demand):
     ],
 )
 def test_vpa_updates_outside_its_bounds_or_when_old_and_a_tenth_off(requests, hours, updated):
-    estimate = vpa.Estimate(*(np.full((1, 2), size) for size in (0.5, 1.0, 2.0)))
+    estimate = vpa.VpaEstimate(*(np.full((1, 2), size) for size in (0.5, 1.0, 2.0)))
     assert vpa.needs_update(np.array([requests]), np.array([hours * HOUR]), estimate)[0] == updated
 
 

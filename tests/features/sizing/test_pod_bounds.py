@@ -12,7 +12,7 @@ from kubesnug.features.sizing.decisions.containers.draft import admitted
 from kubesnug.features.sizing.decisions.containers.workloads import size_workloads
 from kubesnug.features.sizing.decisions.live.containers import UNBOUNDED, Sizable, fit
 from kubesnug.features.sizing.decisions.live.terms import SizingBounds, TargetRequests
-from kubesnug.features.sizing.model.records import Floor, ResourcePolicy
+from kubesnug.features.sizing.model.records import LearnedFloor, ResourcePolicy
 from kubesnug.features.sizing.model.workloads import HpaTarget, LimitRange, Probe, Process, Quota
 from kubesnug.features.sizing.settings import Rule, SizingSettings
 from tests.support.builders import NOW
@@ -288,7 +288,7 @@ def test_no_live_size_adds_or_lowers_a_limit(seed, cpu, memory, exists, any_clas
     spec, _, sizing = random_workload(np.random.default_rng(seed))
     containers = [container for container, _ in admitted(spec)]
     asked = {each.name: size_of(each) for each in containers}
-    floor = Floor(asked=asked["app"], killed_at=NOW, request=memory, limit=memory, throttled_until=NOW + 1)
+    floor = LearnedFloor(asked=asked["app"], killed_at=NOW, request=memory, limit=memory, throttled_until=NOW + 1)
     bounds = SizingBounds(
         workload=spec.workload,
         resource_policy=ResourcePolicy(allow_qos_change=any_class),

@@ -29,7 +29,7 @@ from kubesnug.features.nodes.decisions.pools import Machine, shapes_to_buy
 LONGEST = 3 * HOUR
 
 
-class Fleet(NamedTuple):
+class NodesInUse(NamedTuple):
     nodes: int
     hourly: float
 
@@ -86,8 +86,8 @@ class Start:
         put_real(simulated, real, np.ones(len(real.pods), np.bool_))
         return simulated, ControlLoop(simulated, self.settings, steering, policies=real.policies)
 
-    def replay(self) -> Fleet:
-        """The nodes in use once a look for nodes to empty and the autoscaler's delay have passed with no change."""
+    def replay(self) -> NodesInUse:
+        """The nodes in use once a search for nodes to empty and the autoscaler's delay have passed with no change."""
         simulated, loop = self.begin()
         nodes, patience = simulated.cluster.nodes, max(self.settings.moves.repack_every, self.settings.fleet.removal)
         hosts, changed_at = simulated.hosts(), self.now
@@ -98,7 +98,7 @@ class Start:
             if (hosts != simulated.hosts()).any():
                 hosts, changed_at = simulated.hosts(), simulated.now
         in_use = nodes.pod_count > 0
-        return Fleet(int(in_use.sum()), float(nodes.price[in_use].sum()))
+        return NodesInUse(int(in_use.sum()), float(nodes.price[in_use].sum()))
 
 
 def own_price(node: Node) -> Price:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kubesnug.app.blockers.find import find_blockers
 from kubesnug.app.blockers.replay import Start, own_price
-from kubesnug.app.dashboard.overview import ActionRecord, Details, Overview, SizeChange
+from kubesnug.app.dashboard.overview import ActionRecord, Overview, PageDetails, SizeChange
 from kubesnug.app.dashboard.savings import SavedMonth, with_saving
 from kubesnug.app.dashboard.server import Dashboard, serving
 from kubesnug.app.dashboard.sizes import SizeHistory
@@ -81,7 +81,7 @@ class Demo(Product):
     async def overview(self) -> Overview:
         return self._overview
 
-    def details(self, subject: Workload | str) -> Details:
+    def details(self, subject: Workload | str) -> PageDetails:
         arrivals = {pod.uid: self._arrivals[pod.name] for _, pod in self._cluster.pods if pod.name in self._arrivals}
         found = details_of(self._cluster, subject, arrivals)
         if isinstance(subject, str):

@@ -8,7 +8,7 @@ import polars as pl
 ROWS = 50
 
 
-class Order(NamedTuple):
+class SortOrder(NamedTuple):
     column: str
     descending: bool
 
@@ -19,7 +19,7 @@ class TablePage(NamedTuple):
     rows: list[dict[str, Any]]
     found: int
     first: int
-    order: Order
+    order: SortOrder
 
 
 def listing(table: pl.DataFrame, query: Mapping[str, str], usual_sort: str) -> TablePage:
@@ -29,12 +29,12 @@ def listing(table: pl.DataFrame, query: Mapping[str, str], usual_sort: str) -> T
     return TablePage(table.slice(first, ROWS).to_dicts(), len(table), first, order)
 
 
-def arranged(table: pl.DataFrame, query: Mapping[str, str], usual_sort: str) -> tuple[pl.DataFrame, Order]:
+def arranged(table: pl.DataFrame, query: Mapping[str, str], usual_sort: str) -> tuple[pl.DataFrame, SortOrder]:
     """Unless the query gives an order, text is sorted upwards, and numbers downwards."""
     column = query["sort"] if query.get("sort") in table.columns else usual_sort
     descending = {"asc": False, "desc": True}.get(query.get("order", ""), table[column].dtype != pl.String)
     table = searched(table, query).sort(column, descending=descending, nulls_last=True, maintain_order=True)
-    return table, Order(column, descending)
+    return table, SortOrder(column, descending)
 
 
 def searched(table: pl.DataFrame, query: Mapping[str, str], *columns: str) -> pl.DataFrame:

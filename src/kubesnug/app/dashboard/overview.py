@@ -77,7 +77,7 @@ class SizeChange(NamedTuple):
     reasons: Mapping[str, str]  # a sentence by each code
 
 
-class Details(NamedTuple):
+class PageDetails(NamedTuple):
     """What only one workload's or node's page shows."""
 
     past: Past | None = None
@@ -107,7 +107,7 @@ class Overview(Struct, frozen=True, kw_only=True):
     # namespace, kind, name, state, pods, sized_since, days_run, days_overloaded and overload; declared_, requested_,
     # used_ and freed_ likewise.
     workloads: pl.DataFrame
-    # namespace, kind, workload, name, node, standing and since; declared_, requested_, used_ and load_ likewise.
+    # namespace, kind, workload, name, node, status and since; declared_, requested_, used_ and load_ likewise.
     pods: pl.DataFrame
     blockers: Sequence[Blocker]
     risk: Risk | None

@@ -9,7 +9,7 @@ import polars as pl
 from jinja2 import Environment
 
 from kubesnug.app.dashboard.listing import ROWS, TablePage, arranged, listing, searched
-from kubesnug.app.dashboard.overview import Details, Overview, Viewer
+from kubesnug.app.dashboard.overview import Overview, PageDetails, Viewer
 from kubesnug.app.dashboard.tables import NODE_SEARCHES
 from kubesnug.app.dashboard.terms import terms_in
 from kubesnug.app.dashboard.use_charts import use_charts, with_sizes
@@ -39,7 +39,7 @@ def subject_of(name: str, query: Query, viewer: Viewer) -> Workload | str | None
     return workload.name if name == "node" and viewer.nodes else None
 
 
-def draw(name: str, whole: Overview, viewer: Viewer, query: Query, details: Details) -> tuple[str, HTTPStatus]:
+def draw(name: str, whole: Overview, viewer: Viewer, query: Query, details: PageDetails) -> tuple[str, HTTPStatus]:
     view, subject = whole.seen_by(viewer), subject_of(name, query, viewer)
     shown = {"savings": viewer.sees_all, "nodes": viewer.nodes, "sleep": view.sleepers or name == "sleep"}
     titles = {page: title for page, title in TITLES.items() if shown.get(page, True)}
@@ -69,7 +69,7 @@ def _of_list(name: str, view: Overview, viewer: Viewer, query: Query) -> dict[st
     return {"workloads": view.workloads}
 
 
-def _of_subject(view: Overview, subject: Workload | str, details: Details) -> dict[str, object] | None:
+def _of_subject(view: Overview, subject: Workload | str, details: PageDetails) -> dict[str, object] | None:
     """None if it does not exist."""
     if isinstance(subject, str):
         assert view.nodes is not None

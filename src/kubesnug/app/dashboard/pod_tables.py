@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from kubesnug.app.dashboard.savings import Demand
+from kubesnug.app.dashboard.savings import DemandByNode
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.objects import Anchor, Pod, Workload
@@ -73,14 +73,14 @@ class PodTables:
     def pods(self, workloads: pl.DataFrame, node_names: Mapping[int, str]) -> pl.DataFrame:
         pods = [self._by_row[row] for row in self._rows.tolist()]
         flags = (each.tolist() for each in (self._waiting, self._anchored, self._over_line))
-        texts = {"name": [pod.name for pod in pods], "standing": list(map(_standing, pods, *flags))}
+        texts = {"name": [pod.name for pod in pods], "status": list(map(_status, pods, *flags))}
         numbers = {"since": np.where(self._waiting, np.nan, self._since)}
         hosts = pl.Series(self._node_of).replace_strict(node_names, default=None, return_dtype=pl.String)
         owners = workloads.select("namespace", "kind", workload="name")[np.unique(self._of, return_inverse=True)[1]]
         own = frame(texts, numbers, **self._amounts, load=self._loads)
         return owners.hstack(own).with_columns(node=hosts.cast(pl.String))
 
-    def demands(self, rows: list[int], size: int) -> tuple[Demand, Demand]:
+    def demands(self, rows: list[int], size: int) -> tuple[DemandByNode, DemandByNode]:
         """On the nodes in these rows, of `size` in all: as declared, and as requested."""
         requests, others = self._amounts["requested"], ~self._daemon & ~self._colocated
 
@@ -91,8 +91,8 @@ class PodTables:
 
         declared = requests + self._freed
         return (
-            Demand(by_node(declared, self._daemon), by_node(declared, others)),
-            Demand(by_node(requests, self._daemon), by_node(requests, others)),
+            DemandByNode(by_node(declared, self._daemon), by_node(declared, others)),
+            DemandByNode(by_node(requests, self._daemon), by_node(requests, others)),
         )
 
     def counts(self, size: int) -> Floats:
@@ -112,7 +112,7 @@ class PodTables:
         return [self._by_row[row] for row in self._rows[chosen].tolist()]
 
 
-def _standing(pod: Pod, waiting: bool, anchored: bool, over_line: bool) -> str:
+def _status(pod: Pod, waiting: bool, anchored: bool, over_line: bool) -> str:
     """Why it is where it is."""
     if waiting:
         return "It waits for a node."

@@ -18,7 +18,7 @@ from kubesnug.features.billing.model.periods import Span
 from kubesnug.features.nodes.decisions.pools import LEAST_ROOM, Machine, lasting_taints
 
 
-class Demand(NamedTuple):
+class DemandByNode(NamedTuple):
     """Cores, bytes and pods on each node."""
 
     daemons: Floats
@@ -77,7 +77,9 @@ class SavedMonth(Struct, frozen=True, rename="camel"):
         return round(self.declared_cost, 2) - round(self.cost, 2)
 
 
-def saving_of(machines: Sequence[Machine], declared: Demand, requested: Demand, by_pod: Sequence[float]) -> Saving:
+def saving_of(
+    machines: Sequence[Machine], declared: DemandByNode, requested: DemandByNode, by_pod: Sequence[float]
+) -> Saving:
     """`by_pod` is what each machine would cost if its own pods had their declared requests."""
     members: defaultdict[Hashable, list[int]] = defaultdict(list)
     for at, machine in enumerate(machines):
@@ -103,7 +105,7 @@ def saving_of(machines: Sequence[Machine], declared: Demand, requested: Demand, 
     return Saving(sorted(pools, key=lambda each: -each.hourly), any(each.price.guessed for each in machines))
 
 
-def _packed(sizes: Floats, prices: Floats, demand: Demand, rows: list[int]) -> tuple[int, float]:
+def _packed(sizes: Floats, prices: Floats, demand: DemandByNode, rows: list[int]) -> tuple[int, float]:
     """The number and the price of the nodes that hold the demand: of one type, in today's mix, or in a better one."""
     rooms = np.maximum(sizes - demand.daemons[rows].mean(axis=0), LEAST_ROOM * sizes).clip(1e-9)
     offers, shares = np.column_stack([rooms, prices]), np.linspace(0, 1, 21)[:, None]

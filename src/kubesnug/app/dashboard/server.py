@@ -14,7 +14,7 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from kubesnug.app.dashboard import pages
-from kubesnug.app.dashboard.overview import Details, Overview, Viewer
+from kubesnug.app.dashboard.overview import Overview, PageDetails, Viewer
 from kubesnug.app.dashboard.sign_in import SignIn
 from kubesnug.cluster.metrics.endpoint import is_loopback
 from kubesnug.core.errors import KubesnugError
@@ -39,7 +39,7 @@ HEADERS = {
 class DashboardSource(Protocol):
     async def overview(self) -> Overview: ...
 
-    def details(self, subject: Workload | str) -> Details:
+    def details(self, subject: Workload | str) -> PageDetails:
         """Of a workload, or of the node with this name."""
 
 
@@ -94,7 +94,7 @@ class Dashboard:
             return response
         overview, query = await self._source.overview(), dict(request.query)
         subject = pages.subject_of(name := request.match_info["page"], query, viewer)
-        details = self._source.details(subject) if subject else Details()
+        details = self._source.details(subject) if subject else PageDetails()
         async with self._drawing:
             page = await asyncio.to_thread(pages.draw, name, overview, viewer, query, details)
         return _html(*page)

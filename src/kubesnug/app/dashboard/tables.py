@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from kubesnug.app.blockers.model import Block, Blocker
-from kubesnug.app.dashboard.overview import Details, Overview
+from kubesnug.app.dashboard.overview import Overview, PageDetails
 from kubesnug.app.dashboard.pod_tables import ON_PROBATION, PodTables, frame
 from kubesnug.app.dashboard.savings import saving_of
 from kubesnug.app.dashboard.totals import ClusterTotals, unrolled
@@ -110,18 +110,18 @@ def _node_blockers(machines: list[Machine], cases: dict[tuple[str, str, str], Ma
             yield Blocker(reason=reason, detail=detail, fix=fix, nodes=len(prices), hourly=hourly)
 
 
-def details_of(cluster: Cluster, subject: Workload | str, arrivals: Mapping[str, Why] = {}) -> Details:
+def details_of(cluster: Cluster, subject: Workload | str, arrivals: Mapping[str, Why] = {}) -> PageDetails:
     """Of a workload, or of the node with this name. `arrivals` are by a pod's uid."""
     if isinstance(subject, str):
         if (row := cluster.nodes.rows.get(subject)) is None:
-            return Details()
+            return PageDetails()
         day, pods = cluster.usage.node_day, (cluster.pods[each] for each in cluster.pods_on(row))
         came = {(pod.namespace, pod.name): arrivals[pod.uid] for pod in pods if pod.uid in arrivals}
-        return Details(unrolled(day.newest, {"used": day.samples[day.rows[subject]]}), arrivals=came)
+        return PageDetails(unrolled(day.newest, {"used": day.samples[day.rows[subject]]}), arrivals=came)
     history, kept = cluster.usage.workloads, cluster.kept_requests.get(subject)
     row = history.rows.get(subject)
     past = None if row is None else unrolled(history.newest, {"used": history.samples[row]})
-    return Details(past, kept=kept.blockers if kept else ())
+    return PageDetails(past, kept=kept.blockers if kept else ())
 
 
 def _on_probation(workloads: pl.DataFrame) -> list[Blocker]:

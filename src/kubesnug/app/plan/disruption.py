@@ -6,7 +6,7 @@ from kubesnug.cluster.kube.budgets import Budget
 from kubesnug.cluster.kube.constraints import to_selector
 from kubesnug.cluster.kube.convert import allows_downtime, is_offline
 from kubesnug.cluster.kube.schema import KubePod
-from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, ReplacementStrategy
 from kubesnug.core.objects import Workload
 from kubesnug.features.sizing.kube.workloads.listing import Listing
 
@@ -18,7 +18,7 @@ def to_budget(budget: Budget) -> DisruptionBudget:
     )
 
 
-def strategies(listing: Listing, services: Services) -> dict[Workload, Strategy]:
+def strategies(listing: Listing, services: Services) -> dict[Workload, ReplacementStrategy]:
     deployments = {
         Workload(each.metadata.namespace, "Deployment", each.metadata.name): each
         for each in listing.controllers.get("Deployment", ())
@@ -33,9 +33,11 @@ def strategies(listing: Listing, services: Services) -> dict[Workload, Strategy]
     return found
 
 
-def to_strategy(pod: KubePod, workload: Workload, of_deployment: schema.Strategy | None, *, offline: bool) -> Strategy:
+def to_strategy(
+    pod: KubePod, workload: Workload, of_deployment: schema.Strategy | None, *, offline: bool
+) -> ReplacementStrategy:
     recreates = of_deployment and of_deployment.type == "Recreate"
-    return Strategy(
+    return ReplacementStrategy(
         surges=bool(of_deployment and of_deployment.surges),
         may_stop=allows_downtime(pod) or offline or workload.is_batch,
         stops_in=pod.spec.termination_grace_period_seconds if recreates else 0,

@@ -8,7 +8,7 @@ from msgspec import Struct
 from kubesnug.app.blockers.model import Blocker
 from kubesnug.app.replay.outcome import Figures
 from kubesnug.app.settings import AllSettings
-from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, ReplacementStrategy
 from kubesnug.core.arrays import Floats
 from kubesnug.core.constraints import Selector, selects
 from kubesnug.core.evidence import Evidence
@@ -50,7 +50,7 @@ class Inventory(Struct, frozen=True, kw_only=True):
     namespace_labels: Mapping[str, Mapping[str, str]] = {}
     parents: Mapping[Workload, Workload] = {}  # of ReplicaSets and Jobs
     budgets: tuple[DisruptionBudget, ...] = ()
-    strategies: Mapping[Workload, Strategy] = {}  # of those that have pods
+    strategies: Mapping[Workload, ReplacementStrategy] = {}  # of those that have pods
     vpas: tuple[str, ...] = ()  # the paths of those that size pods
     node_pools: tuple[NodePool, ...] = ()  # Karpenter's
     scope: tuple[str, ...] = ()  # the namespaces that were read; empty for all
@@ -114,7 +114,7 @@ class Waste(NamedTuple):
     hourly: float
 
 
-class Demand(NamedTuple):
+class CommittableDemand(NamedTuple):
     nodes: Floats  # in each step, counted by price in the commonest type
     instance_type: str
     region: str
@@ -133,7 +133,7 @@ class Cost(Struct, frozen=True, kw_only=True):
     settled: float  # the proposal's figures count from here
     end: float
     figures: Figures
-    demand: Demand  # from `settled` on
+    demand: CommittableDemand  # from `settled` on
     first_moves: int  # made before it settled
     waste: tuple[Waste, ...]
     blockers: tuple[Blocker, ...]

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from kubesnug.cluster.simulated.autoscaler import AutoscalerRules
-from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, ReplacementStrategy
 from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.forecast.contention import burstiness_of_history
 from kubesnug.core.objects import InstanceType, Node, Pod, Workload
@@ -25,7 +25,9 @@ class RealCluster:
     nodes: tuple[tuple[Node, InstanceType], ...]
     namespaces: Mapping[str, Mapping[str, str]]  # their labels
     budgets: tuple[DisruptionBudget, ...] = ()
-    strategies: Mapping[Workload, Strategy] = field(default_factory=dict)  # where not the usual one of their kind
+    strategies: Mapping[Workload, ReplacementStrategy] = field(
+        default_factory=dict
+    )  # where not the usual one of their kind
     policies: Mapping[Workload, ResourcePolicy] = field(default_factory=dict)  # the bounds of a whole pod's requests
     kept_requests: Mapping[Workload, KeptRequests] = field(default_factory=dict)  # why some of those are high
     autoscaler: AutoscalerRules = field(default_factory=AutoscalerRules)

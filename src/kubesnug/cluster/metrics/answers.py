@@ -12,14 +12,14 @@ from kubesnug.core.arrays import Floats
 Labels = dict[str, str]
 
 
-class Series(NamedTuple):
+class AnswerSeries(NamedTuple):
     labels: Labels
     times: Floats
     values: Floats  # NaN where the value is not finite
 
 
 class Answer(NamedTuple):
-    series: list[Series]
+    series: list[AnswerSeries]
     warnings: list[str]  # each means that data may be missing
 
 
@@ -70,7 +70,7 @@ def decode_answer(body: bytes) -> Answer:
         warnings.append("some storage nodes did not answer")
     if isinstance(reply.data, _Data):
         return Answer([_series(result) for result in reply.data.result or ()], warnings)
-    return Answer([Series(labels, _NO_SAMPLES, _NO_SAMPLES) for labels in reply.data or ()], warnings)
+    return Answer([AnswerSeries(labels, _NO_SAMPLES, _NO_SAMPLES) for labels in reply.data or ()], warnings)
 
 
 def decode_version(body: bytes) -> str:
@@ -85,11 +85,11 @@ def error_text(body: bytes) -> str:
     return failure.error or failure.message or body[:100_000].decode(errors="replace")
 
 
-def _series(result: _Result) -> Series:
+def _series(result: _Result) -> AnswerSeries:
     # Without brackets and quotes, [[1,"2"],[3,"4"]] is a flat list of numbers.
     text = bytes(result.values or result.value).translate(None, b'[]"')
     if b"N" in text or b"I" in text:
         text = _NOT_FINITE.sub(b"null", text)
     numbers = _numbers.decode(b"[%b]" % text)
     times, values = np.fromiter(numbers, float, len(numbers)).reshape(-1, 2).T
-    return Series(result.metric, times, values)
+    return AnswerSeries(result.metric, times, values)

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kubesnug.cluster.metrics.answers import Labels, Series
+from kubesnug.cluster.metrics.answers import AnswerSeries, Labels
 from kubesnug.cluster.metrics.client import Client, NotServedError, TooLargeError
 from kubesnug.cluster.metrics.grid import Grid, Trace, highest
 from kubesnug.cluster.metrics.promql import Selection, equal
@@ -35,8 +35,8 @@ class Batches:
         self.trusts_index = True
         self._client = client
 
-    async def instant(self, query: Query, selection: Selection, time: float) -> list[Series]:
-        async def fetch(part: Selection, _: Grid) -> list[Series]:
+    async def instant(self, query: Query, selection: Selection, time: float) -> list[AnswerSeries]:
+        async def fetch(part: Selection, _: Grid) -> list[AnswerSeries]:
             return await self._ask("query", [("query", query(part)), ("time", f"{time:.3f}")])
 
         return await _halving(fetch, selection, Grid(int(time), 1))
@@ -83,7 +83,7 @@ class Batches:
     ) -> list[Labels]:
         """The labels of the series that match any selector. A server's index knows them without reading samples."""
 
-        async def fetch(part: Selection, slots: Grid) -> list[Series]:
+        async def fetch(part: Selection, slots: Grid) -> list[AnswerSeries]:
             if self.trusts_index:
                 with suppress(NotServedError):
                     matches = (("match[]", selector) for selector in selectors(part))
@@ -93,7 +93,7 @@ class Batches:
 
         return [series.labels for series in await _halving(fetch, selection, grid)]
 
-    async def _ask(self, path: str, parameters: Iterable[tuple[str, object]]) -> list[Series]:
+    async def _ask(self, path: str, parameters: Iterable[tuple[str, object]]) -> list[AnswerSeries]:
         self.asked += 1
         answer = await self._client.ask(path, parameters)
         self.warnings.update(answer.warnings)
@@ -124,7 +124,7 @@ async def _halving(
     return [item for half in halves for item in await _halving(fetch, *half)]
 
 
-def _lay_out(series: Series, grid: Grid, dtype: DTypeLike) -> Trace | None:
+def _lay_out(series: AnswerSeries, grid: Grid, dtype: DTypeLike) -> Trace | None:
     slots = np.rint((series.times - grid.start) / grid.step).astype(np.int64) - 1
     usable = (slots >= 0) & (slots < grid.slots) & ~np.isnan(series.values)
     if not usable.any():

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from kubesnug.cluster.metrics.answers import Series
+from kubesnug.cluster.metrics.answers import AnswerSeries
 from kubesnug.cluster.metrics.batches import Batches
 from kubesnug.cluster.metrics.client import Client
 from kubesnug.cluster.metrics.grid import Grid
@@ -51,7 +51,7 @@ async def read_counts(client: Client, nodes: Collection[Node], now: float, pods_
 
 
 async def _of_nodes(batches: Batches, nodes: Collection[Node], now: float) -> dict[str, Floats]:
-    async def ask(query: str) -> list[Series]:
+    async def ask(query: str) -> list[AnswerSeries]:
         def filled(part: Selection) -> str:
             return query % {"all": ",".join(part.matchers), "disks": ",".join((*part.matchers, _MOUNTS))}
 
@@ -71,12 +71,12 @@ async def _of_nodes(batches: Batches, nodes: Collection[Node], now: float) -> di
     return dict(counts)
 
 
-async def _pod_sums(batches: Batches, source: Source, metric: str, now: float) -> list[Series]:
+async def _pod_sums(batches: Batches, source: Source, metric: str, now: float) -> list[AnswerSeries]:
     def query(part: Selection) -> str:
         return f"sum by ({','.join(source.layout[:2])}) (max by ({','.join(source.layout)}) ({part.of(metric)}))"
 
     return await batches.instant(query, source.selection, now)
 
 
-def _identity(series: Series) -> frozenset[tuple[str, str]]:
+def _identity(series: AnswerSeries) -> frozenset[tuple[str, str]]:
     return frozenset(each for each in series.labels.items() if each[0] != "__name__")

@@ -18,7 +18,7 @@ from kubesnug.cluster.metrics.promql import CPU_SECONDS, WORKING_SET
 from kubesnug.cluster.metrics.replicas import Grouped, across
 from kubesnug.cluster.metrics.runs import ByPlace, Runs, read_runs
 from kubesnug.cluster.metrics.sources import SeriesSources, find_sources, no_containers
-from kubesnug.cluster.metrics.starts import CURVE, Start, read_bursts, read_starts
+from kubesnug.cluster.metrics.starts import CURVE, ContainerStart, read_bursts, read_starts
 from kubesnug.cluster.metrics.throttling import THROTTLED, read_throttling
 from kubesnug.cluster.tasks import all_of, together
 from kubesnug.core.evidence import ContainerEvidence, Evidence, Jvm, Missing, OomKill, StartUp
@@ -37,7 +37,7 @@ class UsageHistory(NamedTuple):
 
 
 class Details(NamedTuple):
-    starts: dict[ContainerKey, list[Start]]
+    starts: dict[ContainerKey, list[ContainerStart]]
     bursts: dict[ContainerKey, StartUp]
     throttled: dict[ContainerKey, Trace]
     kills: dict[ContainerKey, list[OomKill]]
@@ -80,9 +80,11 @@ async def _read_kills(
     return {place: kills[place] for place in kills if not namespaces or place.namespace in namespaces}, bool(totals)
 
 
-def _latest(starts: Mapping[ContainerKey, list[Start]], owners: Owners, grid: Grid) -> dict[ContainerKey, Start]:
+def _latest(
+    starts: Mapping[ContainerKey, list[ContainerStart]], owners: Owners, grid: Grid
+) -> dict[ContainerKey, ContainerStart]:
     """For each container of a workload, the latest start that has had its full time."""
-    candidates: defaultdict[object, list[tuple[Start, ContainerKey]]] = defaultdict(list)
+    candidates: defaultdict[object, list[tuple[ContainerStart, ContainerKey]]] = defaultdict(list)
     for place, found in starts.items():
         if workload := owners.of(place.namespace, place.pod):
             candidates[workload, place.container] += [(each, place) for each in found if each.time + CURVE <= grid.end]

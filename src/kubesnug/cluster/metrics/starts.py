@@ -22,7 +22,7 @@ MOST_CORES = 16  # that a start is believed to keep busy before its first sample
 LONGEST_QUERY = 14_000  # characters; VictoriaMetrics allows 16,384
 
 
-class Start(NamedTuple):
+class ContainerStart(NamedTuple):
     time: float
     run: str  # the cgroup; empty where series do not tell a container's runs apart
     exact: bool = True  # otherwise the time is that of the slot with the first sample
@@ -32,7 +32,7 @@ class Start(NamedTuple):
         return run == self.run or not (run and self.run)
 
 
-async def read_starts(batches: Batches, runs: Runs) -> dict[ContainerKey, list[Start]]:
+async def read_starts(batches: Batches, runs: Runs) -> dict[ContainerKey, list[ContainerStart]]:
     grid = runs.resolution.grid
     # A restart begins a new series, unless nothing in the labels tells runs apart.
     possible = {
@@ -48,16 +48,20 @@ async def read_starts(batches: Batches, runs: Runs) -> dict[ContainerKey, list[S
     starts = {}
     for place in possible:
         if place in recorded:
-            found = {Start(time, each.labels.get("id", "")) for each in recorded[place] for time in set(each.values)}
+            found = {
+                ContainerStart(time, each.labels.get("id", "")) for each in recorded[place] for time in set(each.values)
+            }
         else:  # the first sample has to stand for the start
             late = (each for each in runs.memory[place] if each.first > earliest)
-            found = {Start(grid.start + each.first * grid.step, each.labels.get("id", ""), False) for each in late}
+            found = {
+                ContainerStart(grid.start + each.first * grid.step, each.labels.get("id", ""), False) for each in late
+            }
         starts[place] = _distinct(sorted(each for each in found if seen_from <= each.time < grid.end))
     return starts
 
 
 async def read_bursts(
-    batches: Batches, runs: Runs, chosen: Mapping[ContainerKey, Start]
+    batches: Batches, runs: Runs, chosen: Mapping[ContainerKey, ContainerStart]
 ) -> dict[ContainerKey, StartUp]:
     """The CPU of one start of each place. Offsets line the starts up, so that one short query covers many."""
     grid = Grid(runs.resolution.grid.end - CURVE, CURVE // CURVE_STEP, CURVE_STEP)
@@ -70,9 +74,9 @@ async def read_bursts(
     return bursts
 
 
-def _distinct(starts: list[Start]) -> list[Start]:
+def _distinct(starts: list[ContainerStart]) -> list[ContainerStart]:
     """The kubelet and cAdvisor date the same start a little differently; cAdvisor's also names the run."""
-    kept: list[Start] = []
+    kept: list[ContainerStart] = []
     for start in starts:
         if kept and start.time - kept[-1].time < 5:
             kept[-1] = max(kept[-1], start, key=lambda each: each.run)
@@ -81,7 +85,9 @@ def _distinct(starts: list[Start]) -> list[Start]:
     return kept
 
 
-def _queries(cluster: Selection, runs: Runs, chosen: Mapping[ContainerKey, Start], grid: Grid) -> Iterator[str]:
+def _queries(
+    cluster: Selection, runs: Runs, chosen: Mapping[ContainerKey, ContainerStart], grid: Grid
+) -> Iterator[str]:
     terms: list[str] = []
     length = 0
     for place, start in sorted(chosen.items(), key=lambda each: each[1]):
@@ -107,7 +113,7 @@ async def _ask(batches: Batches, query: str, grid: Grid) -> list[Trace]:
     return await batches.traces(lambda _: query, Selection(), grid)
 
 
-def _burst(curve: Trace, start: Start) -> StartUp | None:
+def _burst(curve: Trace, start: ContainerStart) -> StartUp | None:
     sampled = np.flatnonzero(~np.isnan(curve.values))
     ages, used = (curve.first + sampled + 1) * CURVE_STEP, curve.values[sampled]
     # Until its first sample, a restarted container's series still shows the counter of the run before.

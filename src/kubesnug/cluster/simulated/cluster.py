@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from kubesnug.cluster.simulated.autoscaler import AUTOSCALER_SCAN, SimulatedAutoscaler, nodes_that_fit
-from kubesnug.cluster.simulated.disruption import DisruptionBudget, Strategy, usual_strategy
+from kubesnug.cluster.simulated.disruption import DisruptionBudget, ReplacementStrategy, usual_strategy
 from kubesnug.cluster.simulated.drainer import Drainer
 from kubesnug.core.actions import Action, AddNode, RemoveNode
 from kubesnug.core.arrays import Floats, Ints
@@ -46,7 +46,7 @@ class SimulatedCluster:
         autoscaler: SimulatedAutoscaler,
         now: float,
         budgets: Sequence[DisruptionBudget] = (),
-        strategies: Mapping[Workload, Strategy] | None = None,
+        strategies: Mapping[Workload, ReplacementStrategy] | None = None,
     ) -> None:
         self.cluster, self.autoscaler, self.now = Cluster(), autoscaler, now
         self.on_action: Callable[[Action], None] = lambda _: None  # told while the pod is still there

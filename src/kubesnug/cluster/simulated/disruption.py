@@ -7,7 +7,7 @@ from kubesnug.core.constraints import Selector, selects
 from kubesnug.core.objects import Pod
 
 
-class Strategy(NamedTuple):
+class ReplacementStrategy(NamedTuple):
     """How a workload's pod may be replaced."""
 
     surges: bool = True  # its replacement may start beside it
@@ -15,9 +15,9 @@ class Strategy(NamedTuple):
     stops_in: float = 0.0  # under Recreate, the seconds for which its replacement may have to wait
 
 
-def usual_strategy(pod: Pod) -> Strategy:
+def usual_strategy(pod: Pod) -> ReplacementStrategy:
     """Only a Deployment's pod can have two copies, and a Job serves nobody."""
-    return Strategy(pod.workload.kind == "Deployment", pod.offline or pod.workload.is_batch)
+    return ReplacementStrategy(pod.workload.kind == "Deployment", pod.offline or pod.workload.is_batch)
 
 
 class DisruptionBudget(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from kubesnug.cluster.simulated.autoscaler import AUTOSCALER_SCAN
-from kubesnug.cluster.simulated.scale_down import REPLACEMENT, Drain, ScaleDown
+from kubesnug.cluster.simulated.scale_down import REPLACEMENT, PlannedDrain, ScaleDown
 from kubesnug.core.arrays import Ints
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Drainer:
         self.evicting = False
         self.delayed: Callable[[], Container[str]] = tuple  # the pods whose eviction a webhook refuses now
         self._simulated, self._scale_down = simulated, ScaleDown(simulated.autoscaler, self._may_drain)
-        self._drain, self._replacement = Drain([], {}), ""
+        self._drain, self._replacement = PlannedDrain([], {}), ""
         self._next_at = -math.inf if self.enabled else math.inf
 
     @property
@@ -54,7 +54,7 @@ class Drainer:
             for row, replica in zip(rows, replicas, strict=True)
         )
 
-    def _begin(self, drain: Drain) -> None:
+    def _begin(self, drain: PlannedDrain) -> None:
         simulated, cluster, now = self._simulated, self._simulated.cluster, self._simulated.now
         for name in drain.nodes:
             cluster.put_node(replace(cluster.nodes[cluster.nodes.rows[name]], cordoned=True))

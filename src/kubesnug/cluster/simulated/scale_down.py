@@ -27,7 +27,7 @@ LONGEST_PAUSE = 2 * HOUR
 REPLACEMENT = "replacement"
 
 
-class Drain(NamedTuple):
+class PlannedDrain(NamedTuple):
     nodes: list[str]
     destinations: dict[int, str]  # by row, where each of their pods would fit
     replacement: InstanceType | None = None  # for the pods whose destination is REPLACEMENT
@@ -50,7 +50,7 @@ class ScaleDown:
     def due(self) -> float:
         return min((each.due for each in self._candidates.values()), default=math.inf)
 
-    def next_drain(self, cluster: Cluster, now: float) -> Drain | None:
+    def next_drain(self, cluster: Cluster, now: float) -> PlannedDrain | None:
         self._find_candidates(cluster, now)
         due = [name for name, each in self._candidates.items() if each.due <= now]
         for names in self._groups(cluster, due) if due else ():
@@ -92,7 +92,7 @@ class ScaleDown:
             count = (count + 1) // 2
         yield from ([name] for name in due if name not in self._autoscaler.marked)
 
-    def _try(self, cluster: Cluster, names: list[str]) -> Drain | None:
+    def _try(self, cluster: Cluster, names: list[str]) -> PlannedDrain | None:
         """Each pod goes to the fullest node that has room. An empty node counts only if it stays."""
         leaving = [cluster.nodes[cluster.nodes.rows[name]] for name in names]
         there, karpenter = [cluster.pods_on(cluster.nodes.rows[name]) for name in names], _is_karpenters(leaving[0])
@@ -109,9 +109,9 @@ class ScaleDown:
             elif not karpenter:
                 return None
         if not (left := [row for row in rows if row not in places]):
-            return Drain(names, places)
+            return PlannedDrain(names, places)
         shape = self._cheaper_shape(trial, left, leaving)
-        return Drain(names, places | dict.fromkeys(left, REPLACEMENT), shape) if shape else None
+        return PlannedDrain(names, places | dict.fromkeys(left, REPLACEMENT), shape) if shape else None
 
     def _cheaper_shape(self, trial: Cluster, rows: list[int], leaving: list[Node]) -> InstanceType | None:
         """Karpenter replaces no spot node by another, and no group by a type that is in it."""

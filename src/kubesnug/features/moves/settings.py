@@ -66,7 +66,7 @@ class MoveSettings(PlaceholderSettings, frozen=True, kw_only=True, rename="camel
     kube_system: Annotated[bool, about("To free a node, move the pods of Deployments in kube-system.")] = False
     pressure: Annotated[tuple[PressureRule, ...], about("Thresholds. A later rule replaces an earlier one.")] = ()
     kubelet_summary: Annotated[bool, about("Read inodes and PIDs from kubelets, which needs nodes/proxy.")] = False
-    interval: Annotated[Duration, about("The shortest time between two looks for moves.")] = 2.0
+    interval: Annotated[Duration, about("The shortest time between two reconciles of moves.")] = 2.0
     sustained: Annotated[Duration, about("How long readings must show overload. A third of it for memory.")] = 45.0
     settle: Annotated[Duration, about("How long a new pod runs before its readings count for moves.")] = 1.0 * MINUTE
     at_once: Annotated[Count, about("The most pods that are being replaced at a time, for each purpose.")] = 10
@@ -76,7 +76,7 @@ class MoveSettings(PlaceholderSettings, frozen=True, kw_only=True, rename="camel
     )
     retry_after: Annotated[Duration, about("How long a pod stays after its move was given up.")] = 1.0 * MINUTE
     repack_every: Annotated[
-        Duration, about("The time between two looks for nodes to empty, once little is wasted.")
+        Duration, about("The time between two searches for nodes to empty, once little is wasted.")
     ] = 15.0 * MINUTE
     least_node_age: Annotated[Duration, about("A younger node is not emptied.")] = 30.0 * MINUTE
     least_saving: Annotated[Factor, about("A node is not emptied to save less than this an hour.")] = 0.005

@@ -115,7 +115,7 @@ class SimulatedMoves:
         self._rebalancer = Rebalancer(self._settings, simulated.now)
         self._dispatcher = MoveDispatcher(simulated.cluster, snapshot.settings)
         self._runs: list[_Run] = []
-        self._look_at, self._looked_at, self._unchanged_since = math.inf, -math.inf, math.inf
+        self._propose_at, self._proposed_at, self._unchanged_since = math.inf, -math.inf, math.inf
         self._reading, self._nodes, self._unfinished = -1, -1, False
         self._waiting: set[int] = set()
         self._cluster.making_room_for = frozenset()
@@ -127,7 +127,7 @@ class SimulatedMoves:
     @property
     def due(self) -> float:
         timeouts = (began + self._settings.timeout for run in self._runs for began in run.started.values())
-        return min([self._look_at, *timeouts])
+        return min([self._propose_at, *timeouts])
 
     def reconcile(self) -> None:
         if not self._settings.enabled:
@@ -135,9 +135,9 @@ class SimulatedMoves:
         simulated, ended = self._simulated, self._follow_moves()
         if self._dispatcher.swapping:
             self._begin(self._dispatcher.finish_swap(self._under_way(), simulated.now))
-        self._plan_look(moves_ended=ended)
-        if simulated.now >= self._look_at:
-            self._look()
+        self._schedule_proposal(moves_ended=ended)
+        if simulated.now >= self._propose_at:
+            self._propose()
 
     def _delayed(self) -> dict[str, bool]:
         """As `Situation.drained` has them."""
@@ -153,11 +153,11 @@ class SimulatedMoves:
             if pods[row].uid in moving or self.eligibility.way(row, frees_node=False) is Way.REPLACE_FIRST
         }
 
-    def _plan_look(self, *, moves_ended: bool) -> None:
-        """A look whose answer would be the last one's is skipped."""
-        simulated, cluster, now, times = self._simulated, self._cluster, self._simulated.now, [self._look_at]
+    def _schedule_proposal(self, *, moves_ended: bool) -> None:
+        """A reconcile whose answer would be the last one's is skipped."""
+        simulated, cluster, now, times = self._simulated, self._cluster, self._simulated.now, [self._propose_at]
         if cluster.usage.version != self._reading:
-            # Use stays as it is until the next step, so only the look that finds an overload sustained is needed.
+            # Use stays as it is until the next step, so only the reconcile that finds an overload sustained is needed.
             self._reading, self._unchanged_since = cluster.usage.version, now
             times.append(now + min(self._settings.sustained, STEP / 2) * (not simulated.interrupted))
         if cluster.nodes.version != self._nodes and (cluster.node_demand.unschedulable or simulated.interrupted):
@@ -170,9 +170,9 @@ class SimulatedMoves:
         if waiting - self._waiting:
             times.append(now + PATIENCE * self._settings.interval)
         self._nodes, self._waiting = cluster.nodes.version, waiting
-        self._look_at = max(min(times), self._looked_at + self._settings.interval)
+        self._propose_at = max(min(times), self._proposed_at + self._settings.interval)
 
-    def _look(self) -> None:
+    def _propose(self) -> None:
         simulated, cluster, rebalancer, now = self._simulated, self._cluster, self._rebalancer, self._simulated.now
         under_way = self._under_way()
         simulated.measure_again()
@@ -198,10 +198,10 @@ class SimulatedMoves:
         self._begin(batches)
         if proposal.nodes:
             self._begin(self._dispatcher.finish_swap(under_way, now))
-        # A repacking that falls due with a reading is seen to by that reading's look.
+        # A repacking that falls due with a reading is seen to by that reading's reconcile.
         repack_at = rebalancer.repack_at if rebalancer.repack_at % STEP else math.inf
-        self._look_at = min((at for at in (rebalancer.sustained_at, repack_at) if at > now), default=math.inf)
-        self._looked_at, self._unchanged_since = now, math.inf
+        self._propose_at = min((at for at in (rebalancer.sustained_at, repack_at) if at > now), default=math.inf)
+        self._proposed_at, self._unchanged_since = now, math.inf
 
     def _under_way(self) -> list[Move]:
         return [move for run in self._runs for move in run.batch.moves]

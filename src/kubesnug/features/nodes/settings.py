@@ -29,7 +29,7 @@ class FleetSettings(Struct, frozen=True, kw_only=True, rename="camel"):
     at_once: Annotated[Count, about("The most nodes that are asked for at a time.")] = 50
     threshold: Annotated[Percent, about("The packing from which spare nodes are considered.")] = 85.0
     waiting_cost: Annotated[Factor, about("What an hour of one pod's waiting costs, in the prices' money.")] = 2.0
-    interval: Annotated[Duration, about("The shortest time between two looks at the fleet.")] = 2.0
+    interval: Annotated[Duration, about("The shortest time between two reconciles of the fleet.")] = 2.0
     spot: SpotSettings = SpotSettings()
     overflow: OverflowSettings = OverflowSettings()
     replay: ReplaySettings = ReplaySettings()

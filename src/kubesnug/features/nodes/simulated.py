@@ -55,7 +55,7 @@ class SimulatedNodes:
             self._observed = observed
             protected = autoscaler.rules.protected
             self._removable.observe(now, {*autoscaler.marked, *protected}, protected, self._pools)
-        self.due = self._look(now)
+        self.due = self._order_nodes(now)
         if simulated.drainer.enabled and self._misjudged:
             emptied = not cluster.nodes.pod_count[named(cluster, self._misjudged)].all()
             pause = JUDGE_EVERY if cluster.nodes.version == self._judged_nodes else STEP
@@ -65,8 +65,8 @@ class SimulatedNodes:
             if (overdue := request.created + self._settings.longest_wait + self._settings.interval) > now:
                 self.due = min(self.due, overdue)
 
-    def _look(self, now: float) -> float:
-        """Returns the time of a look that must wait."""
+    def _order_nodes(self, now: float) -> float:
+        """Returns the time of a reconcile that must wait."""
         simulated, cluster, reconciler = self._simulated, self._simulated.cluster, self._reconciler
         autoscaler, pods = simulated.autoscaler, cluster.pods
         coming = {name: request.shape for name, request in autoscaler.requests.items()}

@@ -11,7 +11,7 @@ from kubesnug.app.blockers.live import LiveBlockers
 from kubesnug.app.blockers.model import Blocker
 from kubesnug.app.controller.telemetry.cached import Cached
 from kubesnug.app.controller.telemetry.stored_savings import add_saving, read_months
-from kubesnug.app.dashboard.overview import NODE_REQUEST, ActionRecord, Details, Overview, SizeChange, Trouble
+from kubesnug.app.dashboard.overview import NODE_REQUEST, ActionRecord, Overview, PageDetails, SizeChange, Trouble
 from kubesnug.app.dashboard.settings import DashboardSettings
 from kubesnug.app.dashboard.sizes import SizeHistory
 from kubesnug.app.dashboard.tables import ClusterTables, details_of
@@ -88,7 +88,7 @@ class LiveSource:
             troubles=troubles,
         )
 
-    def details(self, subject: Workload | str) -> Details:
+    def details(self, subject: Workload | str) -> PageDetails:
         found = details_of(self._context.cache.cluster, subject, self._context.events.arrivals)
         if isinstance(subject, str):
             return found

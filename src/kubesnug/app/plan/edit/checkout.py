@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from kubesnug.app.plan.edit.tree import Node, parse
+from kubesnug.app.plan.edit.tree import YamlNode, parse
 from kubesnug.core.errors import InputError
 from kubesnug.core.units import MIB
 from kubesnug.formats.output import check_writable, writing
@@ -22,7 +22,7 @@ CHART = "Chart.yaml"
 class File(NamedTuple):
     text: str
     encoding: str
-    documents: list[Node]
+    documents: list[YamlNode]
 
 
 class Checkout:

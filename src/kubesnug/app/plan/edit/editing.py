@@ -12,7 +12,7 @@ from kubesnug.app.plan.edit.helm import HelmValues
 from kubesnug.app.plan.edit.helm_values import find_values
 from kubesnug.app.plan.edit.kustomize import declared_objects
 from kubesnug.app.plan.edit.manifests import Manifests
-from kubesnug.app.plan.edit.places import FIELDS, Field, Place, UnmatchedError, Wanted
+from kubesnug.app.plan.edit.places import FIELDS, EditTarget, Field, UnmatchedError, Wanted
 from kubesnug.app.plan.edit.rewriting import Edit, rewritten
 from kubesnug.app.plan.model import LiveWorkload, PlannedWorkload
 from kubesnug.core.objects import Container
@@ -25,7 +25,7 @@ from kubesnug.features.sizing.model.recommendations import HpaChange, Recommenda
 Changes = Mapping[str, Mapping[Field, float]]  # by container
 
 
-class Outcome(NamedTuple):
+class EditOutcome(NamedTuple):
     entry: PlannedWorkload
     changes: Changes = MappingProxyType({})  # that the files have afterwards
     hpa_changes: Sequence[HpaChange] = ()
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
 
 def write_sizes(
     checkout: Checkout, entries: Sequence[PlannedWorkload], workloads: Sequence[LiveWorkload]
-) -> list[Outcome]:
+) -> list[EditOutcome]:
     """`workloads` are all of the cluster's, as those that are not planned may share a file with those that are."""
     editor = _Editor(checkout, entries, workloads)
     outcomes = [editor.outcome(each) for each in entries if each.sizing.standalone.patch]
@@ -64,15 +64,15 @@ class _Editor:
         self._manifests = Manifests(declared, (each.spec.template_owner or each.spec.workload for each in workloads))
         self._helm = HelmValues(checkout, find_values(checkout, declared), workloads, self._wanted)
 
-    def outcome(self, entry: PlannedWorkload) -> Outcome:
+    def outcome(self, entry: PlannedWorkload) -> EditOutcome:
         try:
             if entry.live.by_hand:
                 raise UnmatchedError(entry.live.by_hand)
             return self._outcome(entry)
         except UnmatchedError as error:
-            return Outcome(entry, left=[str(error)])
+            return EditOutcome(entry, left=[str(error)])
 
-    def _outcome(self, entry: PlannedWorkload) -> Outcome:
+    def _outcome(self, entry: PlannedWorkload) -> EditOutcome:
         workload, left = entry.sizing.workload, list[str]()
         wanted = self._wanted[workload]
         places, source = self._places(entry, left)
@@ -91,15 +91,15 @@ class _Editor:
                 }
         changes = {name: each for name, each in changes.items() if each}
         if not changes:
-            return Outcome(entry, left=left)
+            return EditOutcome(entry, left=left)
         freed = _freed(entry, changes)
         resources = {resource for each in changes.values() for _, resource in each}
         hpa_edits = {change: each for change, each in hpa_edits.items() if change.target.resource in resources}
         edits = [each for name in changes for each in places[name].edits(changes[name], source.sharing(places[name]))]
         edits = _checked([*edits, *(one for each in hpa_edits.values() for one in each)])
-        return Outcome(entry, changes, list(hpa_edits), edits, freed, left)
+        return EditOutcome(entry, changes, list(hpa_edits), edits, freed, left)
 
-    def _places(self, entry: PlannedWorkload, left: list[str]) -> tuple[dict[str, Place], HelmValues | Manifests]:
+    def _places(self, entry: PlannedWorkload, left: list[str]) -> tuple[dict[str, EditTarget], HelmValues | Manifests]:
         """Of the containers that change. Values come first, as manifests beside them are rendered from them."""
         wanted, places, causes = self._wanted[entry.sizing.workload], {}, {}
         names = [name for name, each in wanted.items() if each.changes]
@@ -164,15 +164,15 @@ def _changed(container: Container, changes: Mapping[Field, float]) -> Container:
     return replace(container, requests={**container.requests, **requests}, limits={**container.limits, **limits})
 
 
-def _if_writable(checkout: Checkout, outcome: Outcome) -> Outcome:
+def _if_writable(checkout: Checkout, outcome: EditOutcome) -> EditOutcome:
     try:
         _texts(checkout, [outcome])
     except UnmatchedError as error:
-        return Outcome(outcome.entry, left=[str(error)])
+        return EditOutcome(outcome.entry, left=[str(error)])
     return outcome
 
 
-def _texts(checkout: Checkout, outcomes: Iterable[Outcome]) -> dict[str, str]:
+def _texts(checkout: Checkout, outcomes: Iterable[EditOutcome]) -> dict[str, str]:
     by_file: defaultdict[str, list[Edit]] = defaultdict(list)
     for each in (one for outcome in outcomes for one in outcome.edits):
         by_file[each.below.file].append(each)

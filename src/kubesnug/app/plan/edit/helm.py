@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from kubesnug.app.plan.edit.checkout import Checkout
 from kubesnug.app.plan.edit.helm_values import Values
-from kubesnug.app.plan.edit.places import Place, Stack, UnmatchedError, Wanted, the_one
+from kubesnug.app.plan.edit.places import EditTarget, Stack, UnmatchedError, Wanted, the_one
 from kubesnug.app.plan.edit.rewriting import Edit
-from kubesnug.app.plan.edit.tree import Node, Path
+from kubesnug.app.plan.edit.tree import Path, YamlNode
 from kubesnug.app.plan.model import LiveWorkload
 from kubesnug.core.objects import Workload
 from kubesnug.features.sizing.model.recommendations import HpaChange
@@ -35,7 +35,7 @@ class _Member(NamedTuple):
 class _Block(NamedTuple):
     path: Path
     words: tuple[str, ...]  # the keys on the way to it that may name something
-    place: Place
+    place: EditTarget
 
 
 class HelmValues:
@@ -50,7 +50,7 @@ class HelmValues:
         self._jobs = {name: text for name, text in checkout.templates.items() if _ANY_JOB.search(text)}
         self._matched = cache(self._match)
 
-    def place(self, live: LiveWorkload, container: str) -> Place | None:
+    def place(self, live: LiveWorkload, container: str) -> EditTarget | None:
         """None if no values may have made the workload."""
         if not (candidates := [each for each in self._values if each.may_have_made(live)]):
             return None
@@ -61,16 +61,16 @@ class HelmValues:
             raise UnmatchedError(f"no block of {candidates[0].stack.origin} has both its sizes and its name")
         if cause := next((outcome for _, outcome in found if isinstance(outcome, str)), ""):
             raise UnmatchedError(cause)
-        return the_one([outcome for _, outcome in found if isinstance(outcome, Place)])
+        return the_one([outcome for _, outcome in found if isinstance(outcome, EditTarget)])
 
-    def sharing(self, _: Place) -> list[Stack]:
+    def sharing(self, _: EditTarget) -> list[Stack]:
         return [each.stack for each in self._values if not each.alone]
 
     def hpa_edits(self, namespace: str, change: HpaChange, origin: str) -> list[Edit]:
         """A chart's values have a percentage. A higher one would misread each pod that still has the old size."""
         raise UnmatchedError(f"HPA {change.target.hpa} reads it, and Helm values give no absolute target")
 
-    def _match(self, values: Values) -> dict[tuple[Workload, str], Place | str]:
+    def _match(self, values: Values) -> dict[tuple[Workload, str], EditTarget | str]:
         """A place, or why the likely one is in doubt."""
         made = (live for live in self._workloads if values.may_have_made(live))
         members = [_Member(live, each) for live in made for each in self._wanted[live.spec.workload].values()]
@@ -86,7 +86,7 @@ class HelmValues:
             if (path, key) in left and score > max(rivals, default=0):
                 paths[key] = path
                 left = {other: each for other, each in left.items() if other[0] != path and other[1] != key}
-        found: dict[tuple[Workload, str], Place | str] = dict.fromkeys(
+        found: dict[tuple[Workload, str], EditTarget | str] = dict.fromkeys(
             likely, f"{values.stack.origin} has its sizes, but its keys do not tell it from another container"
         )
         for block, member in (pair for pair in agreeing if paths.get(pair[1].key) == pair[0].path):
@@ -124,14 +124,14 @@ def _blocks(stack: Stack) -> Iterator[_Block]:
                     names = (re.sub("Resources$", "", each) for each in steps)
                     found[path] = tuple(each for each in names if each and not _SAY_NOTHING.fullmatch(each.lower()))
     for path, words in found.items():
-        yield _Block(path, words, Place(stack, partial(_below, path[:-1]), str(path[-1])))
+        yield _Block(path, words, EditTarget(stack, partial(_below, path[:-1]), str(path[-1])))
 
 
-def _is_empty(node: Node) -> bool:
+def _is_empty(node: YamlNode) -> bool:
     return not (node.entries or node.items or node.text) and (node.is_map or not node.style)
 
 
-def _below(path: Path, layer: Node) -> Node | None:
+def _below(path: Path, layer: YamlNode) -> YamlNode | None:
     return layer.get(*path)
 
 

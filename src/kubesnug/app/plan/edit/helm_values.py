@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubesnug.app.plan.edit.checkout import CHART, KUSTOMIZATIONS, Checkout
-from kubesnug.app.plan.edit.kustomize import Declared
+from kubesnug.app.plan.edit.kustomize import DeclaredResource
 from kubesnug.app.plan.edit.places import Stack
-from kubesnug.app.plan.edit.tree import Node, Path
+from kubesnug.app.plan.edit.tree import Path, YamlNode
 from kubesnug.app.plan.model import LiveWorkload
 
 _SHARED = re.compile(r"values|(values[-_.])?(common|base|defaults?)([-_.]values)?")
@@ -41,7 +41,7 @@ class Values(NamedTuple):
         return from_helm and (not self.hints or not self.hints.isdisjoint({chart, release, name, *images}))
 
 
-def find_values(checkout: Checkout, declared: Sequence[Declared]) -> list[Values]:
+def find_values(checkout: Checkout, declared: Sequence[DeclaredResource]) -> list[Values]:
     files = {
         name: file.documents[0]
         for name, file in checkout.files.items()
@@ -72,7 +72,7 @@ def find_values(checkout: Checkout, declared: Sequence[Declared]) -> list[Values
     return found
 
 
-def _overrides(document: Node, shared: Node) -> bool:
+def _overrides(document: YamlNode, shared: YamlNode) -> bool:
     """A repository has other YAML too, such as its CI's."""
     beside = posixpath.dirname(document.file) == posixpath.dirname(shared.file)
     if beside and _is_shared(document.file):
@@ -82,7 +82,7 @@ def _overrides(document: Node, shared: Node) -> bool:
     )
 
 
-def _holds_values(name: str, document: Node) -> bool:
+def _holds_values(name: str, document: YamlNode) -> bool:
     is_object = document.get("apiVersion") and (document.get("metadata") or document.get("items"))
     return document.is_map and not is_object and posixpath.basename(name) not in (CHART, *KUSTOMIZATIONS)
 
@@ -95,7 +95,7 @@ def _upward(folder: str) -> list[str]:
     return [folder, *(_upward(posixpath.dirname(folder)) if folder else ())]
 
 
-def _chart_names(chart: Node) -> frozenset[str]:
+def _chart_names(chart: YamlNode) -> frozenset[str]:
     dependencies = (each.text_at(key) for each in chart.items_at("dependencies") for key in ("name", "alias"))
     return frozenset(filter(None, [chart.text_at("name"), *dependencies]))
 
@@ -116,7 +116,7 @@ def _hints(name: str, stack: Stack, top: str) -> frozenset[str]:
     return frozenset(filter(None, [top, *folders, *runs, *named]))
 
 
-def _inline(declared: Declared) -> Iterator[Values]:
+def _inline(declared: DeclaredResource) -> Iterator[Values]:
     """The values in a Flux HelmRelease or an Argo CD Application."""
 
     def text(*path: str | int) -> str:

@@ -9,22 +9,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubesnug.app.plan.edit.checkout import KUSTOMIZATIONS, Checkout
-from kubesnug.app.plan.edit.tree import Node
+from kubesnug.app.plan.edit.tree import YamlNode
 from kubesnug.core.errors import InputError
 
 MOST_BUILDS, DEEPEST = 20_000, 50
 
 
-class Declared(NamedTuple):
+class DeclaredResource(NamedTuple):
     kind: str
     names: tuple[str, ...]  # the last is the one in the cluster
     namespace: str  # empty where no file states it
-    layers: tuple[Node, ...]  # the object, and then each patch
+    layers: tuple[YamlNode, ...]  # the object, and then each patch
     origin: str  # the kustomization that is applied, or the file
     partial: bool = False  # the object itself is outside the checkout
 
 
-def declared_objects(checkout: Checkout) -> list[Declared]:
+def declared_objects(checkout: Checkout) -> list[DeclaredResource]:
     return _Builder(checkout).everything()
 
 
@@ -38,7 +38,7 @@ class _Builder:
         }
         self._used: set[str] = set()
 
-    def everything(self) -> list[Declared]:
+    def everything(self) -> list[DeclaredResource]:
         built = {folder: self._build(folder, [], ()) for folder in self._kustomizations}
         applied = [
             each._replace(origin=kustomization.file)
@@ -51,7 +51,7 @@ class _Builder:
             *(each for name in self._checkout.files if name not in self._used for each in self._read(name)),
         ]
 
-    def _build(self, folder: str, objects: list[Declared], trail: tuple[str, ...]) -> list[Declared]:
+    def _build(self, folder: str, objects: list[DeclaredResource], trail: tuple[str, ...]) -> list[DeclaredResource]:
         """A component is given the objects of the kustomization that includes it."""
         kustomization, trail, incomplete = self._kustomizations[folder], (*trail, folder), False
         self._builds += 1
@@ -75,7 +75,7 @@ class _Builder:
             for each in objects
         ]
 
-    def _patches(self, folder: str, kustomization: Node) -> Iterator[tuple[Node, Node | None]]:
+    def _patches(self, folder: str, kustomization: YamlNode) -> Iterator[tuple[YamlNode, YamlNode | None]]:
         for entry in (*kustomization.items_at("patchesStrategicMerge"), *kustomization.items_at("patches")):
             file = self._checkout.files.get(self._use(folder, entry.text or entry.text_at("path")))
             patches = file.documents if file else [entry.get("patch")]
@@ -85,18 +85,18 @@ class _Builder:
         self._used.add(path := posixpath.normpath(posixpath.join(folder, reference)) if reference else "")
         return path
 
-    def _read(self, name: str) -> list[Declared]:
+    def _read(self, name: str) -> list[DeclaredResource]:
         file = self._checkout.files.get(name)
         return [each for document in (file.documents if file else ()) for each in _declared(document)]
 
 
-def _declared(document: Node) -> Iterator[Declared]:
+def _declared(document: YamlNode) -> Iterator[DeclaredResource]:
     for each in document.items_at("items") if document.text_at("kind").endswith("List") else [document]:
         if (kind := each.text_at("kind")) and (name := each.text_at("metadata", "name")):
-            yield Declared(kind, (name,), each.text_at("metadata", "namespace"), (each,), each.file)
+            yield DeclaredResource(kind, (name,), each.text_at("metadata", "namespace"), (each,), each.file)
 
 
-def _selects(target: Node | None, patch: Node, declared: Declared) -> bool:
+def _selects(target: YamlNode | None, patch: YamlNode, declared: DeclaredResource) -> bool:
     """A pattern or a selector is taken to select all of its kind. A patch that several share is not changed."""
     kind = (target or patch).text_at("kind")
     name = target.text_at("name") if target else patch.text_at("metadata", "name")

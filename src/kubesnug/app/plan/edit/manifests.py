@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
-from kubesnug.app.plan.edit.kustomize import Declared
-from kubesnug.app.plan.edit.places import Place, Stack, UnmatchedError, Wanted, amount_of, is_same, the_one
+from kubesnug.app.plan.edit.kustomize import DeclaredResource
+from kubesnug.app.plan.edit.places import EditTarget, Stack, UnmatchedError, Wanted, amount_of, is_same, the_one
 from kubesnug.app.plan.edit.rewriting import Edit
-from kubesnug.app.plan.edit.tree import Node
+from kubesnug.app.plan.edit.tree import YamlNode
 from kubesnug.cluster.kube.writes import quantity
 from kubesnug.core.objects import Container, Workload
 from kubesnug.features.sizing.model.recommendations import HpaChange
@@ -16,17 +16,17 @@ HPA = "HorizontalPodAutoscaler"
 
 
 class Manifests:
-    def __init__(self, declared: Sequence[Declared], templates: Iterable[Workload]) -> None:
+    def __init__(self, declared: Sequence[DeclaredResource], templates: Iterable[Workload]) -> None:
         """`templates` are all in the cluster that hold a pod template."""
-        self._by_name: defaultdict[tuple[str, str], list[Declared]] = defaultdict(list)
-        self._by_layer: defaultdict[Node, list[Stack]] = defaultdict(list)
+        self._by_name: defaultdict[tuple[str, str], list[DeclaredResource]] = defaultdict(list)
+        self._by_layer: defaultdict[YamlNode, list[Stack]] = defaultdict(list)
         for each in declared:
             self._by_name[each.kind, each.names[-1]].append(each)
             for layer in each.layers:
                 self._by_layer[layer].append(_stack(each))
         self._namesakes = Counter((each.kind, each.name) for each in templates)
 
-    def places(self, workload: Workload, wanted: Mapping[str, Wanted]) -> dict[str, Place]:
+    def places(self, workload: Workload, wanted: Mapping[str, Wanted]) -> dict[str, EditTarget]:
         """For each container of its template that the files have. Empty if they do not have the workload."""
         if not (candidates := self._named(workload)):
             return {}
@@ -38,7 +38,7 @@ class Manifests:
         the_one([next(iter(each.values())) for each in agreeing])
         return agreeing[0]
 
-    def sharing(self, place: Place) -> list[Stack]:
+    def sharing(self, place: EditTarget) -> list[Stack]:
         return self._by_layer[place.layer]
 
     def hpa_edits(self, namespace: str, change: HpaChange, origin: str) -> list[Edit]:
@@ -73,7 +73,7 @@ class Manifests:
             Edit(written[0], ("averageUtilization",), value, "averageValue"),
         ]
 
-    def _named(self, thing: Workload) -> list[Declared]:
+    def _named(self, thing: Workload) -> list[DeclaredResource]:
         """Those that state its namespace, or else those that state none."""
         found = self._by_name[thing.kind, thing.name]
         return [each for each in found if each.namespace == thing.namespace] or [
@@ -81,12 +81,12 @@ class Manifests:
         ]
 
 
-def _stack(declared: Declared) -> Stack:
+def _stack(declared: DeclaredResource) -> Stack:
     return Stack(declared.layers, declared.origin)
 
 
-def _agreeing(declared: Declared, wanted: Mapping[str, Wanted]) -> dict[str, Place]:
-    places = {name: Place(_stack(declared), partial(_container, each.container)) for name, each in wanted.items()}
+def _agreeing(declared: DeclaredResource, wanted: Mapping[str, Wanted]) -> dict[str, EditTarget]:
+    places = {name: EditTarget(_stack(declared), partial(_container, each.container)) for name, each in wanted.items()}
     places = {name: place for name, place in places.items() if any(map(place.holder, declared.layers))}
     if declared.partial:  # a patch may name a container for its image alone
         places = {
@@ -95,12 +95,12 @@ def _agreeing(declared: Declared, wanted: Mapping[str, Wanted]) -> dict[str, Pla
     return places if all(each.agrees(wanted[name], whole=not declared.partial) for name, each in places.items()) else {}
 
 
-def _container(container: Container, layer: Node) -> Node | None:
+def _container(container: Container, layer: YamlNode) -> YamlNode | None:
     pod = layer.get("spec", "template", "spec") or layer.get("spec", "jobTemplate", "spec", "template", "spec")
     listed = pod.items_at("containers" if container.role == "app" else "initContainers") if pod else []
     return next((each for each in listed if each.text_at("name") == container.name), None)
 
 
-def _with_metrics(layers: Sequence[Node]) -> Node | None:
+def _with_metrics(layers: Sequence[YamlNode]) -> YamlNode | None:
     """A patch replaces the whole list."""
     return next((each for each in reversed(layers) if each.get("spec", "metrics")), None)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from kubesnug.app.plan.edit.rewriting import Edit
-from kubesnug.app.plan.edit.tree import Node
+from kubesnug.app.plan.edit.tree import YamlNode
 from kubesnug.cluster.kube.writes import quantity
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.notation import parse_quantity
@@ -31,21 +31,21 @@ class Wanted(NamedTuple):
 class Stack(NamedTuple):
     """The files of one application of an object or a chart. Later layers override earlier ones."""
 
-    layers: tuple[Node, ...]
+    layers: tuple[YamlNode, ...]
     origin: str
 
 
-class Place(NamedTuple):
+class EditTarget(NamedTuple):
     stack: Stack
-    holder: Callable[[Node], Node | None]  # finds in a layer the map that has the key, or would have it
+    holder: Callable[[YamlNode], YamlNode | None]  # finds in a layer the map that has the key, or would have it
     key: str = "resources"
 
-    def leaf(self, field: Field, layers: Sequence[Node] | None = None) -> Node | None:
+    def leaf(self, field: Field, layers: Sequence[YamlNode] | None = None) -> YamlNode | None:
         holders = filter(None, map(self.holder, reversed(self.stack.layers if layers is None else layers)))
         return next((node for each in holders if (node := each.get(self.key, *field)) and node.text is not None), None)
 
     @property
-    def layer(self) -> Node:
+    def layer(self) -> YamlNode:
         """The one to write in."""
         holders = {layer: holder for layer in self.stack.layers if (holder := self.holder(layer))}
         return next((layer for layer in reversed(holders) if holders[layer].get(self.key)), next(iter(holders)))
@@ -72,14 +72,14 @@ class Place(NamedTuple):
         return [Edit(holder, (self.key, *field), quantity(field[1], value)) for field, value in due.items()]
 
 
-def the_one(places: Sequence[Place]) -> Place:
+def the_one(places: Sequence[EditTarget]) -> EditTarget:
     if len(places) > 1:
         origins = " and ".join(sorted({each.stack.origin for each in places})[:3])
         raise UnmatchedError(f"it is declared more than once, by {origins}; name a folder that has only this cluster's")
     return places[0]
 
 
-def amount_of(node: Node | None) -> float:
+def amount_of(node: YamlNode | None) -> float:
     try:
         return parse_quantity((node and node.text) or "")
     except ValueError:

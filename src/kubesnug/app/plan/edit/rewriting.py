@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from kubesnug.app.plan.edit.tree import Node, Path, parse
+from kubesnug.app.plan.edit.tree import Path, YamlNode, parse
 
 _LINE_END = re.compile(r"\r\n?|\n|\Z")
 Nested = dict[str, Any]
@@ -14,13 +14,13 @@ Nested = dict[str, Any]
 class Edit(NamedTuple):
     """Sets the value at these keys below a map, and adds the keys that are missing."""
 
-    below: Node
+    below: YamlNode
     keys: tuple[str, ...]
     value: str
     renamed: str = ""  # the new name of the last key
 
     @property
-    def deepest(self) -> tuple[Node, tuple[str, ...]]:
+    def deepest(self) -> tuple[YamlNode, tuple[str, ...]]:
         """The last node on the way that exists, and the keys that are left."""
         node, keys = self.below, self.keys
         while keys and (child := node.entries.get(keys[0])):
@@ -28,7 +28,7 @@ class Edit(NamedTuple):
         return node, keys
 
 
-def rewritten(file: str, text: str, documents: Iterable[Node], edits: Sequence[Edit]) -> str:
+def rewritten(file: str, text: str, documents: Iterable[YamlNode], edits: Sequence[Edit]) -> str:
     """Raises ValueError unless the result reads as the same data, apart from these edits."""
     result = text
     for start, end, new in sorted(_replacements(text, edits, json=file.endswith(".json")), reverse=True):
@@ -43,12 +43,12 @@ def rewritten(file: str, text: str, documents: Iterable[Node], edits: Sequence[E
     return result
 
 
-def _scalars(documents: Iterable[Node]) -> dict[Path, str]:
+def _scalars(documents: Iterable[YamlNode]) -> dict[Path, str]:
     return {node.path: node.text for each in documents for node in each.walk() if node.text is not None}
 
 
 def _replacements(text: str, edits: Sequence[Edit], *, json: bool) -> Iterator[tuple[int, int, str]]:
-    added: defaultdict[Node, Nested] = defaultdict(dict)
+    added: defaultdict[YamlNode, Nested] = defaultdict(dict)
     for edit in edits:
         node, keys = edit.deepest
         if keys or node.text is None:
@@ -68,7 +68,7 @@ def _replacements(text: str, edits: Sequence[Edit], *, json: bool) -> Iterator[t
     yield from ((*span, new) for span, new in at_end.items())
 
 
-def _scalar(node: Node, value: str, *, json: bool) -> tuple[int, int, str]:
+def _scalar(node: YamlNode, value: str, *, json: bool) -> tuple[int, int, str]:
     """An anchor or a tag before it stays, and so do its quotes."""
     old = node.text or ""
     new = f"{node.style}{value}{node.style}" if node.style else _written(value, json=json)
@@ -76,7 +76,7 @@ def _scalar(node: Node, value: str, *, json: bool) -> tuple[int, int, str]:
     return node.end - len(old) - 2 * len(node.style), node.end, new
 
 
-def _addition(text: str, node: Node, new: Nested, *, json: bool) -> tuple[int, int, str]:
+def _addition(text: str, node: YamlNode, new: Nested, *, json: bool) -> tuple[int, int, str]:
     if not node.is_map:  # a key with no value
         value = _written(new[""], json=json) if "" in new else _flow(new, json=json)
         return node.start, node.end, " " * (node.start == node.end) + value

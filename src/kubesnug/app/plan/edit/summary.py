@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from kubesnug.app.plan.edit.editing import Outcome
+from kubesnug.app.plan.edit.editing import EditOutcome
 from kubesnug.app.plan.model import HOURS_PER_MONTH, Plan, worth
 from kubesnug.app.plan.reports import wording
 from kubesnug.cluster.kube.writes import quantity
@@ -15,7 +15,7 @@ from kubesnug.core.units import Amount
 MOST_LISTED = 200  # a pull request's text has a limit
 
 
-def summary(plan: Plan, outcomes: Sequence[Outcome], nodes: Sequence[Node], unread: Mapping[str, str]) -> str:
+def summary(plan: Plan, outcomes: Sequence[EditOutcome], nodes: Sequence[Node], unread: Mapping[str, str]) -> str:
     edited = [each for each in outcomes if each.edits]
     lines = [f"# Right-size {counted(len(edited), 'workload')}" if edited else "# No file is changed"]
     if edited:
@@ -36,7 +36,7 @@ def summary(plan: Plan, outcomes: Sequence[Outcome], nodes: Sequence[Node], unre
     return "\n".join(lines)
 
 
-def _saving(plan: Plan, edited: Sequence[Outcome], nodes: Sequence[Node]) -> str:
+def _saving(plan: Plan, edited: Sequence[EditOutcome], nodes: Sequence[Node]) -> str:
     freed = Amount(sum(each.freed.cpu for each in edited), sum(each.freed.memory for each in edited))
     amounts = (
         f"{'frees' if amount >= 0 else 'adds'} {with_unit(name.lower(), abs(amount))} of {name}"
@@ -52,7 +52,7 @@ def _saving(plan: Plan, edited: Sequence[Outcome], nodes: Sequence[Node]) -> str
     return f"{text} That much capacity costs about {price}, which is saved as the node autoscaler removes nodes."
 
 
-def _rows(outcome: Outcome) -> Iterator[str]:
+def _rows(outcome: EditOutcome) -> Iterator[str]:
     proposal = outcome.entry.sizing.standalone
     files = ", ".join(map(_code, sorted({each.below.file for each in outcome.edits})))
     for advice in (each for each in proposal.containers if each.container in outcome.changes):
@@ -80,7 +80,7 @@ def _row(*cells: str) -> str:
     return "| " + " | ".join(each.replace("|", r"\|") for each in cells) + " |"
 
 
-def _name(outcome: Outcome) -> str:
+def _name(outcome: EditOutcome) -> str:
     namespace, _, name = outcome.entry.sizing.workload
     return _code(f"{namespace}/{name}")
 

@@ -16,23 +16,23 @@ Path = tuple[str | int, ...]
 
 
 @dataclass(eq=False)
-class Node:
+class YamlNode:
     file: str
-    parent: "Node | None"
+    parent: "YamlNode | None"
     path: Path  # from the file's list of documents
     start: int
     end: int
     column: int = 0
     text: str | None = None  # of a scalar that is not null
     style: str = ""  # a scalar's quote or block sign, or "{" for a collection in flow style
-    items: "list[Node]" = field(default_factory=list)
-    entries: "dict[str, Node]" = field(default_factory=dict)
-    keys: "dict[str, Node]" = field(default_factory=dict)  # those that are written here, and not merged
+    items: "list[YamlNode]" = field(default_factory=list)
+    entries: "dict[str, YamlNode]" = field(default_factory=dict)
+    keys: "dict[str, YamlNode]" = field(default_factory=dict)  # those that are written here, and not merged
     is_map: bool = False
     doubt: str = ""  # why neither it nor anything in it may change
 
-    def get(self, *path: str | int) -> "Node | None":
-        node: Node | None = self
+    def get(self, *path: str | int) -> "YamlNode | None":
+        node: YamlNode | None = self
         for step in path:
             if node:
                 node = node.entries.get(step) if isinstance(step, str) else next(iter(node.items[step:]), None)
@@ -41,23 +41,23 @@ class Node:
     def text_at(self, *path: str | int) -> str:
         return ((node := self.get(*path)) and node.text) or ""
 
-    def items_at(self, *path: str | int) -> "list[Node]":
+    def items_at(self, *path: str | int) -> "list[YamlNode]":
         return node.items if (node := self.get(*path)) else []
 
     @property
     def why_fixed(self) -> str:
         return self.doubt or (self.parent.why_fixed if self.parent else "")
 
-    def walk(self) -> "Iterator[Node]":
+    def walk(self) -> "Iterator[YamlNode]":
         """Itself and all that is written inside it, which leaves out what an alias stands for."""
         yield self
-        steps: dict[Any, Node] = {**dict(enumerate(self.items)), **self.entries}
+        steps: dict[Any, YamlNode] = {**dict(enumerate(self.items)), **self.entries}
         for step, child in steps.items():
             if child.parent is self and child.path[-1] == step:
                 yield from child.walk()
 
 
-def parse(file: str, text: str) -> list[Node]:
+def parse(file: str, text: str) -> list[YamlNode]:
     """The documents. Raises ValueError."""
     return _Parser(file, text, 0, len(text)).documents(None, ())
 
@@ -66,10 +66,10 @@ class _Parser:
     def __init__(self, file: str, text: str, start: int, end: int) -> None:
         self._file, self._text, self._offset = file, text, start
         self._events = yaml.parse(text[start:end], yaml.CSafeLoader)
-        self._anchors: dict[str, Node] = {}
+        self._anchors: dict[str, YamlNode] = {}
 
-    def documents(self, parent: Node | None, path: Path) -> list[Node]:
-        found: list[Node] = []
+    def documents(self, parent: YamlNode | None, path: Path) -> list[YamlNode]:
+        found: list[YamlNode] = []
         try:
             for event in self._events:
                 if isinstance(event, yaml.NodeEvent):
@@ -79,13 +79,13 @@ class _Parser:
             raise ValueError("not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
         return found
 
-    def _node(self, event: Any, parent: Node | None, path: Path) -> Node:
+    def _node(self, event: Any, parent: YamlNode | None, path: Path) -> YamlNode:
         if len(path) > MOST_LEVELS:
             raise ValueError(f"nested more than {MOST_LEVELS} levels deep")
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         start, end = (self._offset + mark.index for mark in (event.start_mark, event.end_mark))
-        node = Node(self._file, parent, path, start, end, event.start_mark.column)
+        node = YamlNode(self._file, parent, path, start, end, event.start_mark.column)
         if isinstance(event, yaml.ScalarEvent):
             node.style = event.style or ""
             node.text = None if not node.style and event.value in _NULLS else event.value
@@ -97,7 +97,7 @@ class _Parser:
             self._anchors[event.anchor] = node
         return node
 
-    def _fill(self, node: Node) -> None:
+    def _fill(self, node: YamlNode) -> None:
         """A block's end is that of its last value, and not of the comments after it."""
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             if node.is_map:
@@ -116,13 +116,13 @@ class _Parser:
             for each in merged.items or [merged]:
                 node.entries = each.entries | node.entries
 
-    def _alias(self, event: Any) -> Node:
+    def _alias(self, event: Any) -> YamlNode:
         if (node := self._anchors.get(event.anchor)) is None:
             raise ValueError(f"not valid YAML at line {event.start_mark.line + 1}")
         node.doubt = f"other values share it through the anchor &{event.anchor}"
         return node
 
-    def _embedded(self, block: Node) -> Node:
+    def _embedded(self, block: YamlNode) -> YamlNode:
         with suppress(ValueError):
             parser = _Parser(self._file, self._text, self._text.index("\n", block.start, block.end) + 1, block.end)
             (inner,) = parser.documents(block.parent, block.path)

@@ -18,7 +18,7 @@ from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.features.placement.decisions.pooled import ROUNDING
 
 
-class Rule(Protocol):
+class PeerRule(Protocol):
     packer: Packer
 
     def observe(self, usage: Floats) -> None: ...
@@ -28,7 +28,7 @@ class Rule(Protocol):
 
 
 # From the declared requests, [workload, resource].
-MakeRule = Callable[[Floats, Traits, Sequence[InstanceType]], Rule]
+MakeRule = Callable[[Floats, Traits, Sequence[InstanceType]], PeerRule]
 
 
 class Baseline:

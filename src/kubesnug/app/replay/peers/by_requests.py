@@ -48,7 +48,7 @@ class Declared:
         return self._declared
 
 
-class Vpa(Declared):
+class VpaRule(Declared):
     """A pod gets the target when it starts, and again when the updater says so. Resizing does not reset its age."""
 
     def __init__(self, declared: Floats, traits: Traits, catalog: Sequence[InstanceType]) -> None:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kubesnug.cluster.metrics.answers import Series
+from kubesnug.cluster.metrics.answers import AnswerSeries
 from kubesnug.cluster.metrics.batches import Batches, Query
 from kubesnug.cluster.metrics.promql import LONGEST_FILTER, START_TIME, Selection, literal, one_of
 from kubesnug.cluster.tasks import all_of
@@ -76,7 +76,7 @@ class QueryWindow(NamedTuple):
     def divided_by(self, label: str) -> Selection:
         return self.batches.cluster.divisible_by(label, f"exported_{label}")
 
-    async def series(self, query: Query, selection: Selection) -> list[Series]:
+    async def series(self, query: Query, selection: Selection) -> list[AnswerSeries]:
         return await self.batches.instant(query, selection, self.span.end)
 
     async def totals(self, query: Query, selection: Selection, by: Sequence[str]) -> Totals:

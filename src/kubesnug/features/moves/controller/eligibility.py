@@ -145,7 +145,7 @@ class EvictionEligibility:
 
 
 class GuardedEligibility:
-    """For a look at all pods: one whose rules cannot be worked out stays, and the others are still considered."""
+    """For all pods at once: one whose rules cannot be worked out stays, and the others are still considered."""
 
     def __init__(self, live: EvictionEligibility, cluster: Cluster, settings: MoveSettings, guard: Guard) -> None:
         self._eligibility, self._pods, self._settings, self._guard = (

@@ -46,7 +46,7 @@ async def run(context: Context) -> None:
                 controller = _MovesController(context, blockers, counts, mover, delayed, parts)
                 while True:
                     began = loop_time()
-                    # A look that fails must not cut short the moves that are under way.
+                    # A reconcile that fails must not cut short the moves that are under way.
                     await guard.call_async(None, controller.reconcile)
                     await rest_after(began, settings.interval)
                     await mover.undo_leftovers()

@@ -198,9 +198,9 @@ class Mover:
         if not waiting:
             return
         uid = min(waiting, key=lambda pod: pod.created).uid
-        promise = self._reservations.by_pod[uid] = ReservedRoom(node)
+        reserved = self._reservations.by_pod[uid] = ReservedRoom(node)
         try:
-            await until(lambda: promise.broken or uid not in cache.pods or cache.pods[uid].spec.node_name, CATCH_UP)
+            await until(lambda: reserved.broken or uid not in cache.pods or cache.pods[uid].spec.node_name, CATCH_UP)
         finally:
             del self._reservations.by_pod[uid]
 

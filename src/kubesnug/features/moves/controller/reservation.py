@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class Reservation:
     def __init__(self, context: Context, move: Move, requests: Amount) -> None:
         self.placeholder = moves.placeholder_for(move.pod, context.home)
-        self.promise = ReservedRoom(move.node, release=self.release)
+        self.reserved = ReservedRoom(move.node, release=self.release)
         self.made = False  # the placeholder may exist
         self._context, self._cache, self._move = context, context.cache, move
         pods = self._cache.cluster.pods
@@ -32,7 +32,7 @@ class Reservation:
 
     def notice(self, pod: KubePod) -> None:
         if pod.metadata.path == self.placeholder.path and pod.status.nominated_node_name == self._move.node:
-            self.promise.placeholder = pod.metadata.uid
+            self.reserved.placeholder = pod.metadata.uid
 
     async def make(self, record: moves.MoveRecord) -> bool:
         """False in a pause."""
@@ -53,7 +53,7 @@ class Reservation:
     def flaw(self, *, old_pod_gone: bool) -> str:
         """Why the replacement could not have the room, if so. The hold is soft."""
         cluster, move = self._cache.cluster, self._move
-        held = self._cache.pods.get(self.promise.placeholder)
+        held = self._cache.pods.get(self.reserved.placeholder)
         if not held or held.status.nominated_node_name != move.node:
             return "its reservation is gone"
         placer = Placer(self._context.observer.snapshot(), self._context.clock.now())

@@ -65,14 +65,14 @@ class Transfer:
         if self._siblings is not None and pod.metadata.uid not in self._siblings and self._is_sibling(pod):
             self._siblings, self._replacement = None, pod.metadata.uid
             if self.gated:
-                self._reservations.by_pod[self._replacement] = self.reservation.promise
+                self._reservations.by_pod[self._replacement] = self.reservation.reserved
 
     async def reserve(self) -> None:
         if not self.gated:
             return
         if not await self.reservation.make(self._record):
             raise GivenUpError(PAUSED)
-        await self._expect(lambda: self.reservation.promise.placeholder, CATCH_UP, "its reservation did not show")
+        await self._expect(lambda: self.reservation.reserved.placeholder, CATCH_UP, "its reservation did not show")
 
     async def renew(self) -> None:
         """Tell the sweeper that the move is alive."""
@@ -131,7 +131,7 @@ class Transfer:
 
     async def _evict_first(self, why: Why, deadline: float) -> None:
         if self.holds_gate:
-            self.reservation.promise.release = self._release_once_stopped
+            self.reservation.reserved.release = self._release_once_stopped
         self.evicted = await evict(self._context.changes, self.meta, why)
         if not self.evicted:
             raise GivenUpError(PAUSED)
@@ -184,17 +184,17 @@ class Transfer:
         return way
 
     async def _hand_over(self, made_by: float, deadline: float) -> None:
-        promise = self.reservation.promise
+        reserved = self.reservation.reserved
         await self._expect(lambda: self._replacement, made_by - self._clock.monotonic(), "no replacement came")
         await self._expect(
-            lambda: promise.broken or GATE not in gates(self._new()),
+            lambda: reserved.broken or GATE not in gates(self._new()),
             deadline - self._clock.monotonic(),
             "its replacement did not get past its gates",
         )
         self.handing_over = False
         await self.reservation.release()
-        if promise.broken and not self.evicted:
-            raise GivenUpError(f"{self.move.node} cannot take its replacement: {promise.broken}")
+        if reserved.broken and not self.evicted:
+            raise GivenUpError(f"{self.move.node} cannot take its replacement: {reserved.broken}")
         with suppress(KubesnugError):
             await self._context.changes.write(
                 moves.mark_moved(self._new().metadata, self._clock.now()), even_paused=True

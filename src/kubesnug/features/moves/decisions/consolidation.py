@@ -26,14 +26,14 @@ HORIZON = 5.0
 LASTING_HORIZON = 7 * DAY / HOUR
 # A node is paid for while it boots and while it drains.
 IDLE_HOURS = 2 * STEP / HOUR
-# Gains are noisy, and some look is lucky. A swap in vain buys two nodes, so this share of its saving is doubted.
+# Gains are noisy, and some reconcile is lucky. A swap in vain buys two nodes, so this share of its saving is doubted.
 DOUBT_IN_SWAP = 0.2
 # Which sets of nodes are tried, from the least efficient on: each alone, the first few together, and some by turns.
 SINGLES = 4
 NODES_PER_SINGLE = 400
 LARGEST_GROUP = 3
 BY_TURNS = 2
-# A longer plan would be out of date before its end, and more failures would make a look slow.
+# A longer plan would be out of date before its end, and more failures would make a reconcile slow.
 MOST_MOVES, MOST_FAILURES = 100, 30
 
 

@@ -70,14 +70,14 @@ class Emptying:
         return None
 
     def _choose(self, pod: int, source: int, among: Mask) -> int:
-        cluster, wishes = self._cluster, []
+        cluster, preferred = self._cluster, []
         if cluster.pods[pod].counts_pods:
             among = among & self._allowed(pod, source)
-            wishes.append(_same_domains(cluster, pod, source))
+            preferred.append(_same_domains(cluster, pod, source))
         if self._replicas[cluster.pods.workload[pod]] > 1:
-            wishes.append(surplus.apart_from_replicas(cluster, pod))
-        for kept in range(len(wishes), -1, -1):
-            node = self._placer.choose(pod, np.logical_and.reduce([among, *wishes[:kept]]), packing=True)
+            preferred.append(surplus.apart_from_replicas(cluster, pod))
+        for kept in range(len(preferred), -1, -1):
+            node = self._placer.choose(pod, np.logical_and.reduce([among, *preferred[:kept]]), packing=True)
             if node != NOWHERE:
                 return node
         return NOWHERE

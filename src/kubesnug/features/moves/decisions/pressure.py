@@ -15,7 +15,7 @@ from kubesnug.features.moves.decisions.disruption import least_missed_first
 from kubesnug.features.moves.decisions.relief import MOST_NEIGHBOURS
 from kubesnug.features.moves.settings import BUILT_IN_RULES, MoveSettings, PressureRule, WorkloadClass
 from kubesnug.features.placement.decisions.placer import Placer
-from kubesnug.features.placement.decisions.use import FORECAST, Use, by_node
+from kubesnug.features.placement.decisions.use import FORECAST, PresentUse, by_node
 
 ONLINE, OFFLINE = 0, 1
 CLASSES: dict[WorkloadClass, int | slice] = {
@@ -55,7 +55,7 @@ def limits_of(nodes: Nodes, rules: tuple[PressureRule, ...]) -> Limits:
 class Pressure:
     """Books its moves in the placer's cluster."""
 
-    def __init__(self, placer: Placer, use: Use) -> None:
+    def __init__(self, placer: Placer, use: PresentUse) -> None:
         self._placer, self._pods, self._nodes = placer, placer.cluster.pods, placer.cluster.nodes
         self._limits = limits_of(self._nodes, placer.settings.of(MoveSettings).pressure)
         self._lowest = self._limits.threshold.min(axis=1)

@@ -1,4 +1,4 @@
-"""Which moves a cluster needs, from one look to the next."""
+"""Which moves a cluster needs, from one reconcile to the next."""
 
 import math
 from collections.abc import Callable
@@ -31,12 +31,12 @@ PATIENCE = 2
 MOST_WAITING = 100
 # A node that the autoscaler has not drained after this many times `fleet.removal` is taken to stay.
 DRAIN_OVERDUE = 3
-# Requests have stopped falling once they change by less than this share between two looks.
+# Requests have stopped falling once they change by less than this share between two reconciles.
 STEADY = 0.02
 SAME_LOAD, WEEK = 0.1, 7 * DAY
 
 
-class _Hurry:
+class _EarlyRepack:
     """While much is wasted, repacking waits only for requests to settle, and ever longer while nothing comes of it."""
 
     def __init__(self, settings: MoveSettings) -> None:
@@ -51,12 +51,12 @@ class _Hurry:
         self._share = share
         return now >= self._at and wastes_much(snapshot)
 
-    def note_look(self, now: float, *, fruitful: bool) -> None:
+    def note_attempt(self, now: float, *, fruitful: bool) -> None:
         self._pause = self._settings.settle if fruitful else min(2 * self._pause, self._settings.repack_every)
         self._at = now + self._pause * (not fruitful)
 
 
-class _InVain:
+class _RepackBackOff:
     """Once the room that repacking gave back has had to be added again, it is not tried again at the same load."""
 
     def __init__(self, now: float) -> None:
@@ -83,7 +83,7 @@ def _room_in_use(cluster: Cluster) -> float:
 
 
 class Rebalancer:
-    """Remembers, from one look to the next, how long nodes have been overloaded and which pods have left them."""
+    """Remembers, from one reconcile to the next, how long nodes have been overloaded and which pods have left them."""
 
     def __init__(self, settings: MoveSettings, now: float) -> None:
         self._settings = settings
@@ -92,7 +92,7 @@ class Rebalancer:
         self._overloaded_since: dict[str, float] = {}
         self._departures: dict[str, tuple[Departure, float]] = {}  # with the last time at which it was under way
         self._fleet: Fleet | None = None
-        self._hurry, self._in_vain = _Hurry(settings), _InVain(now)
+        self._early, self._back_off = _EarlyRepack(settings), _RepackBackOff(now)
         self._left_at: dict[str, float] = {}  # when each of these nodes was first left to the autoscaler
 
     def waiting(self, cluster: Cluster, now: float, is_ready_to_start: Callable[[str], bool]) -> list[str]:
@@ -110,7 +110,7 @@ class Rebalancer:
         return [pod.uid for pod in sorted(waiting, key=lambda pod: (-pod.priority, pod.created))[:MOST_WAITING]]
 
     def comes_to_rest(self, snapshot: Snapshot, situation: Situation) -> bool:
-        """A quick look that needs no fork. Where it is true, it stands for a proposal with nothing in it."""
+        """A quick check that needs no fork. Where it is true, it stands for a proposal with nothing in it."""
         placer, cluster, nodes = Placer(snapshot, situation.now), snapshot.cluster, snapshot.cluster.nodes
         settled = has_settled(placer, self._settings.settle)
         urgent = situation.waiting or situation.interrupted or situation.drained or situation.counts.nodes
@@ -136,30 +136,30 @@ class Rebalancer:
         self._fleet = fleet = Fleet.reusing(self._fleet, situation.catalog, fork.settings)
         cautious = fork.fork(situation.catalog) if self._repack_is_due(fork, situation) else None
         departures = [departure for departure, _ in self._departures.values()]
-        look = MovesReconcile(fork, situation, departures, fleet)
-        sustained = look.after_offline_pods(self._sustained(look))
-        look.evacuate()
+        reconcile = MovesReconcile(fork, situation, departures, fleet)
+        sustained = reconcile.after_offline_pods(self._sustained(reconcile))
+        reconcile.evacuate()
         if settings.relief and sustained.any():
-            look.relieve(sustained)
-        if look.stuck_at_threshold and situation.catalog:
-            look.proposal.unschedulable += _would_leave(
-                fork.fork(), situation, departures, fleet, look.stuck_at_threshold
+            reconcile.relieve(sustained)
+        if reconcile.stuck_at_threshold and situation.catalog:
+            reconcile.proposal.unschedulable += _would_leave(
+                fork.fork(), situation, departures, fleet, reconcile.stuck_at_threshold
             )
         if settings.defragment and situation.waiting:
-            look.make_room()
-        if cautious and (not look.proposal.batches or self._repack_is_overdue(now)):
-            self._repack(look, cautious)
-        for batch in look.proposal.batches:
-            self._departures |= {move.pod: (look.departure(move), now) for move in batch.moves}
-        return look.proposal
+            reconcile.make_room()
+        if cautious and (not reconcile.proposal.batches or self._repack_is_overdue(now)):
+            self._repack(reconcile, cautious)
+        for batch in reconcile.proposal.batches:
+            self._departures |= {move.pod: (reconcile.departure(move), now) for move in batch.moves}
+        return reconcile.proposal
 
     def _repack_is_due(self, snapshot: Snapshot, situation: Situation) -> bool:
         now = situation.now
         if situation.repacking or not self._settings.repack:
             return False
-        if self._in_vain.holds(snapshot.cluster, now) and not wastes_much(snapshot):
+        if self._back_off.holds(snapshot.cluster, now) and not wastes_much(snapshot):
             self.repack_at = now + self._settings.repack_every
-        elif self._hurry.is_due(snapshot, now):
+        elif self._early.is_due(snapshot, now):
             self.repack_at = min(self.repack_at, now)
         return now >= self.repack_at and (not situation.moving or self._repack_is_overdue(now))
 
@@ -167,18 +167,18 @@ class Rebalancer:
         """It waits for other moves, but in a large cluster there are always some."""
         return now >= self.repack_at + self._settings.repack_every
 
-    def _repack(self, look: MovesReconcile, fork: Snapshot) -> None:
-        now, every, proposal = look.situation.now, self._settings.repack_every, look.proposal
-        # A look that was put off does not put off the later ones.
+    def _repack(self, reconcile: MovesReconcile, fork: Snapshot) -> None:
+        now, every, proposal = reconcile.situation.now, self._settings.repack_every, reconcile.proposal
+        # A reconcile that was put off does not put off the later ones.
         self.repack_at = now + every - (now - self.repack_at) % (every or math.inf)
         overdue = now - DRAIN_OVERDUE * fork.settings.of(FleetSettings).removal
         earlier = {name: at for name, at in self._left_at.items() if name in fork.cluster.nodes.rows}
         room = _room_in_use(fork.cluster)
-        look.repack(fork, [name for name, at in earlier.items() if at < overdue])
+        reconcile.repack(fork, [name for name, at in earlier.items() if at < overdue])
         self._left_at = dict.fromkeys(proposal.left_to_autoscaler, now) | earlier
-        self._hurry.note_look(now, fruitful=(fruitful := any(batch.empties for batch in proposal.batches)))
+        self._early.note_attempt(now, fruitful=(fruitful := any(batch.empties for batch in proposal.batches)))
         if fruitful:
-            self._in_vain.note_repacking(room, now)
+            self._back_off.note_repacking(room, now)
 
     def _forget(self, cluster: Cluster, situation: Situation) -> None:
         for uid, (departure, seen_at) in list(self._departures.items()):
@@ -188,16 +188,16 @@ class Rebalancer:
             elif row is not None or situation.now - seen_at > READINGS_LAG:
                 del self._departures[uid]
 
-    def _sustained(self, look: MovesReconcile) -> Mask:
+    def _sustained(self, reconcile: MovesReconcile) -> Mask:
         """Time is counted in readings, so one that is stuck proves nothing."""
-        nodes, since = look.cluster.nodes, self._overloaded_since
+        nodes, since = reconcile.cluster.nodes, self._overloaded_since
         self._overloaded_since, self.sustained_at, sustained = {}, math.inf, np.zeros_like(nodes.live)
-        for node in np.flatnonzero(look.over_line | look.pressed).tolist():
-            read_at = nodes.measured_at[node] if not nodes.stale[node] else look.situation.counts.time
-            began = since.get(nodes[node].name, min(read_at, look.situation.unchanged_since))
+        for node in np.flatnonzero(reconcile.over_line | reconcile.pressed).tolist():
+            read_at = nodes.measured_at[node] if not nodes.stale[node] else reconcile.situation.counts.time
+            began = since.get(nodes[node].name, min(read_at, reconcile.situation.unchanged_since))
             self._overloaded_since[nodes[node].name], patience = began, self._settings.sustained
             if read_at - began < patience:
-                patience *= look.patience(node)
+                patience *= reconcile.patience(node)
             sustained[node] = read_at - began >= patience
             if not sustained[node]:
                 self.sustained_at = min(self.sustained_at, began + patience)
@@ -210,6 +210,6 @@ def _would_leave(
     """The pods that relief would take off these nodes, given a new node of every shape."""
     for number, shape in enumerate(situation.catalog):
         fork.cluster.put_node(Node.of_shape(f"offered/{number}", shape, situation.now))
-    look = MovesReconcile(fork, situation, departures, fleet)
-    look.relieve(named(fork.cluster, stuck))
-    return [move.pod for batch in look.proposal.batches for move in batch.moves]
+    reconcile = MovesReconcile(fork, situation, departures, fleet)
+    reconcile.relieve(named(fork.cluster, stuck))
+    return [move.pod for batch in reconcile.proposal.batches for move in batch.moves]

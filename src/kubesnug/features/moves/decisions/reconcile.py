@@ -1,4 +1,4 @@
-"""One look at a live cluster: which moves it needs, in batches that are each worth making by themselves."""
+"""One reconcile: which moves it needs, in batches that are each worth making by themselves."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -128,9 +128,9 @@ class MovesReconcile:
         rows, obstacles = [pods.rows[uid] for uid in self.situation.waiting], self._permit(self._free)
         batches = _batches(pods, defragment(Placer(self._fork, now), rows))
         # Once the pods that came before it have settled, one move may do.
-        patient = {pods[row].workload for row in rows if now - pods[row].created >= settle}
+        long_waiting = {pods[row].workload for row in rows if now - pods[row].created >= settle}
         self.proposal.batches += [
-            each for each in batches if self._bears(each) and (len(each.moves) == 1 or each.room_for in patient)
+            each for each in batches if self._bears(each) and (len(each.moves) == 1 or each.room_for in long_waiting)
         ]
         if obstacles and self.situation.explain and not batches:
             pods.movable[[pods.rows[uid] for uid in obstacles]] = True

@@ -1,4 +1,4 @@
-"""One look for nodes to give back: which pods keep their nodes, which nodes go, and in what order their pods move."""
+"""One search for nodes to give back: which pods keep their nodes, which nodes go, and in what order their pods move."""
 
 from collections import defaultdict
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""What a look at a live cluster is told, and what it answers."""
+"""What a reconcile of moves is told, and what it answers."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence

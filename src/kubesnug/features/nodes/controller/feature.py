@@ -125,7 +125,7 @@ class _NodesController:
             # A machine that is on its way comes in any case, and later demand should count on it.
             await orders.cancel(set(actions.cancel) - orders.under_way)
             for node in actions.ask:
-                await orders.ask(node, offered.habits)
+                await orders.ask(node, offered.conventions)
             # By the decision, not by what is open: a new request can be bound and parked before this line.
             if not actions.ask and len(actions.cancel) == len(demand.coming):
                 await orders.unpark()

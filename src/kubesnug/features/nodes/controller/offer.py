@@ -39,7 +39,7 @@ GKE_POOL, GKE_SPOT = "cloud.google.com/gke-nodepool", {"cloud.google.com/gke-spo
 class Purchasable(NamedTuple):
     shapes: Sequence[InstanceType]
     prices: Mapping[str, float]  # by node
-    habits: ClusterConventions
+    conventions: ClusterConventions
     to_save_money: Sequence[InstanceType]  # those of the shapes that may replace a node only to cost less
     launched: Sequence[Machine]  # one of each type that Karpenter has been seen to launch
 

@@ -45,7 +45,7 @@ class NodeRequests:
     def __exit__(self, *_: object) -> None:
         self._cache.listeners.remove(self._notice)
 
-    async def ask(self, node: AddNode, habits: requests.ClusterConventions) -> None:
+    async def ask(self, node: AddNode, conventions: requests.ClusterConventions) -> None:
         context = self._context
         meta = Meta(name=f"kubesnug-node-{uuid.uuid4().hex[:10]}", namespace=context.home)
         if not self.open:
@@ -53,7 +53,9 @@ class NodeRequests:
             # It may be there already. If it is not and cannot be made, the pod is refused for that.
             with suppress(ApiError):
                 await context.changes.write(requests.add_priority_class())
-        write = requests.order(meta, node.shape, habits, context.settings.of(PlaceholderSettings).placeholder_image)
+        write = requests.order(
+            meta, node.shape, conventions, context.settings.of(PlaceholderSettings).placeholder_image
+        )
         # A dry run tells of each shape once.
         about = Subject(replace(meta, uid=node.shape.name) if context.changes.dry_run else meta), node.why
         self._unseen.add(meta.name)

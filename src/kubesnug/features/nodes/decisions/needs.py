@@ -1,4 +1,4 @@
-"""One look at a live cluster: the nodes to ask for, beside those that are on their way."""
+"""One reconcile: the nodes to ask for, beside those that are on their way."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence

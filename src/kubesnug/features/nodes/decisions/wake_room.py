@@ -17,7 +17,7 @@ from kubesnug.features.placement.decisions.constraints.taints import hard
 from kubesnug.features.placement.decisions.placer import Placer
 
 # Wake-ups will fill a new node, so one with more room for its price may cost this share of the fleet's price more.
-LEEWAY = 0.1
+PRICE_TOLERANCE = 0.1
 
 
 def keep_wake_room(placer: Placer, fleet: Fleet, staying: Collection[str]) -> Headroom:
@@ -32,8 +32,8 @@ def keep_wake_room(placer: Placer, fleet: Fleet, staying: Collection[str]) -> He
     shapes = _general(fleet.market.catalog)
     offers = np.concatenate([places[empty], _places(room, _rooms(shapes))])
     prices = np.array([*KEPT_WORTH * nodes.price[empty], *(shape.price for shape in shapes)])
-    leeway = LEEWAY * float(nodes.price[in_use].sum())
-    for offer in _cheapest(_missing(room, places[in_use]), offers, prices, len(empty), leeway):
+    tolerance = PRICE_TOLERANCE * float(nodes.price[in_use].sum())
+    for offer in _cheapest(_missing(room, places[in_use]), offers, prices, len(empty), tolerance):
         if offer < len(empty):
             found.kept.append(nodes[empty[offer]].name)
         else:
@@ -69,7 +69,7 @@ def _holders(cluster: Cluster, places: Floats, in_use: Mask) -> Iterator[int]:
     yield from rows[needed & (places[rows, 0].sum() - whole[rows] < room.pods)].tolist()
 
 
-def _cheapest(missing: Floats, offers: Floats, prices: Floats, once: int = 0, leeway: float = 0.0) -> Iterator[int]:
+def _cheapest(missing: Floats, offers: Floats, prices: Floats, once: int = 0, tolerance: float = 0.0) -> Iterator[int]:
     """Offers that make up what is missing, as far as any can. The first `once` are nodes, and the others shapes."""
     offers, prices = offers.copy(), prices.clip(1e-9)
     while (short := (missing > 0) & offers.any(axis=0)).any():
@@ -78,7 +78,7 @@ def _cheapest(missing: Floats, offers: Floats, prices: Floats, once: int = 0, le
         costs = np.where(offers[:, short].any(axis=1), prices * counts, np.inf)
         if (best := int(costs.argmin())) >= once:
             near = once + np.flatnonzero(
-                (costs[once:] <= costs[best] + leeway) & (KEPT_WORTH * costs[once:] < costs[best])
+                (costs[once:] <= costs[best] + tolerance) & (KEPT_WORTH * costs[once:] < costs[best])
             )
             best = int(near[(offers[near, 0] / prices[near]).argmax()])
         yield best

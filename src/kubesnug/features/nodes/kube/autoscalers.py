@@ -54,7 +54,7 @@ def withdraw_nomination(pod: Meta) -> Write:
 
 @contextmanager
 def ignoring_races() -> Iterator[None]:
-    """For a write to an object that may have changed or gone, which the next look will show."""
+    """For a write to an object that may have changed or gone, which the next reconcile will show."""
     try:
         yield
     except ApiError as error:

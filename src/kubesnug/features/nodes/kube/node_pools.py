@@ -50,7 +50,7 @@ class _PoolSpec(Part, frozen=True):
     replicas: int | None = None  # of a static pool
 
 
-class _Status(Part, frozen=True):
+class _NodePoolStatus(Part, frozen=True):
     conditions: tuple[Condition, ...] = ()
     resources: dict[str, str | int] = field(default_factory=dict)
     node_name: str = ""
@@ -58,11 +58,11 @@ class _Status(Part, frozen=True):
 
 class KubeNodePool(Object, frozen=True):
     spec: _PoolSpec = _PoolSpec()
-    status: _Status = _Status()
+    status: _NodePoolStatus = _NodePoolStatus()
 
 
 class NodeClaim(Object, frozen=True):
-    status: _Status = _Status()
+    status: _NodePoolStatus = _NodePoolStatus()
 
 
 NODE_POOLS = Kind("/apis/karpenter.sh/v1/nodepools", KubeNodePool)

@@ -63,7 +63,7 @@ def add_priority_class() -> Write:
     return Write("POST", PRIORITY_CLASSES, body)
 
 
-def order(meta: Meta, shape: InstanceType, habits: ClusterConventions, image: str) -> Write:
+def order(meta: Meta, shape: InstanceType, conventions: ClusterConventions, image: str) -> Write:
     cpu, memory = (SHARE_OF_NODE * amount for amount in shape.allocatable)
     # GKE adds a node with GPUs only for a pod that asks for one.
     gpus = {name: "1" for name, amount in shape.extended.items() if name.endswith("/gpu") and amount >= 1}
@@ -71,7 +71,7 @@ def order(meta: Meta, shape: InstanceType, habits: ClusterConventions, image: st
     spec = {
         "containers": [idle_container(image, requests)],
         "nodeSelector": dict(shape.labels),
-        "affinity": _affinity(shape, habits),
+        "affinity": _affinity(shape, conventions),
         "tolerations": [{"key": each.key, "value": each.value, "effect": each.effect} for each in shape.taints],
         "priorityClassName": PRIORITY_CLASS,
         "activeDeadlineSeconds": LONGEST_RUN,
@@ -87,22 +87,22 @@ def order(meta: Meta, shape: InstanceType, habits: ClusterConventions, image: st
     return Write("POST", f"/api/v1/namespaces/{meta.namespace}/pods", {"metadata": metadata, "spec": spec})
 
 
-def _affinity(shape: InstanceType, habits: ClusterConventions) -> dict[str, object]:
+def _affinity(shape: InstanceType, conventions: ClusterConventions) -> dict[str, object]:
     not_spot = [
         {"key": key, "operator": "NotIn", "values": [SPOT_LABELS[key], SPOT_LABELS[key].upper()]}
-        for key in habits.spot_keys
+        for key in conventions.spot_keys
         if key not in shape.labels
     ]
     on_demand = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": not_spot}]}}}
-    return {"podAntiAffinity": {REQUIRED: _in_use(habits)}, **(on_demand if not_spot else {})}
+    return {"podAntiAffinity": {REQUIRED: _in_use(conventions)}, **(on_demand if not_spot else {})}
 
 
-def _in_use(habits: ClusterConventions) -> list[dict[str, object]]:
+def _in_use(conventions: ClusterConventions) -> list[dict[str, object]]:
     """Terms for the pods that show a node to be in use. Karpenter ignores a pod that names nodes to avoid.
 
     No label tells a DaemonSet's pod: for an empty pool, Cluster Autoscaler tries pods with the template's labels alone.
     """
-    shared = sorted(set(habits.daemon_namespaces) - {"kube-system"})
+    shared = sorted(set(conventions.daemon_namespaces) - {"kube-system"})
     # The scheduler of Kubernetes 1.36 also tries the selector on no labels at all, which NotIn alone would match.
     others = [
         {"key": NAMESPACE_NAME, "operator": "NotIn", "values": ["kube-system", *shared]},

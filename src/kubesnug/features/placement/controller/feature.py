@@ -161,9 +161,9 @@ class PlacementController:
         return ""
 
     def _carry_out(self, action: Place | Hold | Release, under_way: asyncio.TaskGroup) -> None:
-        promise = self.reservations.by_pod.get(action.pod)
-        if work := self._executor.begin(action, promise.release if promise else None):
-            if promise and isinstance(action, Place):
+        reserved = self.reservations.by_pod.get(action.pod)
+        if work := self._executor.begin(action, reserved.release if reserved else None):
+            if reserved and isinstance(action, Place):
                 work = self._hand_overs.in_turn(action.node, work, lambda: self._has_left(action.pod))
             under_way.create_task(self._see_through(action.pod, work))
         elif not self._executor.dry_run:

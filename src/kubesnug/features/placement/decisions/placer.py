@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kubesnug.core.actions import Place, Verdict
+from kubesnug.core.actions import NodeVerdict, Place
 from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.columns import NOWHERE
 from kubesnug.core.forecast.risk import loads_and_lines, node_loads, pod_loads
@@ -118,7 +118,7 @@ class Placer:
         )
         return [*self._rules(pod), *fit, line]
 
-    def explain(self, pod: int) -> list[Verdict]:
+    def explain(self, pod: int) -> list[NodeVerdict]:
         """Every node's verdict on this pod, as though it were waiting; the best node first."""
         host = self.cluster.pods.node[pod]
         self.cluster.unassign(pod)
@@ -127,7 +127,7 @@ class Placer:
             self.cluster.assign(pod, host)
         return verdicts
 
-    def _verdicts(self, pod: int) -> list[Verdict]:
+    def _verdicts(self, pod: int) -> list[NodeVerdict]:
         nodes, refusals = self.cluster.nodes, self.refusals(pod)
         safe = passing(nodes.live, refusals)
         costs = self._costs(pod, safe) + (crowding := self._starting_costs(pod))
@@ -141,7 +141,7 @@ class Placer:
         for node in np.flatnonzero(nodes.live).tolist():
             load, line = self.load_and_line(node, pod)
             verdicts.append(
-                Verdict(
+                NodeVerdict(
                     node=nodes[node].name,
                     refusals=tuple(refusal.why(node) for refusal in refusals if refusal.nodes[node]),
                     score=float(total[node]) if safe[node] else None,

@@ -40,11 +40,11 @@ class PlacementReconciler:
         """Book the pod, or leave it to the usual choice."""
         cluster, node = placer.cluster, NOWHERE
         item, resting = cluster.pods[pod], self.resting_nodes(placer.now)
-        if (promise := self.by_pod.get(item.uid)) and not promise.broken:
-            if (placeholder := cluster.pods.rows.get(promise.placeholder)) is not None:
+        if (reserved := self.by_pod.get(item.uid)) and not reserved.broken:
+            if (placeholder := cluster.pods.rows.get(reserved.placeholder)) is not None:
                 cluster.unassign(placeholder)
-            promise.broken = obstacle(placer, pod, promise.node)
-            node = NOWHERE if promise.broken else cluster.nodes.rows[promise.node]
+            reserved.broken = obstacle(placer, pod, reserved.node)
+            node = NOWHERE if reserved.broken else cluster.nodes.rows[reserved.node]
         if node == NOWHERE and resting and not item.constraints.unjudged:
             among = cluster.nodes.live & has_room_beside_offline_pods(placer, pod)
             among[[cluster.nodes.rows[name] for name in resting if name in cluster.nodes.rows]] = False

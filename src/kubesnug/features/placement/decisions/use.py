@@ -35,7 +35,7 @@ class Departure(NamedTuple):
     unattributed: Floats  # the part of the node's reading that was no pod's at the time
 
 
-class Use(NamedTuple):
+class PresentUse(NamedTuple):
     """Rows of pods or nodes by `Scarce`. What is not known of a node is NaN."""
 
     pods: Floats  # zero for one that is leaving, or of which nothing is known
@@ -48,7 +48,7 @@ class Use(NamedTuple):
     leaving: Mask
 
 
-def present_use(placer: Placer, counts: Counts, settle: float, departures: Iterable[Departure] = ()) -> Use:
+def present_use(placer: Placer, counts: Counts, settle: float, departures: Iterable[Departure] = ()) -> PresentUse:
     cluster, pods, nodes = placer.cluster, placer.cluster.pods, placer.cluster.nodes
     of_pods, of_nodes, capacity = _readings(placer, counts)
     measured = ~np.isnan(of_pods[:, MEMORY])
@@ -74,7 +74,7 @@ def present_use(placer: Placer, counts: Counts, settle: float, departures: Itera
     of_pods[leaving] = 0
     growth = memory_growth(pods, np.flatnonzero(measured & ~leaving))
     left = rest + by_node(cluster, of_pods)
-    return Use(of_pods, of_nodes, left, rest, capacity, growth, measured | sharing, leaving)
+    return PresentUse(of_pods, of_nodes, left, rest, capacity, growth, measured | sharing, leaving)
 
 
 def are_bound(pods: Pods) -> Mask:
@@ -93,7 +93,7 @@ def has_short_history(placer: Placer) -> Mask:
     return np.asarray(cluster.pods.live & (seen_for < placer.settings.probation))
 
 
-def follow_readings(placer: Placer, use: Use, chosen: Mask) -> None:
+def follow_readings(placer: Placer, use: PresentUse, chosen: Mask) -> None:
     """Start the futures of these pods from their readings, keeping the changes that a long history foretells."""
     cluster, pods = placer.cluster, placer.cluster.pods
     rows = np.flatnonzero(chosen & ~pods.colocated & (pods.node != NOWHERE) & ~cluster.nodes.stale[pods.node])

@@ -28,7 +28,7 @@ from kubesnug.features.context import Context
 from kubesnug.features.sizing.controller.pod import SizedPod
 from kubesnug.features.sizing.decisions.live.floors import Kill, after_kills, after_throttling, aged
 from kubesnug.features.sizing.kube.resize import applied_sizes, oom_kills, raise_reached_cgroup
-from kubesnug.features.sizing.model.records import Floor, WorkloadFloors
+from kubesnug.features.sizing.model.records import LearnedFloor, WorkloadFloors
 from kubesnug.features.sizing.settings import SizingSettings
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ MOST_SAVED = 1500  # workloads of a namespace, as a ConfigMap holds 1 MiB
 _NOTHING = WorkloadFloors()
 
 
-class _Stored(Struct):
+class _StoredFloors(Struct):
     version: Literal[1]
     workloads: list[tuple[Workload, WorkloadFloors]]
     raised_in_vain: list[str] = []
@@ -66,7 +66,7 @@ class FloorStore:
         for found in (await list_items(self._context.kube, Kind(self._path, ConfigMap)))[0]:
             try:
                 if found.metadata.name.startswith(PREFIX):
-                    stored = msgspec.json.decode(found.data.get("lessons", ""), type=_Stored)
+                    stored = msgspec.json.decode(found.data.get("lessons", ""), type=_StoredFloors)
                     self._floors |= stored.workloads
                     self.raised_in_vain |= dict.fromkeys(stored.raised_in_vain, found.metadata.name[len(PREFIX) :])
             except msgspec.DecodeError as error:
@@ -144,7 +144,7 @@ class FloorStore:
             had = record.containers[name].before  # it was resized since
         return Kill(time, pod.asked[name], had, LARGEST_SHARE * float(room))
 
-    def _learn(self, workload: Workload, name: str, floor: Floor) -> None:
+    def _learn(self, workload: Workload, name: str, floor: LearnedFloor) -> None:
         self._set(workload, replace(self[workload], containers={**self[workload].containers, name: floor}))
 
     def _set(self, workload: Workload, floors: WorkloadFloors) -> None:
@@ -157,7 +157,7 @@ class FloorStore:
     async def _save(self, namespace: str) -> None:
         workloads = [each for each in self._floors.items() if each[0].namespace == namespace][-MOST_SAVED:]
         name, make = PREFIX + namespace, self._context.changes.make
-        stored = _Stored(1, workloads, [uid for uid, each in self.raised_in_vain.items() if each == namespace])
+        stored = _StoredFloors(1, workloads, [uid for uid, each in self.raised_in_vain.items() if each == namespace])
         body = {"metadata": {"name": name}, "data": {"lessons": msgspec.json.encode(stored).decode()}}
         try:
             await make(

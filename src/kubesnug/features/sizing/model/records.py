@@ -42,7 +42,7 @@ class ResourcePolicy(Struct, frozen=True, kw_only=True):
     vpa: str = ""  # the VerticalPodAutoscaler that sizes it instead
 
 
-class Floor(Struct, frozen=True, kw_only=True, rename="camel"):
+class LearnedFloor(Struct, frozen=True, kw_only=True, rename="camel"):
     """What went wrong for one container of a workload. It is void once the owner asks for another size."""
 
     asked: Size
@@ -55,5 +55,5 @@ class Floor(Struct, frozen=True, kw_only=True, rename="camel"):
 class WorkloadFloors(Struct, frozen=True, kw_only=True, rename="camel"):
     """Of one workload. They outlast its pods."""
 
-    containers: Mapping[str, Floor] = {}
+    containers: Mapping[str, LearnedFloor] = {}
     restarted_at: float = 0.0

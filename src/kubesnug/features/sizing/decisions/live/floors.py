@@ -12,7 +12,7 @@ from kubesnug.core.units import DAY
 from kubesnug.features.sizing.decisions.containers import rounding
 from kubesnug.features.sizing.decisions.containers.needs import oom_ceiling
 from kubesnug.features.sizing.decisions.rules.vpa import after_oom_kill
-from kubesnug.features.sizing.model.records import Floor
+from kubesnug.features.sizing.model.records import LearnedFloor
 from kubesnug.features.sizing.settings import LiveSizingSettings, SizingSettings
 
 
@@ -23,7 +23,7 @@ class Kill(NamedTuple):
     most: float  # the memory that a pod can get on its node
 
 
-def after_kills(known: Floor | None, kills: Sequence[Kill], settings: Settings) -> tuple[Floor, bool]:
+def after_kills(known: LearnedFloor | None, kills: Sequence[Kill], settings: Settings) -> tuple[LearnedFloor, bool]:
     """The floor, and whether it has hit its ceiling. Kills at one limit, however many, lead to one raise."""
     asked = kills[-1].asked
     floor, capped = _still_valid(known, asked), False
@@ -46,18 +46,18 @@ def after_kills(known: Floor | None, kills: Sequence[Kill], settings: Settings) 
     return floor, capped
 
 
-def after_throttling(known: Floor | None, asked: Size, age: float, now: float) -> Floor:
+def after_throttling(known: LearnedFloor | None, asked: Size, age: float, now: float) -> LearnedFloor:
     """A start is often throttled and says little about what follows, so it is soon forgotten."""
     floor, span = _still_valid(known, asked), START_UP if age < 2 * START_UP else DAY
     return floor if floor.throttled_until > now + span / 2 else replace(floor, throttled_until=now + span)
 
 
-def aged(floor: Floor, settings: Settings, now: float, *, has_pods: bool) -> Floor | None:
+def aged(floor: LearnedFloor, settings: Settings, now: float, *, has_pods: bool) -> LearnedFloor | None:
     """After the cool-off the request follows use again. The limit that was needed stays while the workload does."""
     if now - floor.killed_at >= settings.of(SizingSettings).oom_cool_off:
         floor = replace(floor, request=0.0, limit=floor.limit * has_pods)
     return floor if floor.request or floor.limit or now < floor.throttled_until else None
 
 
-def _still_valid(known: Floor | None, asked: Size) -> Floor:
-    return known if known and alike(known.asked, asked) else Floor(asked=asked)
+def _still_valid(known: LearnedFloor | None, asked: Size) -> LearnedFloor:
+    return known if known and alike(known.asked, asked) else LearnedFloor(asked=asked)

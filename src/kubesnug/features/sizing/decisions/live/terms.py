@@ -9,7 +9,7 @@ from msgspec import Struct
 from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Why
 from kubesnug.core.units import Amount
-from kubesnug.features.sizing.model.records import Floor, ResourcePolicy
+from kubesnug.features.sizing.model.records import LearnedFloor, ResourcePolicy
 from kubesnug.features.sizing.model.workloads import HpaTarget, LimitRange, Quota
 
 
@@ -24,7 +24,7 @@ class TargetRequests(NamedTuple):
 class SizingBounds(Struct, frozen=True, kw_only=True):
     workload: Workload
     resource_policy: ResourcePolicy = ResourcePolicy()
-    floors: Mapping[str, Floor] = {}
+    floors: Mapping[str, LearnedFloor] = {}
     hpa_targets: tuple[HpaTarget, ...] = ()  # percentages of requests, which must therefore be the owner's
     limit_ranges: tuple[LimitRange, ...] = ()
     quotas: tuple[Quota, ...] = ()

@@ -18,7 +18,7 @@ _RESCALE_AFTER = 20 * STEPS_PER_DAY
 _FORGET_AFTER = 8 * STEPS_PER_DAY
 
 
-class Estimate(NamedTuple):
+class VpaEstimate(NamedTuple):
     """Each is [row, resource], and NaN for a row without samples."""
 
     lower: Floats
@@ -50,7 +50,7 @@ class Recommender:
             self._observe_memory(slots, piece[:, MEMORY])
             self._slot += len(slots)
 
-    def estimate(self, containers_in_pod: Floats | float = 1.0) -> Estimate:
+    def estimate(self, containers_in_pod: Floats | float = 1.0) -> VpaEstimate:
         cpu = BUCKETS[CPU].percentiles(self._histograms[CPU], _PERCENTILES)
         sizes = np.floor(np.stack([cpu, self._memory], axis=2) * _PER_UNIT)
         sizes += np.floor(_MARGIN * sizes)
@@ -58,7 +58,7 @@ class Recommender:
         sizes[0] *= lower[:, None]
         sizes[2] *= upper[:, None]
         floors = POD_FLOORS / np.reshape(containers_in_pod, (-1, 1))
-        return Estimate(*np.maximum(np.floor(sizes) / _PER_UNIT, floors))
+        return VpaEstimate(*np.maximum(np.floor(sizes) / _PER_UNIT, floors))
 
     def _age(self) -> None:
         if self._slot - self._weighs_one > _RESCALE_AFTER:
@@ -101,7 +101,7 @@ class Recommender:
         self._memory[:, rows] = BUCKETS[MEMORY].percentiles(histogram, _PERCENTILES)
 
 
-def recommend(usage: Floats, containers_in_pod: Floats | float = 1.0) -> Estimate:
+def recommend(usage: Floats, containers_in_pod: Floats | float = 1.0) -> VpaEstimate:
     recommender = Recommender(len(usage))
     recommender.observe(usage)
     return recommender.estimate(containers_in_pod)
@@ -117,7 +117,7 @@ def after_oom_kill(memory: float) -> float:
     return max(memory + 100 * MIB, 1.2 * memory)
 
 
-def needs_update(requests: Floats, age: Floats, estimate: Estimate) -> Mask:
+def needs_update(requests: Floats, age: Floats, estimate: VpaEstimate) -> Mask:
     """The updater's rule for pods of one container, whose ages are in seconds."""
     outside = (requests < estimate.lower) | (requests > estimate.upper)
     difference = np.abs(requests - estimate.target) / np.maximum(requests, 0.001)

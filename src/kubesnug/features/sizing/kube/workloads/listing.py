@@ -57,7 +57,7 @@ async def list_objects(kube: Kube, namespaces: Sequence[str]) -> Listing:
         limit_ranges = group.create_task(lister.namespaced(LIMIT_RANGES))
         budgets, vpas = group.create_task(lister.namespaced(BUDGETS)), group.create_task(lister.namespaced(VPAS))
         services = group.create_task(lister.namespaced(kinds.SERVICES))
-        listers = group.create_task(lister.surroundings())
+        listers = group.create_task(lister.listers())
     by_kind = dict(zip(CONTROLLERS, controllers.result(), strict=True))
     listers.result().jobs.update(_by_path(by_kind["Job"]))
     return Listing(
@@ -81,7 +81,7 @@ class _Lister:
         self._turns = asyncio.Semaphore(AT_ONCE)
         self.forbidden: set[str] = set()
 
-    async def surroundings(self) -> Listers:
+    async def listers(self) -> Listers:
         async with together() as group:
             namespaces = group.create_task(self._namespace_objects())
             replica_sets = group.create_task(self.namespaced(kinds.REPLICA_SETS))
