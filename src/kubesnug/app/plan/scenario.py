@@ -12,7 +12,6 @@ from kubesnug.app.plan.autoscaler import catalog_of, rules_of
 from kubesnug.app.plan.history import Histories, PodHistory
 from kubesnug.app.plan.model import Filter, Inventory
 from kubesnug.app.replay.scenario import RealCluster, Scenario
-from kubesnug.core.arrays import Floats
 from kubesnug.core.errors import KubesnugError
 from kubesnug.core.objects import Container, Pod, SoftPin, Workload
 from kubesnug.core.prices import PriceList
@@ -43,18 +42,19 @@ def make_scenario(ground: ScenarioInput, *, as_today: bool) -> Scenario:
     Without it, pods outside the filters are left out.
     """
     histories, fleet = ground.histories, [each for each in ground.machines if not each.fixed]
-    pods: list[Pod] = []
-    columns: list[Floats] = [np.empty((histories.steps, 0, 2), np.float32)]
+    # Working the histories out twice takes less than keeping them, which would double the memory.
+    pods = [pod for replicas, _ in _workloads(ground, as_today) for pod in replicas]
+    if len(pods) * histories.steps > MOST_POD_STEPS:
+        raise KubesnugError(f"a replay holds at most {MOST_POD_STEPS:,} pod-steps; choose a shorter --window")
+    usage, first = np.empty((histories.steps, len(pods), 2), np.float32), 0
     for replicas, history in _workloads(ground, as_today):
-        pods += replicas
-        if len(pods) * histories.steps > MOST_POD_STEPS:
-            raise KubesnugError(f"a replay holds at most {MOST_POD_STEPS:,} pod-steps; choose a shorter --window")
-        columns.append(history.by_pod(replicas[0].asked or replicas[0].requests))
+        usage[:, first : first + len(replicas)] = history.by_pod(replicas[0].asked or replicas[0].requests)
+        first += len(replicas)
     return Scenario(
         name="this cluster",
         workloads=tuple(pod.uid for pod in pods),
         declared=np.array([pod.requests for pod in pods]).reshape(-1, 2),
-        usage=np.concatenate(columns, axis=1),
+        usage=usage,
         start=histories.start,
         first_scored=histories.steps - max(min(histories.steps // 2, MOST_SCORED), 1),
         catalog=catalog_of(ground.inventory, fleet, pods, ground.prices, ground.region),
