@@ -87,17 +87,14 @@ def read_offer_csv(path: Path) -> PriceList:
     if path.stat().st_size > MOST_CSV_BYTES:
         raise InputError(path, f"is larger than {MOST_CSV_BYTES >> 30} GiB; use the file of one region")
     possible = COLUMNS | {name: TEXT for name, _ in PLAIN_LINUX}
-    present = {*columns_in(path, possible), *NEEDED}
+    present = columns_in(path, possible)
     plain = (
         pl.col(name).cast(pl.String).fill_null("").str.strip_chars(' "').str.to_lowercase().is_in([value, ""])
         for (name, _), value in PLAIN_LINUX.items()
         if name in present
     )
-    columns = {name: column for name, column in possible.items() if name in present}
-    rows = read_table(path, columns, keep=pl.all_horizontal(True, *plain)).frame
-    return _price_list(
-        path, rows.with_columns(pl.lit(None, pl.String).alias(name) for name in COLUMNS.keys() - present)
-    )
+    sheet = read_table(path, possible, pl.all_horizontal(True, *plain), possible.keys() - NEEDED)
+    return _price_list(path, sheet.frame)
 
 
 def _price_list(path: Path, rows: pl.DataFrame) -> PriceList:

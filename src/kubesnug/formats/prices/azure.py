@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from kubesnug.core.prices import PriceList
 from kubesnug.formats.prices.catalog import HOURS_PER_YEAR, NUMBER, TEXT, published_list
 from kubesnug.formats.prices.json_file import json_bytes
-from kubesnug.formats.tables.reader import LARGEST_NUMBER, Column, ColumnType, columns_in, read_table
+from kubesnug.formats.tables.reader import LARGEST_NUMBER, Column, ColumnType, read_table
 
 SIGNATURE = ("armSkuName", "retailPrice")
 NEEDED = (*SIGNATURE, "armRegionName", "productName", "skuName", "type")
@@ -50,12 +50,8 @@ def _rows(entries: Iterable[_Entry]) -> Iterator[tuple[object, ...]]:
 
 
 def read_retail_csv(path: Path) -> PriceList:
-    present = {*columns_in(path, COLUMNS), *NEEDED}
     columns = COLUMNS | {"effectiveStartDate": Column(ColumnType.TIME, may_be_empty=True)}
-    rows = read_table(path, {name: column for name, column in columns.items() if name in present}).frame
-    return _price_list(
-        path, rows.with_columns(pl.lit(None, pl.String).alias(name) for name in COLUMNS.keys() - present)
-    )
+    return _price_list(path, read_table(path, columns, optional=columns.keys() - NEEDED).frame)
 
 
 def _price_list(path: Path, rows: pl.DataFrame) -> PriceList:

@@ -76,15 +76,11 @@ def check_length(path: Path, rows: pl.DataFrame) -> None:
 
 
 def _read(path: Path) -> Sheet:
-    """With every optional column, empty where the file lacks it."""
     present = columns_in(path, [*REQUIRED, *ALLOCATABLE, *CAPACITY, *OPTIONAL])
-    optional = {name: column for name, column in OPTIONAL.items() if name in present}
-    sheet = read_table(path, REQUIRED | _size_columns(present) | optional)
+    sheet = read_table(path, REQUIRED | _size_columns(present) | OPTIONAL, optional=OPTIONAL)
     check_length(path, sheet.frame)
-    absent = {name: pl.String if OPTIONAL[name] is TEXT else pl.Float64 for name in OPTIONAL if name not in present}
-    frame = sheet.frame.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in absent.items())
     places = pl.col("region", "zone").fill_null("").str.to_lowercase()
-    return replace(sheet, frame=frame.with_columns(places, pl.col("currency").str.to_uppercase()))
+    return replace(sheet, frame=sheet.frame.with_columns(places, pl.col("currency").str.to_uppercase()))
 
 
 def _size_columns(present: Collection[str]) -> dict[str, Column]:

@@ -6,7 +6,7 @@ import polars as pl
 
 from kubesnug.core.prices import PriceList
 from kubesnug.formats.prices.catalog import NUMBER, TEXT, published_list
-from kubesnug.formats.tables.reader import columns_in, read_table
+from kubesnug.formats.tables.reader import read_table
 
 SIGNATURE = ("vCPUs", "Price")
 NEEDED = {"InstanceType": TEXT, "Region": TEXT, **dict.fromkeys((*SIGNATURE, "MemoryGiB"), NUMBER)}
@@ -17,9 +17,7 @@ WITH_GPUS = "^[ag][2-9][a-z]?-"
 
 def read_skypilot(path: Path) -> PriceList:
     """Zones are merged, as AWS's are given by IDs that a node's zone label does not have."""
-    present = columns_in(path, NEEDED | OPTIONAL)
-    rows = read_table(path, NEEDED | {name: column for name, column in OPTIONAL.items() if name in present}).frame
-    rows = rows.with_columns(pl.lit(None, pl.Float64).alias(name) for name in OPTIONAL if name not in present)
+    rows = read_table(path, NEEDED | OPTIONAL, optional=OPTIONAL).frame
     host_only = pl.col("InstanceType").str.contains(WITH_GPUS) & pl.col("AcceleratorCount").is_null()
     machines = rows.filter(pl.col("InstanceType").is_not_null(), pl.col("vCPUs").is_not_null(), ~host_only)
     offers = machines.group_by(instance_type="InstanceType", region="Region").agg(

@@ -54,11 +54,19 @@ def find_table(folder: Path, name: str) -> Path:
     return found[0]
 
 
-def read_table(path: Path, columns: Mapping[str, Column], keep: pl.Expr | None = None) -> Sheet:
+def read_table(
+    path: Path, columns: Mapping[str, Column], keep: pl.Expr | None = None, optional: Collection[str] = ()
+) -> Sheet:
     """These columns of a Parquet or CSV file, typed and checked, without its empty rows. There is at least one row.
 
-    `keep` chooses rows by their cells as they are stored, and the others take no memory.
+    `keep` chooses rows by their cells as they are stored, and the others take no memory. An `optional` column that
+    the file lacks comes out empty.
     """
+    absent = set(optional).difference(columns_in(path, columns) if optional else ())
+    empty = [
+        pl.lit(None, pl.String if columns[name].kind is ColumnType.TEXT else pl.Float64).alias(name) for name in absent
+    ]
+    columns = {name: column for name, column in columns.items() if name not in absent}
     sheet = _tidied(_read_raw(path, columns, pl.lit(True) if keep is None else keep), columns)
     if sheet.frame.is_empty():
         raise InputError(path, "has no rows")
@@ -66,7 +74,7 @@ def read_table(path: Path, columns: Mapping[str, Column], keep: pl.Expr | None =
     numeric = [name for name, column in columns.items() if column.kind not in (ColumnType.TEXT, ColumnType.TIME)]
     sheet = with_decimal_points(sheet, [name for name in numeric if sheet.frame[name].dtype == pl.String])
     typed = [_typed(sheet, name, column) for name, column in columns.items()]
-    return replace(sheet, frame=sheet.frame.with_columns(typed))
+    return replace(sheet, frame=sheet.frame.with_columns(*typed, *empty))
 
 
 def columns_in(path: Path, possible: Collection[str]) -> dict[str, pl.DataType]:

@@ -18,13 +18,13 @@ from kubesnug.formats.tables.times import INSTANT
 
 MOST_JOBS = 5_000_000
 LONGEST_RUN = 3650 * DAY
-LIMIT = "time_limit_s"
 COLUMNS = {
     "job": Column(ColumnType.TEXT),
     "user": Column(ColumnType.TEXT),
     "submit": Column(ColumnType.TIME),
     "duration_s": Column(ColumnType.NUMBER, may_be_empty=True),
     "cpu": Column(ColumnType.CORES, may_be_empty=True),
+    "time_limit_s": Column(ColumnType.NUMBER, may_be_empty=True),
 }
 
 
@@ -44,7 +44,7 @@ def read_log(path: Path, *, memory: bool | None = False) -> JobLog:
         pl.col("user").str.normalize("NFC"),  # an accent has two encodings, and a user has one queue
         pl.col("submit").dt.epoch("us") / 1e6,
         "duration_s",
-        pl.col(LIMIT) if LIMIT in frame.columns else pl.lit(None),
+        "time_limit_s",
         pl.struct("cpu", *[pl.col("memory").fill_null(0)] if sized else []).alias("task"),
     )
     jobs = tuple(
@@ -55,12 +55,9 @@ def read_log(path: Path, *, memory: bool | None = False) -> JobLog:
 
 
 def _read_columns(path: Path, memory: bool | None) -> Sheet:
-    present = columns_in(path, [*COLUMNS, LIMIT, "memory"])
-    memory = "memory" in present if memory is None else memory
+    memory = "memory" in columns_in(path, [*COLUMNS, "memory"]) if memory is None else memory
     columns = COLUMNS | ({"memory": Column(ColumnType.BYTES, may_be_empty=True)} if memory else {})
-    if LIMIT in present:
-        columns[LIMIT] = Column(ColumnType.NUMBER, may_be_empty=True)
-    return read_table(path, columns)
+    return read_table(path, columns, optional=["time_limit_s"])
 
 
 def write_runs(path: Path, runs: Sequence[JobRun]) -> None:
