@@ -1,5 +1,3 @@
-from datetime import UTC
-
 import msgspec
 import numpy as np
 import pytest
@@ -103,15 +101,15 @@ def test_where_there_is_no_advice_there_is_a_reason(total, fields, reason):
 
 def test_the_clinics_windows_are_suggested():
     load, _ = generated_load(21)
-    windows = suggest_windows(load, 1.0, 2, UTC)
+    windows = suggest_windows(load, 1.0, 2)
     assert [(each.start, each.end, each.replicas) for each in windows] == [
         ("0 8 * * *", "0 10 * * *", 18),
         ("0 10 * * *", "0 20 * * *", 8),
         ("0 15 * * 5", "30 15 * * *", 18),
     ]
-    assert suggest_windows(make_load(slot_peaks(load), 300), 30.0, 2, UTC) == ()
+    assert suggest_windows(make_load(slot_peaks(load), 300), 30.0, 2) == ()
 
 
 def test_weekday_windows_leave_the_weekend_out():
     values = np.where(np.arange(len(DAILY)) // 288 % 7 < 5, DAILY, 1)
-    assert [each.start for each in suggest_windows(make_load(values, 300), 1.0, 2, UTC)] == ["0 9 * * 1-5"]
+    assert [each.start for each in suggest_windows(make_load(values, 300), 1.0, 2)] == ["0 9 * * 1-5"]

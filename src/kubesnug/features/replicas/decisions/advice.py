@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from datetime import UTC, tzinfo
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,6 @@ from kubesnug.features.replicas.model import (
     ReplicaAdvice,
     ReplicaFigures,
     ReplicaReason,
-    ReplicaSchedule,
     Scaling,
     replicas_for,
 )
@@ -42,11 +40,12 @@ ROOM_TO_GROW = 1.5  # the maximum over the peak: more serves a larger surge, and
 LEAST_SAVING = 0.15
 Manifest = dict[str, Any]
 
+HPA = "autoscaling/v2", "HorizontalPodAutoscaler"
 API_VERSIONS = {"Rollout": "argoproj.io/v1alpha1"}
 
 
 def advise_replicas(
-    spec: WorkloadSpec, sizing: WorkloadSizing, evidence: Evidence, settings: Settings, zone: tzinfo = UTC
+    spec: WorkloadSpec, sizing: WorkloadSizing, evidence: Evidence, settings: Settings
 ) -> ReplicaAdvice | Why:
     """The advice, or why there is none."""
     containers = [each for each in spec.running or spec.template if each.role != "init"]
@@ -60,20 +59,18 @@ def advise_replicas(
     if not (capacity := _capacity(sizing.standalone, trigger)) or sizing.standalone.blocked:
         return Why(ReplicaReason.NO_SIZE, "no CPU request is advised, so what one replica can serve is not known")
 
+    risk, startup = settings.of(ReplicaSettings).risk / 100, settings.of(ReplicaSettings).startup
     load, ran = total_cpu(evidence.start, histories), np.fmax.reduce([each.replicas for each in histories])
     least = min(2, max(int(np.nanmin(ran)), 1))  # a pair stays a pair, and nothing goes to zero
-    peak = float(np.nanquantile(load.values, 1 - settings.of(ReplicaSettings).risk / 100))
+    peak = float(np.nanquantile(load.values, 1 - risk))
     count = max(least, min(replicas_for(peak, capacity), int(np.nanmax(ran))))
-    base = Scaling(
-        minimum=least, maximum=count, target=capacity, capacity=capacity, startup=settings.of(ReplicaSettings).startup,
-        schedule=ReplicaSchedule(zone=zone), predict=False,
-    )  # fmt: skip
+    base = Scaling(minimum=least, maximum=count, target=capacity, capacity=capacity, startup=startup, predict=False)
     counts = np.full(len(load.values), count)
     scaling, replayed = replace(base, minimum=count), _figures(load, counts, overloaded(load, base, counts))
     why = Why(ReplicaReason.FIXED_IS_ENOUGH, "scaling would save too little, or be overloaded too often")
     # An HPA that is there stays: it also guards against more load than the history shows.
     if count > least or trigger:
-        scaled, figures, safe = _best_scaling(load, base, trigger, settings.of(ReplicaSettings).risk / 100)
+        scaled, figures, safe = _best_scaling(load, base, trigger, risk)
         if trigger or (safe and figures.replica_hours < (1 - LEAST_SAVING) * replayed.replica_hours):
             hours = {"replica_hours": round(figures.replica_hours), "when_fixed": round(replayed.replica_hours)}
             scaling, replayed, why = scaled, figures, Why(ReplicaReason.SCALING_PAYS, numbers=hours)
@@ -144,6 +141,7 @@ def _advice(
     spared = (past - replayed.replica_hours) / (len(sampled) * STEP / HOUR)
     scales, request = scaling.minimum < scaling.maximum, sizes.pod_after.cpu
     name = spec.hpa_targets[0].hpa if spec.hpa_targets else workload.name
+    fixed = _object(_api_version(workload), workload.kind, workload, {"replicas": scaling.minimum})
     return ReplicaAdvice(
         workload=workload,
         why=why,
@@ -155,9 +153,9 @@ def _advice(
         past_replica_hours=past,
         replayed=replayed,
         saving=Amount(*(spared * amount for amount in sizes.pod_after)),
-        windows=suggest_windows(load, scaling.target, scaling.minimum, scaling.schedule.zone) if scales else (),
-        manifest=replica_policy(workload, scaling) if scales else fixed_count(workload, scaling.minimum),
-        hpa=plain_hpa(workload, name, scaling) if scales else None,
+        windows=suggest_windows(load, scaling.target, scaling.minimum) if scales else (),
+        manifest=_policy(workload, scaling) if scales else fixed,
+        hpa=_object(*HPA, workload._replace(name=name), _spec(workload, scaling)) if scales else None,
     )
 
 
@@ -167,18 +165,10 @@ def total_cpu(start: float, containers: Iterable[ContainerEvidence]) -> Load:
     return Load(int(start), STEP, np.where(np.isnan(each).all(axis=0), np.float32(np.nan), np.nansum(each, axis=0)))
 
 
-def fixed_count(workload: Workload, replicas: int) -> Manifest:
-    return _object(_api_version(workload), workload.kind, workload, {"replicas": replicas})
-
-
-def plain_hpa(workload: Workload, name: str, scaling: Scaling) -> Manifest:
-    return _object("autoscaling/v2", "HorizontalPodAutoscaler", workload._replace(name=name), _spec(workload, scaling))
-
-
-def replica_policy(workload: Workload, scaling: Scaling) -> Manifest:
+def _policy(workload: Workload, scaling: Scaling) -> Manifest:
     prediction = {"enabled": scaling.predict, "capacity": _millicores(scaling.capacity)}
     spec = _spec(workload, scaling) | {"startup": format_duration(scaling.startup), "prediction": prediction}
-    return _object(POLICY_API, POLICY_KIND, workload, spec | {"schedule": {"timeZone": str(scaling.schedule.zone)}})
+    return _object(POLICY_API, POLICY_KIND, workload, spec | {"schedule": {"timeZone": "UTC"}})
 
 
 def _spec(workload: Workload, scaling: Scaling) -> Manifest:

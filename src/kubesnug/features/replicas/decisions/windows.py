@@ -1,13 +1,10 @@
-"""Cron windows that would have covered a load's regular highs."""
-
-from datetime import tzinfo
+"""Cron windows that would have covered a load's regular highs, in UTC."""
 
 import numpy as np
 
 from kubesnug.core.arrays import Floats
 from kubesnug.core.units import DAY, HOUR
 from kubesnug.features.replicas.decisions.cycles import filters
-from kubesnug.features.replicas.decisions.cycles.slots import clock_offsets
 from kubesnug.features.replicas.model import CronWindow, Load, replicas_for
 
 CELL = HOUR // 2
@@ -25,8 +22,8 @@ SIMILAR = 1.4
 MOST_WINDOWS = 8
 
 
-def suggest_windows(load: Load, target: float, minimum: int, zone: tzinfo) -> tuple[CronWindow, ...]:
-    week = _usual_week(load, zone) / target
+def suggest_windows(load: Load, target: float, minimum: int) -> tuple[CronWindow, ...]:
+    week = _usual_week(load) / target
     covered, found = np.full(week.shape, float(minimum)), []
     for name, group in GROUPS.items():
         days = list(group)
@@ -45,11 +42,10 @@ def suggest_windows(load: Load, target: float, minimum: int, zone: tzinfo) -> tu
     return tuple(window for gain, window in found if (gain, window) in kept)
 
 
-def _usual_week(load: Load, zone: tzinfo) -> Floats:
+def _usual_week(load: Load) -> Floats:
     """[weekday, half hour]: the median over the weeks of the mean load, or over all days until there are two weeks."""
     sampled = ~np.isnan(load.values)
-    local = load.start + load.step * np.arange(len(sampled)) + clock_offsets(load.start, load.step, len(sampled), zone)
-    cells = (local - SUNDAY) // CELL
+    cells = (load.start + load.step * np.arange(len(sampled)) - SUNDAY) // CELL
     cells -= cells.min() // (7 * CELLS) * (7 * CELLS)
     length = -(-(cells.max() + 1) // (7 * CELLS)) * (7 * CELLS)
     counts = np.bincount(cells[sampled], minlength=length)
