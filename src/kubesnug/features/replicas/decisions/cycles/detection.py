@@ -6,9 +6,12 @@ import numpy as np
 
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.kernel import kernel
+from kubesnug.features.replicas.decisions.cycles.filters import delayed
+from kubesnug.features.sizing.decisions.rules import series
 
 WEEK_HOURS = 7 * 24
 # Standard errors. Fewer finds weaker cycles, and some in noise: bends overlap, so they are not independent samples.
+# With no test for a cycle, the traces were overloaded about 10% less in all, but more of them did worse than plain HPA.
 SIGNIFICANCE = 4.0
 # A daily cycle repeats each week as well, so a weekly one must do better than that.
 WEEKLY_LEAD = 0.03
@@ -23,7 +26,8 @@ class Cycle(IntFlag):
 
 def find_cycles(peaks: Floats, per_hour: int) -> Ints:
     """A `Cycle` for each slot and for the one after the last, from the whole hours before it."""
-    hours = _bends(_hourly_means(peaks, per_hour), BEND_HOURS)
+    whole_hours = peaks[: len(peaks) // per_hour * per_hour].reshape(-1, per_hour)
+    hours = _bends(series.mean(whole_hours).astype(np.float32), BEND_HOURS)
     daily, weekly = _likeness(hours, 24, 1), _likeness(hours, WEEK_HOURS, 1)
     found = (daily > 0) * Cycle.DAILY.value + (weekly > daily + WEEKLY_LEAD) * Cycle.WEEKLY.value
     if per_hour > 2 * BEND_SLOTS:
@@ -31,27 +35,10 @@ def find_cycles(peaks: Floats, per_hour: int) -> Ints:
     return np.repeat(found, per_hour)[: len(peaks) + 1]
 
 
-@kernel
-def _hourly_means(peaks: Floats, per_hour: int) -> Floats:
-    means = np.empty(len(peaks) // per_hour, np.float32)
-    for hour in range(len(means)):
-        total = count = 0.0
-        for at in range(hour * per_hour, (hour + 1) * per_hour):
-            if not np.isnan(peaks[at]):
-                total, count = total + peaks[at], count + 1
-        means[hour] = total / count
-    return means
-
-
-@kernel
 def _bends(values: Floats, reach: int) -> Floats:
     """How far a value stands out from its neighbours, from -1 to 1. A trend or a lasting change leaves little."""
-    bends = np.full(len(values), np.nan, np.float32)
-    middle, later, known = values[reach:], values[2 * reach :], bends[2 * reach :]
-    for at in range(len(later)):
-        twice, nearby = middle[at] + middle[at], values[at] + later[at]
-        known[at] = (twice - nearby) / (twice + nearby + np.float32(1e-30))
-    return bends
+    twice, nearby = 2 * delayed(values, reach, len(values)), values + delayed(values, 2 * reach, len(values))
+    return (twice - nearby) / (twice + nearby + np.float32(1e-30))
 
 
 @kernel
