@@ -5,7 +5,7 @@ import numpy as np
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.kernel import kernel
 
-# A peak counts for at most this many times what two earlier days reached.
+# A peak counts for at most this many times what two earlier days reached, so one bad sample sets no floor.
 OUTLIER = 2.0
 
 

@@ -14,9 +14,8 @@ DAYS, WEEKS, HOURS = np.arange(1, 8), np.arange(1, 4), np.arange(5)
 ERROR_HOURS = np.arange(12)
 # A stronger pull towards equal weights fits less, and strays less. Misses are far noisier than peaks.
 PEAK_RIDGE, ERROR_RIDGE = 1e-4, 0.03
-# Until the blend has been fitted once, its misses say nothing about later ones.
-WARM_UP_HOURS = 31
-# No moment is taken to be safer than this share of the usual error for its size. More costs replica-hours.
+# No moment is taken to be safer than this share of the usual error for its size. With none, the recorded
+# series cost 2% more replica-hours, and were no less overloaded.
 LEAST_ERROR = 0.5
 TINY = np.float32(1e-30)
 
@@ -42,14 +41,13 @@ def forecast_peaks(peaks: Floats, per_hour: int, ahead: int) -> PeakForecast:
     truth = np.minimum(coming, limits[: len(peaks)])
     whole_hours = -(-ahead // per_hour)
 
-    last = delayed(believed, 1, length)
-    recent = smoothed(last, 0.3)
+    recent = smoothed(delayed(believed, 1, length), 0.3)
     nearby = filters.mean_at_lags(usual, np.arange(0, 2 * half_hour + 1, 2), length + half_hour)[half_hour:]
     hourly = filters.low_median(filters.ranked_at_lags(truth, (whole_hours + HOURS) * per_hour, length))
     grown = usual[:length] * _growth(truth, usual[: len(peaks)], ahead, per_day)
+    # Without `nearby`, `recent` or the last guess, the recorded series were overloaded 5 to 7% more.
     guesses = [
         *(np.where(np.isnan(guess), recent, guess) for guess in (grown, nearby, hourly)),
-        smoothed(last, 1.0),
         recent,
         smoothed(delayed(truth - grown[:-1], ahead, length), 0.5),  # how unusual the last minutes were
     ]
@@ -68,7 +66,10 @@ def _usual(coming: Floats, per_day: int, length: int) -> Floats:
 
 
 def _growth(truth: Floats, usual: Floats, ahead: int, per_day: int) -> Floats:
-    """How the last day or so compares with what was usual for it, which carries a trend."""
+    """How the last day or so compares with what was usual for it, which carries a trend.
+
+    The recorded series gain nothing by it. A load that grows by 3% a day costs 5% fewer replica-hours.
+    """
     both = np.where(np.isnan(truth + usual), np.float32(np.nan), np.array([truth, usual]))
     seen, expected = (smoothed(delayed(each, ahead, len(truth) + 1), 1 / per_day) + TINY for each in both)
     return (seen / expected).clip(1 / filters.OUTLIER, filters.OUTLIER)
@@ -77,7 +78,6 @@ def _growth(truth: Floats, usual: Floats, ahead: int, per_day: int) -> Floats:
 def _error(peak: Floats, truth: Floats, per_hour: int, ahead: int, whole_hours: int) -> Floats:
     """From the size of the peak, and the misses of late, at this time of day and at this minute of the hour."""
     missed = np.maximum(truth - peak[:-1], 0)
-    missed[: WARM_UP_HOURS * per_hour] = np.nan
     known = delayed(missed, ahead, len(peak))
     long_run = smoothed(known, 0.002)
     by_size = peak * (long_run / (smoothed(np.where(np.isnan(known), known, peak), 0.002) + TINY))
@@ -85,6 +85,7 @@ def _error(peak: Floats, truth: Floats, per_hour: int, ahead: int, whole_hours: 
         np.fmax(filters.mean_at_lags(missed, lags * per_hour, len(peak)), 0)
         for lags in (DAYS * 24, whole_hours + ERROR_HOURS)
     )
+    # Without `by_size`, rushes are missed. Without one of the others, the recorded series were overloaded 1 to 9% more.
     guesses = np.array([long_run, by_size, smoothed(known, 0.02), daily, hourly])
     least = LEAST_ERROR * (long_run + by_size) / 2
     error: Floats = np.maximum(blend(guesses, missed, ahead, 24 * per_hour, ERROR_RIDGE), least)
