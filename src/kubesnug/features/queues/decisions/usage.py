@@ -41,7 +41,7 @@ class QueueUsage:
         if self._front is None:
             firsts = sorted([line[0] for line in self.lines.values()], key=TURN)
             oldest = min([each.job.submitted for each in firsts], default=0)
-            self._front = Front(firsts, oldest, tuple(map(min, zip(*self.lines, strict=True))))
+            self._front = Front(firsts, oldest)
         return self._front
 
     def shortest(self, need: Vector, depth: int) -> float:
@@ -75,7 +75,6 @@ class Front(NamedTuple):
 
     firsts: list[JobEntry]  # in turn
     oldest: float  # when it was submitted
-    least: Vector  # that any needs of each resource
 
 
 class UsageByQueue:
