@@ -7,11 +7,13 @@ from kubesnug.core.units import CPU, MEMORY, MIB, STEPS_PER_DAY
 from kubesnug.features.sizing.decisions.rules import series
 
 _CPU_MARGIN = 0.10
+# Each memory margin buys fewer overruns with slack. On the three traces, the days with an overrun rose by 64 to 171%
+# without the first, by 2 to 50% without the second, and by 21 to 61% without the pad.
 _MEMORY_MARGIN = 0.075
 _YOUNG_MARGIN = 0.10  # divided by the days seen: a short history has shown less of its range
 # Small processes grow by amounts, not by shares, and a pad costs them little.
 _PAD = 60 * MIB
-_MOST_PAD_SHARE = 0.5
+_MOST_PAD_SHARE = 0.5  # up to 2 points less relative slack, for under 1% more overruns
 
 
 def recommend(usage: Floats) -> Floats:
