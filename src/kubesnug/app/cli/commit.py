@@ -7,7 +7,7 @@ import typer
 
 from kubesnug.app.cli import options
 from kubesnug.app.cli.options import Format
-from kubesnug.app.cli.plan_options import prices_of
+from kubesnug.app.cli.plan_options import Catalog, prices_of
 from kubesnug.app.cli.replay import Report, check_report
 
 if TYPE_CHECKING:
@@ -39,7 +39,6 @@ OwnedFlags = Annotated[
         help="Nodes already committed to, as in 10,until=2026-07-01,price=0.06. Repeat it for several.",
     ),
 ]
-Catalog = Annotated[Path | None, typer.Option(metavar="FILE", help="A price file, in place of the built-in prices.")]
 InstanceType = Annotated[str, typer.Option(metavar="NAME", help="The machine that the demand is counted in.")]
 Region = Annotated[str, typer.Option(metavar="NAME", help="The region whose prices count.")]
 Timezone = Annotated[

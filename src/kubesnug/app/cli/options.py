@@ -180,13 +180,18 @@ def progress(title: str, total: float | None = None) -> Iterator[Callable[..., N
             yield functools.partial(bar.update, own)
 
 
+def split(texts: list[str] | None) -> tuple[str, ...]:
+    """The names in a repeated option, which commas may also separate."""
+    names = (name.strip().lower() for text in texts or () for name in text.split(","))
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
 def policies(given: list[str] | None, known: Collection[str]) -> list[str]:
-    """The names in each --policy, which commas separate."""
-    names = [name.strip().lower() for text in given or () for name in text.split(",") if name.strip()]
+    names = split(given)
     for name in names or given or ():
         if name not in known:
             raise InputError("--policy", f"{quote(name)} is not one of {', '.join(known)}")
-    return list(dict.fromkeys(names))
+    return list(names)
 
 
 def parsed(flag: str, text: str, parse: Callable[[str], T]) -> T:

@@ -8,6 +8,7 @@ import typer
 from msgspec.structs import replace
 
 from kubesnug.app.cli.cluster_options import duration
+from kubesnug.app.cli.options import split
 from kubesnug.app.settings import AllSettings
 from kubesnug.core.errors import InputError
 from kubesnug.core.notation import format_duration, quote
@@ -47,11 +48,11 @@ def filter_of(
     from kubesnug.app.plan.model import Filter
     from kubesnug.features.sizing.kube.workloads.selector import parse_selector
 
-    names = () if everywhere else _split(namespaces)
+    names = () if everywhere else split(namespaces)
     for name in names:
         if not _NAMESPACE.fullmatch(name):
             raise InputError("--namespace", f"{quote(name)} is not the name of a namespace")
-    typed = [kind.partition(".")[0] for kind in _split(kinds)]  # without the group of deployments.apps
+    typed = [kind.partition(".")[0] for kind in split(kinds)]  # without the group of deployments.apps
     spelled = tuple(form for kind in typed for form in (_SHORT_KINDS.get(kind, kind), kind.removesuffix("s")))
     return Filter(names, spelled, parse_selector(selector or ""))
 
@@ -78,9 +79,3 @@ def prices_of(settings: AllSettings, catalog: Path | None, region: str = "") -> 
             raise InputError("--region", "needs --catalog")
         prices.check_region(region)
     return prices
-
-
-def _split(texts: list[str] | None) -> tuple[str, ...]:
-    return tuple(
-        dict.fromkeys(name.strip().lower() for text in texts or () for name in text.split(",") if name.strip())
-    )

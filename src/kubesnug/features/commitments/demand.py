@@ -1,6 +1,5 @@
 """Demand from a table of `time,nodes`, or from the nodes that a replay ran: a table of `instance_type,start,end`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
@@ -43,14 +42,7 @@ def read_demand(
         own = named.get("instance_type", "")
         demand = replace(read_samples(path, zone), instance_type=instance_type or own, region=region)
         return replace(_counted_in(demand, own, prices), after_savings=bool(own) and "region" in present)
-    leases = read_leases(path)
-    types = types_by_use(leases)
-    unit = instance_type or types[0]
-    listed = {name: price.hourly for name in (unit, *types) if (price := prices.of_type(name, region))}
-    if prices.has_catalog and unit not in listed:
-        raise InputError(prices.source, f"has no on-demand price for {quote(unit)}")
-    demand = demand_of(leases, unit, listed if unit in listed else {}, zone)
-    return replace(demand, instance_type=unit, region=region, after_savings=replayed)
+    return replace(_read_leases(path, prices, instance_type, region, zone), after_savings=replayed)
 
 
 def less_saving(demand: DemandHistory, share: float) -> DemandHistory:
@@ -161,39 +153,37 @@ def write_demand(path: Path, start: float, nodes: Floats, instance_type: str = "
         path.write_text(table.write_csv())
 
 
-def read_leases(path: Path) -> Sheet:
-    sheet = read_table(path, COLUMNS)
-    for column in ("start", "end"):
-        check_extent(sheet, column)
-    sheet.refuse("end", pl.col("end") <= pl.col("start"), "{} is not after the start")
-    return sheet
-
-
-def types_by_use(leases: Sheet) -> list[str]:
-    """The instance types, the one with the most node-hours first."""
-    use = leases.frame.group_by("instance_type").agg(time=(pl.col("end") - pl.col("start")).dt.total_seconds().sum())
-    return use.sort("time", "instance_type", descending=[True, False])["instance_type"].to_list()
-
-
-def demand_of(leases: Sheet, unit: str, prices: Mapping[str, float], zone: tzinfo | None = None) -> DemandHistory:
+def _read_leases(path: Path, prices: PriceList, unit: str, region: str, zone: tzinfo | None) -> DemandHistory:
     """In nodes of the type `unit`. Another type counts by its price, so that the on-demand bill stays the same."""
-    others = [name for name in types_by_use(leases) if name.casefold() != unit.casefold()]
-    if others and not prices:
+    leases = read_table(path, COLUMNS)
+    for column in ("start", "end"):
+        check_extent(leases, column)
+    leases.refuse("end", pl.col("end") <= pl.col("start"), "{} is not after the start")
+    use = leases.frame.group_by("instance_type").agg(time=(pl.col("end") - pl.col("start")).dt.total_seconds().sum())
+    types = use.sort("time", "instance_type", descending=[True, False])["instance_type"].to_list()
+    unit = unit or types[0]
+    listed = {name: price.hourly for name in (unit, *types) if (price := prices.of_type(name, region))}
+    if prices.has_catalog and unit not in listed:
+        raise InputError(prices.source, f"has no on-demand price for {quote(unit)}")
+    others = [name for name in types if name.casefold() != unit.casefold()]
+    if others and unit not in listed:
         cause = f"has nodes of type {quote(others[0])}; give --catalog, so that they can be counted as {quote(unit)}"
-        raise InputError(leases.path, cause)
+        raise InputError(path, cause)
     kind = pl.col("instance_type")
     leases.refuse(
-        "instance_type", kind.is_in([name for name in others if name not in prices]), "{} has no price in the catalog"
+        "instance_type", kind.is_in([name for name in others if name not in listed]), "{} has no price in the catalog"
     )
     weight = kind.replace_strict(
-        {name: prices[name] / prices[unit] for name in others}, default=1.0, return_dtype=pl.Float64
+        {name: listed[name] / listed[unit] for name in others}, default=1.0, return_dtype=pl.Float64
     )
     edges = [leases.frame.select(time=edge, change=sign * weight) for edge, sign in (("start", 1), ("end", -1))]
     changes = pl.concat(edges).group_by("time").agg(pl.col("change").sum()).sort("time")
     times = _seconds(changes["time"])
     nodes = changes["change"].cum_sum().round(9).clip(0).to_numpy()
     notes = (f"Nodes of all types are counted as {quote(unit)}, by their on-demand prices.",) if others else ()
-    return DemandHistory(times[:-1], times[1:], nodes[:-1], leases.path.resolve().parent.name, zone or UTC, notes)
+    return DemandHistory(
+        times[:-1], times[1:], nodes[:-1], path.resolve().parent.name, zone or UTC, notes, unit, region
+    )
 
 
 def check_extent(sheet: Sheet, column: str) -> None:

@@ -31,18 +31,17 @@ def lay_out(demand: DemandHistory, owned: Sequence[Owned] = ()) -> DemandCalenda
 
 def between(timeline: DemandCalendar, first: int, last: int) -> DemandCalendar:
     """The months from index `first` up to, but without, `last`."""
-    spans = slice(*np.searchsorted(timeline.month, [first, last]))
-    columns = (timeline.starts, timeline.hours, timeline.nodes, timeline.owned, timeline.owned_price)
-    return DemandCalendar(
-        timeline.months[first:last], timeline.month[spans] - first, *(each[spans] for each in columns)
-    )
+    return _part(timeline, slice(*np.searchsorted(timeline.month, [first, last])))
 
 
 def last_days(timeline: DemandCalendar, days: int, skipped: int = 0) -> DemandCalendar:
     """The spans of this many days with data, before the `skipped` last ones. There is at least one."""
     after = timeline.hours.sum() - timeline.hours.cumsum()
     first, last = (np.count_nonzero(after.round(6) >= 24 * each) for each in (skipped + days, skipped))
-    spans = slice(first, max(last, first + 1))
+    return _part(timeline, slice(first, max(last, first + 1)))
+
+
+def _part(timeline: DemandCalendar, spans: slice) -> DemandCalendar:
     month = timeline.month[spans]
     columns = (timeline.starts, timeline.hours, timeline.nodes, timeline.owned, timeline.owned_price)
     return DemandCalendar(

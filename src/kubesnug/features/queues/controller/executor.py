@@ -19,13 +19,14 @@ from kubesnug.features.queues.controller.members import Member
 from kubesnug.features.queues.controller.reconcile import QueuesReconcile, starting, stopping
 from kubesnug.features.queues.controller.release import Patch, releases, ungating
 from kubesnug.features.queues.controller.work import Work
+from kubesnug.features.queues.decisions.allocate import ADMITTED
 from kubesnug.features.queues.model import QueueReason
 from kubesnug.features.queues.objects import subject_of
 
 EXPECTATIONS_TIMEOUT = 10.0
 # Work can reach us a moment before its namespace's label, or before its queue.
 RELEASE_DELAY = 1.0
-QUEUED, ADMITTED = Why(QueueReason.QUEUED, "it waits for its turn"), Why(QueueReason.ADMITTED)
+QUEUED = Why(QueueReason.QUEUED, "it waits for its turn")
 RELEASED = Why(QueueReason.RELEASED, "no queue applies to it any more")
 
 

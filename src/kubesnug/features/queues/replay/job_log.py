@@ -10,7 +10,7 @@ from kubesnug.core.errors import InputError
 from kubesnug.core.text import FORMULA_START
 from kubesnug.core.units import DAY
 from kubesnug.features.queues.model import Job, JobLog, JobRun, LoggedJob
-from kubesnug.features.queues.replay.swf import is_swf, read_swf
+from kubesnug.features.queues.replay.swf import read_swf
 from kubesnug.formats.output import writing
 from kubesnug.formats.tables.reader import Column, ColumnType, columns_in, read_table
 from kubesnug.formats.tables.sheet import Sheet
@@ -30,7 +30,8 @@ COLUMNS = {
 
 def read_log(path: Path, *, memory: bool | None = False) -> JobLog:
     """Each job is one task of its user's queue. Memory is read when asked for or, with None, if the log has it."""
-    sheet = read_swf(path, MOST_JOBS) if is_swf(path) else _read_columns(path, memory)
+    is_swf = path.name.lower().endswith((".swf", ".swf.gz"))
+    sheet = read_swf(path, MOST_JOBS) if is_swf else _read_columns(path, memory)
     if len(sheet.frame) > MOST_JOBS:
         raise InputError(path, f"has {len(sheet.frame):,} jobs; the limit is {MOST_JOBS:,}")
     sheet.refuse("job", ~pl.col("job").is_first_distinct(), "{} is the name of an earlier job too")

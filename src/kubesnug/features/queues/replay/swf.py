@@ -31,10 +31,6 @@ LONGEST_LINE = 10_000
 START = re.compile(r";\s*UnixStartTime\s*:\s*([0-9]{1,10})\b", re.IGNORECASE)
 
 
-def is_swf(path: Path) -> bool:
-    return path.name.lower().endswith((".swf", ".swf.gz"))
-
-
 def read_swf(path: Path, most_jobs: int) -> Sheet:
     """With the columns of a CSV log. What the format gives as -1, for unknown, is empty."""
     start, rows = 0, []

@@ -23,7 +23,7 @@ class Backend:
 
     def take(self, pod: ServingPod, *, gone: bool = False) -> bool:
         """Whether that was its first Ready pod, or its last."""
-        if not gone and pod.addresses and self.route.selector.items() <= pod.metadata.labels.items():
+        if not gone and self.route.selector.items() <= pod.metadata.labels.items():
             self.pods[pod.metadata.uid] = pod
         else:
             self.pods.pop(pod.metadata.uid, None)
@@ -60,16 +60,8 @@ class Backends:
             backend.falling_asleep = record.state is SleepState.FALLING_ASLEEP
             self._tell(backend, True)
 
-    def drop_record(self, workload: Workload) -> None:
-        self.put_record(SleepRecord(version=1, workload=workload))
-
-    def put_pod(self, pod: ServingPod) -> None:
-        self._pass_on(pod, gone=not pod.addresses)
-
-    def drop_pod(self, pod: ServingPod) -> None:
-        self._pass_on(pod, gone=True)
-
-    def _pass_on(self, pod: ServingPod, *, gone: bool) -> None:
+    def put_pod(self, pod: ServingPod, *, gone: bool = False) -> None:
+        gone = gone or not pod.addresses
         namespace, uid = pod.metadata.namespace, pod.metadata.uid
         before = self._pods[namespace].pop(uid, pod)
         if not gone:

@@ -23,6 +23,7 @@ from kubesnug.features.sleep.activator.waking import Waker
 from kubesnug.features.sleep.kube.objects import SERVING_PODS, ServingPod, is_activator
 from kubesnug.features.sleep.kube.records import record_in, records_in
 from kubesnug.features.sleep.kube.slices import OUR_SLICES
+from kubesnug.features.sleep.model import SleepRecord
 from kubesnug.features.sleep.settings import SleepSettings
 
 log = logging.getLogger(__name__)
@@ -89,13 +90,13 @@ class _Activator:
         await until(lambda: not self._connections.open, self._settings.hold_for)
 
     def _put_pod(self, pod: ServingPod, *, gone: bool = False) -> None:
-        (self.backends.drop_pod if gone else self.backends.put_pod)(pod)
+        self.backends.put_pod(pod, gone=gone)
         if is_activator(pod.metadata, self._home):
             self._endpoints.put_activator(pod, gone=gone)
 
     def _put_record(self, found: ConfigMap, *, gone: bool = False) -> None:
         if record := record_in(found):
-            self.backends.drop_record(record.workload) if gone else self.backends.put_record(record)
+            self.backends.put_record(SleepRecord(version=1, workload=record.workload) if gone else record)
 
 
 async def _serve_probes(listener: socket.socket, stack: AsyncExitStack) -> None:

@@ -52,7 +52,7 @@ class _SleepController:
         self._apps = Apps(context.kube, context.settings, context.home, context.cache.listers.namespaces)
         self._book, self._seen = RecordBook(context), Sightings(context, self._apps, self._changed)
         self._steps = Transitions(context, self._apps, self._book, self._seen)
-        self._outlooks = Outlooks(context, self._tracked)
+        self._outlooks = Outlooks(context, self._tracked, self._judge_all_soon)
         self._described: dict[str, dict[Workload, Described]] = {}  # by namespace; all that need attention
         self._namespaces: dict[str, Object] = {}  # as they were described
         self._namespace_used_at: defaultdict[str, float] = defaultdict(float)
@@ -84,7 +84,6 @@ class _SleepController:
                 for uid in context.cache.pods:
                     self._seen.notice(uid)
                 await self._describe_outdated()
-                self._outlooks.listeners.append(self._judge_all_soon)
                 tasks.create_task(keep_going("sleep", self._outlooks.run))
                 await self._keep_judging(tasks)
             finally:

@@ -36,10 +36,10 @@ Tracked = Sequence[tuple[App, SleepRecord]]
 
 
 class Outlooks:
-    def __init__(self, context: Context, tracked: Callable[[], Tracked]) -> None:
+    def __init__(self, context: Context, tracked: Callable[[], Tracked], changed: Callable[[], None]) -> None:
         self.of: Mapping[Workload, Outlook] = {}
         self.newcomer = asyncio.Event()
-        self.listeners: list[Callable[[], None]] = []
+        self._changed = changed
         self._context, self._tracked, self._settings = context, tracked, context.settings.of(SleepSettings)
         self._file = context.state_dir / "sleep" / f"{context.cluster_id}.v1.npz"
         self._forecaster = SleepForecaster(self._settings.cold_start_cost)
@@ -83,8 +83,7 @@ class Outlooks:
                 await self._read_present(client, known)
         self.of, room = await asyncio.to_thread(self._work_out, tracked, self._context.clock.now())
         self._context.cache.cluster.wake_room = room if self._context.changes.allowed else Room()
-        for listener in self.listeners:
-            listener()
+        self._changed()
 
     def _track(self, workloads: Sequence[Workload]) -> None:
         remembered = set(self._forecaster.apps)

@@ -27,6 +27,8 @@ from kubesnug.features.sleep.settings import SleepSettings
 
 LOOK_AGAIN = MINUTE  # for a custom resource's definition
 
+_Selected = tuple[AppService, Route, list[str]]  # with another workload that the Service selects
+
 
 class Described(NamedTuple):
     app: App
@@ -151,7 +153,7 @@ class Apps:
         found = [each for kind in self.workloads.values() for each in kind[name]]
         if name == self._home or name in SYSTEM_NAMESPACES or not found:
             return []
-        selected = _Selections(found, self._services[name])
+        selected = _selections(found, self._services[name])
         policies: dict[Workload, ReplicaPolicy] = {}
         for policy in sorted(self.policies[name], key=lambda each: (each.metadata.created, each.metadata.name)):
             if policy.acts:
@@ -160,13 +162,15 @@ class Apps:
         autoscalers = defaultdict(list)
         for hpa in self._autoscalers[name]:
             autoscalers[hpa.spec.scale_target_ref.kind, hpa.spec.scale_target_ref.name].append(hpa)
-        return [self._describe(each, scalings, selected, autoscalers[each.workload[1:]]) for each in found]
+        return [
+            self._describe(each, scalings, selected[each.workload], autoscalers[each.workload[1:]]) for each in found
+        ]
 
     def _describe(
         self,
         found: Scalable,
         scalings: Mapping[Workload, Scaling | None],
-        selected: "_Selections",
+        selected: Collection[_Selected],
         autoscalers: Collection[AppAutoscaler],
     ) -> Described:
         workload, namespace = found.workload, self._meta(found.metadata.namespace)
@@ -180,7 +184,7 @@ class Apps:
         to_pods = {
             each.spec.service_ref.name for each in self._bindings[namespace.name] if each.spec.target_type == "ip"
         }
-        for service, route, others in selected.of(workload):
+        for service, route, others in selected:
             services.append(route)
             causes = list(obstacles.service_obstacles(service, others, route.service in to_pods))
             unwakeable += [why for reason, cause in causes for why in unless_waived(reason, cause, despite)]
@@ -241,39 +245,34 @@ class Apps:
         return self._namespaces.get(namespace, Object(Meta(name=namespace))).metadata
 
 
-class _Selections:
+def _selections(
+    workloads: Collection[Scalable], services: Collection[AppService]
+) -> defaultdict[Workload, list[_Selected]]:
     """Which Services select which workloads, without comparing each with each."""
-
-    def __init__(self, workloads: Collection[Scalable], services: Collection[AppService]) -> None:
-        serving = [each for each in workloads if each.KIND != "CronJob"]
-        by_label = defaultdict(list)
-        for each in serving:
-            for label in each.spec.template.metadata.labels.items():
-                by_label[label].append(each)
-        self._found: defaultdict[Workload, list[tuple[AppService, Route, list[str]]]] = defaultdict(list)
-        for service in sorted(services, key=lambda each: each.metadata.name):
-            if route := obstacles.to_route(service):
-                labels = [each for each in route.selector.items() if each[0] not in obstacles.OF_ONE_POD]
-                pod = route.selector.get("statefulset.kubernetes.io/pod-name", "").rpartition("-")[0]
-                likely = min((by_label[each] for each in labels), key=len, default=serving)
-                chosen = [
-                    each.workload
-                    for each in likely
-                    if obstacles.selects_template(route.selector, each.spec.template.metadata.labels)
-                    and pod in ("", each.metadata.name)
-                ]
-                for workload in chosen:
-                    others = [f"{each.kind} {each.name}" for each in chosen[:2] if each != workload]
-                    self._found[workload].append((service, route, others))
-
-    def of(self, workload: Workload) -> list[tuple[AppService, Route, list[str]]]:
-        return self._found.get(workload, [])
+    serving = [each for each in workloads if each.KIND != "CronJob"]
+    by_label, found = defaultdict(list), defaultdict(list)
+    for each in serving:
+        for label in each.spec.template.metadata.labels.items():
+            by_label[label].append(each)
+    for service in sorted(services, key=lambda each: each.metadata.name):
+        if route := obstacles.to_route(service):
+            labels = {each for each in route.selector.items() if each[0] not in obstacles.OF_ONE_POD}
+            pod = route.selector.get("statefulset.kubernetes.io/pod-name", "").rpartition("-")[0]
+            chosen = [
+                each.workload
+                for each in min((by_label[label] for label in labels), key=len, default=serving)
+                if labels <= each.spec.template.metadata.labels.items() and pod in ("", each.metadata.name)
+            ]
+            for workload in chosen:
+                others = [f"{each.kind} {each.name}" for each in chosen[:2] if each != workload]
+                found[workload].append((service, route, others))
+    return found
 
 
-async def read_apps(kube: Kube, settings: Settings, home: str = "", namespaces: Collection[str] = ()) -> list[App]:
+async def read_apps(kube: Kube, settings: Settings, namespaces: Collection[str]) -> list[App]:
     """Opted in or not, once and without a controller."""
     known = {each.metadata.name: each for each in (await list_items(kube, NAMESPACES))[0]}
-    apps = Apps(kube, settings, home or "kube-system", known)
+    apps = Apps(kube, settings, "kube-system", known)
     await all_of([apps.load(), apps.policies.load()])
     return [each.app for name in sorted(namespaces or known) for each in apps.describe(name)]
 

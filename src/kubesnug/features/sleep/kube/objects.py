@@ -82,7 +82,6 @@ class _ScalableSpec(Part, frozen=True):
 
 
 class _ScalableStatus(Part, frozen=True):
-    observed_generation: int = 0
     replicas: int = 0
     updated_replicas: int = 0
 

@@ -1,7 +1,7 @@
 """What keeps an app from sleeping, with the way to allow it."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
 
@@ -140,7 +140,3 @@ def service_obstacles(service: AppService, others: Collection[str], to_pods: boo
         yield SleepReason.DIRECT_TO_PODS, f"a cloud's load balancer sends {name}'s requests straight to pods"
     if protocols := {each.protocol for each in spec.ports} - {"TCP"}:
         yield SleepReason.NOT_TCP, f"{name} has a {min(protocols)} port, and only TCP can wake it"
-
-
-def selects_template(selector: Mapping[str, str], labels: Mapping[str, str]) -> bool:
-    return all(labels.get(key) == value for key, value in selector.items() if key not in OF_ONE_POD)

@@ -54,9 +54,9 @@ class Recommender:
         cpu = BUCKETS[CPU].percentiles(self._histograms[CPU], _PERCENTILES)
         sizes = np.floor(np.stack([cpu, self._memory], axis=2) * _PER_UNIT)
         sizes += np.floor(_MARGIN * sizes)
-        lower, upper = confidence_factors(self._cpu_samples.clip(1) / STEPS_PER_DAY)
-        sizes[0] *= lower[:, None]
-        sizes[2] *= upper[:, None]
+        days = self._cpu_samples.clip(1)[:, None] / STEPS_PER_DAY  # the fewer, the wider the bounds
+        sizes[0] *= (1 + 0.001 / days) ** -2
+        sizes[2] *= 1 + 1 / days
         floors = POD_FLOORS / np.reshape(containers_in_pod, (-1, 1))
         return Estimate(*np.maximum(np.floor(sizes) / _PER_UNIT, floors))
 
@@ -105,11 +105,6 @@ def recommend(usage: Floats, containers_in_pod: Floats | float = 1.0) -> Estimat
     recommender = Recommender(len(usage))
     recommender.observe(usage)
     return recommender.estimate(containers_in_pod)
-
-
-def confidence_factors(days: Floats) -> tuple[Floats, Floats]:
-    """What the lower and the upper bound are multiplied by after so many days of samples."""
-    return (1 + 0.001 / days) ** -2, 1 + 1 / days
 
 
 def after_oom_kill(memory: float) -> float:
