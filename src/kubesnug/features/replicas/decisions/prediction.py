@@ -13,8 +13,10 @@ from kubesnug.features.replicas.decisions.hpa import SLACK, replay_hpa, replay_p
 from kubesnug.features.replicas.model import TOLERANCE, Load, ReplicaReason, Scaling
 
 # In forecast errors. The negative ones suit spikes that no affordable count would cover: without them, the recorded
-# series were overloaded 17% more. Wider ones cost replica-hours and saved next to no overload.
-MARGINS = np.array([-1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 11])
+# series were overloaded 17% more. Fewer are quicker to replay, and put less of the budget to use.
+MARGINS = np.array([-1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 11, 14, 18, 24])
+# None narrower is chosen while this one is within the budget: the narrowest that was enough last week misses rushes.
+USUAL_MARGIN = 11
 WINDOW = 7 * DAY
 LEAST_HISTORY = 2 * DAY
 UNJUDGED = 36 * HOUR  # until then the forecast has not learned its own error, and counting it adds overload
@@ -22,6 +24,10 @@ STALE_AFTER = 15 * MINUTE
 # Of plain HPA's replica-hours. At 1, the recorded series were overloaded 11% less for 1% more replica-hours,
 # but the next week will not cost just what the last did.
 BUDGET = 0.97
+# One overloaded minute weighs as much as running the whole workload for this many minutes. It decides when a margin
+# above the usual one is worth its replica-hours. With none such, about 19 of 929 virtual machines did worse than
+# plain HPA, and not 13. With the widest that the budget allows, a steady daily rush cost 15% more.
+OVERLOAD_WEIGHT = 120
 # The forecast must save this share of the overload. A load that plain HPA serves well is left to it.
 LEAST_GAIN = 0.1
 
@@ -91,10 +97,13 @@ def _backtest(load: Load, scaling: Scaling, floors: Ints, counted: Mask) -> tupl
 
 
 def _choose(hours: Floats, short: Floats, budget: float) -> tuple[Ints, Mask]:
-    """For each slot, the widest margin within the budget, and whether it beats plain HPA."""
+    """For each slot, the best margin within the budget, and whether it beats plain HPA."""
     slots = np.arange(hours.shape[1])
     affordable = hours[1:] <= budget * hours[0]
-    chosen = (np.arange(len(MARGINS))[:, None] * affordable).max(axis=0)
+    weight = OVERLOAD_WEIGHT * MINUTE / WINDOW * hours[0]
+    best = np.where(affordable, hours[1:] + weight * short[1:], np.inf).argmin(axis=0)
+    rows = np.arange(len(MARGINS))[:, None]
+    chosen = (rows * (affordable & (rows <= np.maximum(best, np.searchsorted(MARGINS, USUAL_MARGIN))))).max(axis=0)
     return chosen, affordable[chosen, slots] & (short[chosen + 1, slots] < (1 - LEAST_GAIN) * short[0])
 
 
