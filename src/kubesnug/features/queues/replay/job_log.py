@@ -10,7 +10,7 @@ from kubesnug.core.errors import InputError
 from kubesnug.core.text import FORMULA_START
 from kubesnug.core.units import DAY
 from kubesnug.features.queues.model import Job, JobLog, JobRun, LoggedJob
-from kubesnug.features.queues.replay.swf import is_swf, read_swf
+from kubesnug.features.queues.replay.swf import read_swf
 from kubesnug.formats.output import writing
 from kubesnug.formats.tables.reader import Column, ColumnType, columns_in, read_table
 from kubesnug.formats.tables.sheet import Sheet
@@ -18,19 +18,20 @@ from kubesnug.formats.tables.times import INSTANT
 
 MOST_JOBS = 5_000_000
 LONGEST_RUN = 3650 * DAY
-LIMIT = "time_limit_s"
 COLUMNS = {
     "job": Column(ColumnType.TEXT),
     "user": Column(ColumnType.TEXT),
     "submit": Column(ColumnType.TIME),
     "duration_s": Column(ColumnType.NUMBER, may_be_empty=True),
     "cpu": Column(ColumnType.CORES, may_be_empty=True),
+    "time_limit_s": Column(ColumnType.NUMBER, may_be_empty=True),
 }
 
 
 def read_log(path: Path, *, memory: bool | None = False) -> JobLog:
     """Each job is one task of its user's queue. Memory is read when asked for or, with None, if the log has it."""
-    sheet = read_swf(path, MOST_JOBS) if is_swf(path) else _read_columns(path, memory)
+    is_swf = path.name.lower().endswith((".swf", ".swf.gz"))
+    sheet = read_swf(path, MOST_JOBS) if is_swf else _read_columns(path, memory)
     if len(sheet.frame) > MOST_JOBS:
         raise InputError(path, f"has {len(sheet.frame):,} jobs; the limit is {MOST_JOBS:,}")
     sheet.refuse("job", ~pl.col("job").is_first_distinct(), "{} is the name of an earlier job too")
@@ -44,7 +45,7 @@ def read_log(path: Path, *, memory: bool | None = False) -> JobLog:
         pl.col("user").str.normalize("NFC"),  # an accent has two encodings, and a user has one queue
         pl.col("submit").dt.epoch("us") / 1e6,
         "duration_s",
-        pl.col(LIMIT) if LIMIT in frame.columns else pl.lit(None),
+        "time_limit_s",
         pl.struct("cpu", *[pl.col("memory").fill_null(0)] if sized else []).alias("task"),
     )
     jobs = tuple(
@@ -55,12 +56,9 @@ def read_log(path: Path, *, memory: bool | None = False) -> JobLog:
 
 
 def _read_columns(path: Path, memory: bool | None) -> Sheet:
-    present = columns_in(path, [*COLUMNS, LIMIT, "memory"])
-    memory = "memory" in present if memory is None else memory
+    memory = "memory" in columns_in(path, [*COLUMNS, "memory"]) if memory is None else memory
     columns = COLUMNS | ({"memory": Column(ColumnType.BYTES, may_be_empty=True)} if memory else {})
-    if LIMIT in present:
-        columns[LIMIT] = Column(ColumnType.NUMBER, may_be_empty=True)
-    return read_table(path, columns)
+    return read_table(path, columns, optional=["time_limit_s"])
 
 
 def write_runs(path: Path, runs: Sequence[JobRun]) -> None:
