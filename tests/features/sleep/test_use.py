@@ -8,7 +8,7 @@ from yarl import URL
 
 from kubesnug.cluster.metrics.endpoint import PrometheusEndpoint
 from kubesnug.core.objects import Workload
-from kubesnug.features.sleep.decisions.activity import Activity, Measured
+from kubesnug.features.sleep.decisions.activity import Activity, MeasuredActivity
 from kubesnug.features.sleep.metrics import read_use
 from kubesnug.features.sleep.model import App, Route, RoutePort
 from tests.support.prometheus import Series
@@ -129,7 +129,7 @@ def test_traffic_that_no_counted_request_explains_is_noted():
     """A worker without counts, a server with them, a worker behind an ingress, and an app that is only probed."""
     requests, signals = np.tile([np.nan, 0, 0, np.nan], (60, 1)), np.tile([100.0, 0.001, 1], (60, 4, 1))
     requests[40, 1], signals[40, :3, 0] = 1, 5000
-    (activity := Activity(4)).used(Measured(START, requests, signals))
+    (activity := Activity(4)).used(MeasuredActivity(START, requests, signals))
     assert activity.uncounted_traffic.tolist() == [True, False, True, False]
 
 
@@ -144,7 +144,7 @@ def test_minute_by_minute_it_finds_every_burst_and_nothing_else(seed):
     ]
     activity, uncounted = Activity(5), np.full((1, 5), np.nan)
     found = np.concatenate(
-        [activity.used(Measured(START + 60 * at, uncounted, signals[at : at + 1])) for at in range(200)]
+        [activity.used(MeasuredActivity(START + 60 * at, uncounted, signals[at : at + 1])) for at in range(200)]
     )
     assert np.isnan(found[:9]).all()
     assert (found[9:] == bursts[9:]).all()

@@ -20,7 +20,7 @@ from kubesnug.features.replicas.files import read_policy
 from kubesnug.features.replicas.policy import BadFieldError, PolicySpec, check_target, scaling_of
 from kubesnug.features.replicas.settings import ReplicaSettings
 from kubesnug.features.sleep.decisions.verdict import Circumstances, judge
-from kubesnug.features.sleep.model import App, Outlook, SleepReason, SleepRecord
+from kubesnug.features.sleep.model import ActivityForecast, App, SleepReason, SleepRecord
 from tests.support.examples import ROOT
 from tests.support.sleep import policy
 
@@ -28,7 +28,7 @@ OFFICE_HOURS = ROOT / "examples/replicas/office-hours.yaml"
 NOW, WEB = 1_767_600_000.0, Workload("shop", "Deployment", "web")
 FLAGS = {"opted_in": True, "by_idleness": True, "with_namespace": False}
 APP = App(workload=WEB, replicas=1, services=(), routes=(), pinned=None, unwakeable=None, despite=frozenset(), **FLAGS)
-IDLE = Outlook(NOW - 60, 0, stay_up=False, wake_up=False, own_work=False, open_connections=False)
+IDLE = ActivityForecast(NOW - 60, 0, stay_up=False, wake_up=False, own_work=False, open_connections=False)
 IN_DOUBT = {"uncounted_traffic": True, "since": NOW - 3600}
 CASE = Circumstances(NOW, False, None, IDLE, activators=True, rolling_out=False, namespace_used_at=0)
 
@@ -79,14 +79,14 @@ def test_a_policy_that_cannot_be_followed_says_why(spec, cause):
     ("case", "reason"),
     [
         ({}, None),
-        ({"outlook": None}, "NoData"),
-        ({"outlook": IDLE._replace(read_until=NOW - 400)}, "NoData"),
-        ({"outlook": None, "asleep": True}, None),
-        ({"outlook": IDLE._replace(stay_up=True)}, "InUse"),
-        ({"outlook": IDLE._replace(wake_up=True), "asleep": True}, "RequestExpected"),
-        ({"outlook": IDLE._replace(own_work=True)}, "OwnWork"),
-        ({"outlook": IDLE._replace(open_connections=True)}, "OpenConnections"),
-        ({"outlook": IDLE._replace(own_work=True), "app": replace(APP, despite=frozenset({"ownwork"}))}, None),
+        ({"forecast": None}, "NoData"),
+        ({"forecast": IDLE._replace(read_until=NOW - 400)}, "NoData"),
+        ({"forecast": None, "asleep": True}, None),
+        ({"forecast": IDLE._replace(stay_up=True)}, "InUse"),
+        ({"forecast": IDLE._replace(wake_up=True), "asleep": True}, "RequestExpected"),
+        ({"forecast": IDLE._replace(own_work=True)}, "OwnWork"),
+        ({"forecast": IDLE._replace(open_connections=True)}, "OpenConnections"),
+        ({"forecast": IDLE._replace(own_work=True), "app": replace(APP, despite=frozenset({"ownwork"}))}, None),
         ({"asleep": True, "record": IN_DOUBT}, "OwnWork"),
         ({"asleep": True, "record": IN_DOUBT | {"since": NOW - 3000}}, None),
         ({"asleep": True, "record": IN_DOUBT | {"requested": True}}, None),
@@ -98,8 +98,8 @@ def test_a_policy_that_cannot_be_followed_says_why(spec, cause):
         ({"record": {"woken_at": NOW - 100, "woken_by": SleepReason.REQUESTED}}, None),
         ({"record": {"woken_at": NOW - 800, "woken_by": SleepReason.CHANGED}}, "InUse"),
         ({"scheduled": 3}, "Schedule"),
-        ({"scheduled": 0, "outlook": None, "activators": False}, None),
-        ({"scheduled": 0, "outlook": IDLE._replace(last_request=NOW - 800)}, "InUse"),
+        ({"scheduled": 0, "forecast": None, "activators": False}, None),
+        ({"scheduled": 0, "forecast": IDLE._replace(last_request=NOW - 800)}, "InUse"),
         ({"asleep": True, "record": {"reason": SleepReason.SCHEDULE}}, "Schedule"),
     ],
 )

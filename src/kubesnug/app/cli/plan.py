@@ -65,12 +65,10 @@ def plan(
     rule: own.SizingRule = None,
     limits: Annotated[
         bool,
-        typer.Option(
-            "--limits", help="Also add and lower limits. Otherwise they only rise, after kills or throttling."
-        ),
+        typer.Option("--limits", help="Also add and lower limits. Otherwise they only rise, where they are too low."),
     ] = False,
     allow_qos_change: Annotated[
-        bool, typer.Option("--allow-qos-change", help="Let Guaranteed pods become Burstable.")
+        bool, typer.Option("--allow-qos-change", help="Let new sizes change a pod's QoS class.")
     ] = False,
     catalog: own.Catalog = None,
     region: own.Region = "",

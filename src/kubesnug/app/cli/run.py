@@ -58,7 +58,7 @@ async def run(
     ] = False,
     log_format: LogFormat = "text",
 ) -> None:
-    """Choose a node for each new pod in the namespaces labelled kubesnug.io/enabled=true."""
+    """Size, place and move the pods of the namespaces labelled kubesnug.io/enabled=true, and meter all use."""
     from kubesnug.app.controller.start import RunOptions, run_controller
     from kubesnug.app.controller.telemetry.logs import start_logging
     from kubesnug.cluster.webhook.endpoint import webhook_endpoint

@@ -19,7 +19,7 @@ from kubesnug.cluster.metrics.sources import CLUSTER_LABELS, PAUSE, require_one_
 from kubesnug.cluster.tasks import all_of
 from kubesnug.core.arrays import Floats, Mask
 from kubesnug.core.units import MINUTE
-from kubesnug.features.sleep.decisions.activity import CORES, RECEIVED, SIGNALS, SOCKETS, Activity, Measured
+from kubesnug.features.sleep.decisions.activity import CORES, RECEIVED, SIGNALS, SOCKETS, Activity, MeasuredActivity
 from kubesnug.features.sleep.model import App
 
 QUERY, CADVISOR = "sleep.requestsQuery", "cAdvisor"
@@ -74,14 +74,14 @@ class UseReader:
         given = client.endpoint.label_names
         self._layout = {role: (*filter(None, [given.get(role)]), *DISPLACED[role], *PLAIN[role]) for role in PLAIN}
 
-    async def pieces(self, start: float, end: float) -> AsyncIterator[Measured]:
+    async def pieces(self, start: float, end: float) -> AsyncIterator[MeasuredActivity]:
         """The whole minutes between these times."""
         first = int(start // MINUTE)
         whole, length = Grid(first * MINUTE, int(end // MINUTE) - first, MINUTE), CELLS_AT_ONCE // len(self._apps) or 1
         for at in range(0, whole.slots, length):
             yield await self._read(whole.part(at, at + length))
 
-    async def _read(self, grid: Grid) -> Measured:
+    async def _read(self, grid: Grid) -> MeasuredActivity:
         shape = grid.slots, len(self._apps)
         requests, signals = np.full(shape, np.nan, np.float32), np.full((*shape, len(SIGNALS)), np.nan, np.float32)
         await all_of(self._read_pods(signal, grid, signals[..., signal]) for signal in SIGNALS)
@@ -89,7 +89,7 @@ class UseReader:
             await self._read_counter(counter, grid, requests)
         if self._query:
             await self._read_query(grid, requests)
-        return Measured(grid.start, requests, signals)
+        return MeasuredActivity(grid.start, requests, signals)
 
     async def _read_counter(self, counter: RequestCounter, grid: Grid, into: Floats) -> None:
         def query(part: Selection) -> str:

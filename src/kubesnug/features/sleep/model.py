@@ -98,7 +98,7 @@ class App(Struct, frozen=True, kw_only=True):
         return self.with_namespace and self.unwakeable is not None and self.workload.kind != "CronJob"
 
 
-class Outlook(NamedTuple):
+class ActivityForecast(NamedTuple):
     """What the readings say of one app."""
 
     read_until: float  # the end of the last minute with a reading

@@ -17,7 +17,7 @@ from kubesnug.core.reasons import Why
 from kubesnug.features.context import Context
 from kubesnug.features.replicas.decisions.schedule import scheduled_count
 from kubesnug.features.replicas.settings import ReplicaSettings
-from kubesnug.features.sleep.controller.outlooks import Outlooks, Tracked
+from kubesnug.features.sleep.controller.forecasts import ActivityForecasts, Tracked
 from kubesnug.features.sleep.controller.record_book import RecordBook
 from kubesnug.features.sleep.controller.sightings import Sightings
 from kubesnug.features.sleep.controller.transitions import BY_OTHERS, Transitions
@@ -52,7 +52,7 @@ class _SleepController:
         self._apps = Apps(context.kube, context.settings, context.home, context.cache.listers.namespaces)
         self._book, self._seen = RecordBook(context), Sightings(context, self._apps, self._changed)
         self._steps = Transitions(context, self._apps, self._book, self._seen)
-        self._outlooks = Outlooks(context, self._tracked, self._judge_all_soon)
+        self._forecasts = ActivityForecasts(context, self._tracked, self._judge_all_soon)
         self._described: dict[str, dict[Workload, Described]] = {}  # by namespace; all that need attention
         self._namespaces: dict[str, Object] = {}  # as they were described
         self._namespace_used_at: defaultdict[str, float] = defaultdict(float)
@@ -84,7 +84,7 @@ class _SleepController:
                 for uid in context.cache.pods:
                     self._seen.notice(uid)
                 await self._describe_outdated()
-                tasks.create_task(keep_going("sleep", self._outlooks.run))
+                tasks.create_task(keep_going("sleep", self._forecasts.run))
                 await self._keep_judging(tasks)
             finally:
                 context.cache.listeners.remove(self._seen.notice)
@@ -166,8 +166,8 @@ class _SleepController:
         if now := {each.app.workload: each for each in described if matters(each.app)}:
             self._described[namespace] = now
         self._due.update(before, now)
-        if any(each.kind != "CronJob" and each not in self._outlooks.of for each in now.keys() - before.keys()):
-            self._outlooks.newcomer.set()
+        if any(each.kind != "CronJob" and each not in self._forecasts.of for each in now.keys() - before.keys()):
+            self._forecasts.newcomer.set()
 
     def _tracked(self) -> Tracked:
         apps = (each.app for described in self._described.values() for each in described.values())
@@ -176,7 +176,7 @@ class _SleepController:
 
     def _note_use(self, app: App, record: SleepRecord) -> None:
         if app.with_namespace and app.routes:
-            latest = used_at(record, self._outlooks.of.get(app.workload))
+            latest = used_at(record, self._forecasts.of.get(app.workload))
             name = app.workload.namespace
             self._namespace_used_at[name] = max(self._namespace_used_at[name], latest)
 
@@ -191,7 +191,7 @@ class _SleepController:
             now=now,
             asleep=found.asleep,
             scheduled=scheduled_count(scaling.schedule, now, lead) if scaling else None,
-            outlook=self._outlooks.of.get(app.workload),
+            forecast=self._forecasts.of.get(app.workload),
             activators=not self._seen.activators_missed if found.asleep else self._seen.activator_ready,
             rolling_out=found.rolling_out,
             namespace_used_at=self._namespace_used_at.get(app.workload.namespace, 0.0),
@@ -234,7 +234,7 @@ class _SleepController:
         if self._seen.activators_missed and self._seen.slices_for(record):  # other pods may get their addresses
             return partial(steps.remove_slices, workload)
         asleep = {"state": SleepState.ASLEEP, "routes": routes, "follows": app.follows, "generation": generation}
-        if (outlook := self._outlooks.of.get(workload)) and outlook.uncounted_traffic:
+        if (forecast := self._forecasts.of.get(workload)) and forecast.uncounted_traffic:
             asleep["uncounted_traffic"] = True
         return self._recording(workload, verdict.why, **asleep)
 

@@ -22,7 +22,7 @@ SMEAR = 3
 OWN_SPELLS = 3
 
 
-class Measured(NamedTuple):
+class MeasuredActivity(NamedTuple):
     """NaN where there is no reading."""
 
     start: float
@@ -56,7 +56,7 @@ class Activity:
         often: Mask = self._spells.min(axis=1) > now - DAY
         return often | self._never_quiet
 
-    def used(self, measured: Measured) -> Floats:
+    def used(self, measured: MeasuredActivity) -> Floats:
         """[minute, app]: above 0 where it was used, and NaN where that is not known."""
         start, requests, signals = measured
         hours = (slice(first, first + HOUR // MINUTE) for first in range(0, len(requests), HOUR // MINUTE))

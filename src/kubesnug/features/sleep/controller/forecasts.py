@@ -22,7 +22,7 @@ from kubesnug.features.sleep.decisions.forecaster import SleepForecaster
 from kubesnug.features.sleep.decisions.room import wake_room
 from kubesnug.features.sleep.decisions.verdict import used_at
 from kubesnug.features.sleep.metrics import CELLS_AT_ONCE, UseReader
-from kubesnug.features.sleep.model import App, Outlook, SleepRecord, SleepState
+from kubesnug.features.sleep.model import ActivityForecast, App, SleepRecord, SleepState
 from kubesnug.features.sleep.settings import SleepSettings
 
 log = logging.getLogger(__name__)
@@ -35,9 +35,9 @@ SAVE_EVERY = HOUR
 Tracked = Sequence[tuple[App, SleepRecord]]
 
 
-class Outlooks:
+class ActivityForecasts:
     def __init__(self, context: Context, tracked: Callable[[], Tracked], changed: Callable[[], None]) -> None:
-        self.of: Mapping[Workload, Outlook] = {}
+        self.of: Mapping[Workload, ActivityForecast] = {}
         self.newcomer = asyncio.Event()
         self._changed = changed
         self._context, self._tracked, self._settings = context, tracked, context.settings.of(SleepSettings)
@@ -49,7 +49,7 @@ class Outlooks:
         self._guard = Guard("sleep")
 
     async def run(self) -> None:
-        """Without a Prometheus there is no outlook, and only schedules apply."""
+        """Without a Prometheus there is no forecast, and only schedules apply."""
         context = self._context
         if not context.prometheus:
             return
@@ -137,7 +137,7 @@ class Outlooks:
                 whole[:, rows] = part
                 self._forecaster.observe(start + first * MINUTE, whole)
 
-    def _work_out(self, tracked: Tracked, now: float) -> tuple[dict[Workload, Outlook], Room]:
+    def _work_out(self, tracked: Tracked, now: float) -> tuple[dict[Workload, ActivityForecast], Room]:
         if not tracked:
             return {}, Room()
         activity, every = self._activity, np.ones(len(tracked), np.bool_)
@@ -147,12 +147,12 @@ class Outlooks:
         wake_up &= self._forecaster.idle_for(now) > 0
         columns = activity.read_until, activity.last_request, stay_up, wake_up, activity.own_work(now)
         more = activity.open_connections, activity.uncounted_traffic
-        outlooks = map(Outlook._make, zip(*(each.tolist() for each in (*columns, *more)), strict=True))
+        forecasts = map(ActivityForecast._make, zip(*(each.tolist() for each in (*columns, *more)), strict=True))
         asleep = np.array([record.state is SleepState.ASLEEP and app.by_idleness for app, record in tracked])
         asleep &= [not record.on_tainted_nodes for _, record in tracked]
         sizes = np.array([np.array([*record.pod_requests, 1]) * app.replicas for app, record in tracked])
         room = wake_room(self._forecaster, now, asleep, sizes, self._context.settings.of(FleetSettings).arrival)
-        return dict(zip(self._rows, outlooks, strict=True)), room
+        return dict(zip(self._rows, forecasts, strict=True)), room
 
     def _rows_of(self, tracked: Tracked) -> list[int]:
         return [self._rows[app.workload] for app, _ in tracked]
