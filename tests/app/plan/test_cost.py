@@ -187,7 +187,7 @@ def test_nothing_is_lent_under_a_quota_in_the_replay_either():
     def bounds(*quotas):
         service = make_service("web", NODES[:1])
         service = service._replace(live=service.live._replace(spec=replace(service.live.spec, quotas=quotas)))
-        return plan_sizes(make_reading(NODES, [service]), Filter(), AllSettings()).entries[0].sizing.pooled.bounds
+        return plan_sizes(make_reading(NODES, [service]), Filter(), AllSettings()).entries[0].sizing.pooled.bounds()
 
     limited = bounds(Quota("cpu", {"requests.cpu": 100}, {"requests.cpu": 1}))
     assert limited.least.cpu < 0.1 < limited.most.cpu == 1 < bounds().most.cpu

@@ -182,11 +182,13 @@ def test_halves_hold_each_series_once(names, turns):
             selection = halves[turn]
 
 
-@given(st.lists(st.floats(), min_size=1))
+@given(st.lists(st.floats() | st.integers(0, 10**21), min_size=1))
 def test_any_values_are_decoded_exactly(values):
     spelt = {"nan": "NaN", "inf": "+Inf", "-inf": "-Inf"}
     pairs = [[time + 0.5, spelt.get(str(value), str(value))] for time, value in enumerate(values)]
     reply = {"status": "success", "data": {"result": [{"metric": {"a": "[NaN]"}, "values": pairs}]}}
     (series,) = decode_answer(json.dumps(reply).encode()).series
     assert (series.labels, series.times.tolist()) == ({"a": "[NaN]"}, [time for time, _ in pairs])
-    assert np.array_equal(series.values, [each if math.isfinite(each) else math.nan for each in values], equal_nan=True)
+    assert np.array_equal(
+        series.values, [float(each) if math.isfinite(each) else math.nan for each in values], equal_nan=True
+    )

@@ -34,19 +34,19 @@ def in_analysis(controller: Controller, holder: Controller) -> bool:
 def leave_shared(workloads: Sequence[LiveWorkload]) -> tuple[LiveWorkload, ...]:
     """Rules out a patch where the template seems to make pods that the workload's own history does not show."""
     borrowers: defaultdict[Workload | None, list[Workload]] = defaultdict(list)
-    running: defaultdict[object, list[Workload]] = defaultdict(list)
+    running: defaultdict[object, dict[str, Workload]] = defaultdict(dict)  # by name
     for spec in (each.spec for each in workloads):
         borrowers[spec.template_owner].append(spec.workload)
         for program in _programs(spec) if spec.replicas and not spec.batch else ():
-            running[program].append(spec.workload)
+            running[program].setdefault(spec.workload.name, spec.workload)
 
     def cause(spec: WorkloadSpec) -> str:
         own = spec.workload
         if spec.template_owner:
             other = next((each for each in borrowers[spec.template_owner] if each != own), None)
             return f"{other.kind} {other.name} has the same template" if other else ""
-        alike = [] if spec.batch else [each for program in _programs(spec)[:1] for each in running[program]]
-        copy = next((each for each in alike if not spec.replicas or each.name == own.name + PRIMARY), None)
+        alike = running[programs[0]] if (programs := _programs(spec)) and not spec.batch else {}
+        copy = alike.get(own.name + PRIMARY) if spec.replicas else next(iter(alike.values()), None)
         return f"{copy.kind} {copy.name} runs the same program, and may be a copy of its template" if copy else ""
 
     return tuple(

@@ -76,7 +76,7 @@ def _cost(ground: ScenarioInput, plan: Plan, spare: int, on_step: OnStep, cores:
     assert scenario.real
     pods, steps, first = scenario.real.pods, len(scenario.usage), scenario.first_scored
     kept = {sizing.workload: sizing.pooled.kept for _, sizing in plan.entries if sizing.pooled.kept}
-    policies = {sizing.workload: sizing.pooled.bounds for _, sizing in plan.entries}
+    policies = {sizing.workload: sizing.pooled.bounds() for _, sizing in plan.entries}
     scenario = replace(scenario, real=(real := replace(scenario.real, policies=policies, kept_requests=kept)))
     done = iter(np.linspace(0, REPLAY_SHARE, steps - first).tolist())
     product = Product(scenario.workloads, scenario.declared, scenario.catalog, plan.settings, real, scenario.traits)

@@ -125,10 +125,14 @@ def _fitted(
 
     pod, (sizes, notes) = fit_to(target)
     kept = find_kept_requests(pod, wanted, notes, filter(None, hpas.values()), policy, settings)
-    least = Amount(*map(max, fit_to(NOTHING)[0].requests, kept.least if kept else NOTHING))
+
+    def least_and_most() -> ResourcePolicy:
+        least = Amount(*map(max, fit_to(NOTHING)[0].requests, kept.least if kept else NOTHING))
+        return ResourcePolicy(least=least, most=fit_to(BEYOND_ANY_NODE)[0].requests)
+
     return PooledSizes(
         sizes=sizes,
         freed=Amount(*(spec.replicas * np.subtract(own.requests, pod.requests)).tolist()),
         kept=kept,
-        bounds=ResourcePolicy(least=least, most=fit_to(BEYOND_ANY_NODE)[0].requests),
+        bounds=least_and_most,
     )

@@ -1,10 +1,10 @@
 """Prometheus' JSON, decoded into arrays without a Python object for each pair of time and value."""
 
-import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import simdjson
 from msgspec import Raw, Struct, field
 
 from kubesnug.core.arrays import Floats
@@ -54,8 +54,7 @@ class _Failure(Struct):
 
 
 _reply = msgspec.json.Decoder(_Reply)
-_numbers = msgspec.json.Decoder(list[float | None])
-_NOT_FINITE = re.compile(rb"NaN|[+-]?Inf")
+_Samples = list[tuple[float, str] | float | str]
 _NO_SAMPLES = np.empty(0)
 
 
@@ -86,10 +85,14 @@ def error_text(body: bytes) -> str:
 
 
 def _series(result: _Result) -> AnswerSeries:
-    # Without brackets and quotes, [[1,"2"],[3,"4"]] is a flat list of numbers.
-    text = bytes(result.values or result.value).translate(None, b'[]"')
-    if b"N" in text or b"I" in text:
-        text = _NOT_FINITE.sub(b"null", text)
-    numbers = _numbers.decode(b"[%b]" % text)
-    times, values = np.fromiter(numbers, float, len(numbers)).reshape(-1, 2).T
-    return AnswerSeries(result.metric, times, values)
+    text = bytes(result.values or result.value or b"[]")
+    if not text.startswith(b"["):
+        raise ValueError("samples must be a list")
+    try:
+        # Without its quotes, [[1,"2"],[3,"4"]] holds only numbers.
+        parsed: Any = simdjson.Parser().parse(text.replace(b'"', b" "))
+        numbers = np.frombuffer(parsed.as_buffer(of_type="d"))
+    except (ValueError, TypeError):  # JSON has no NaN, Inf or integer beyond 64 bits
+        numbers = np.array(msgspec.json.decode(text, type=_Samples), float)
+        numbers[np.isinf(numbers)] = np.nan
+    return AnswerSeries(result.metric, *numbers.reshape(-1, 2).T)

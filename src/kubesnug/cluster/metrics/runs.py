@@ -27,7 +27,7 @@ from kubesnug.cluster.metrics.promql import (
 )
 from kubesnug.cluster.metrics.resolution import Resolution, Windows, measure
 from kubesnug.cluster.metrics.sources import Source, several_clusters
-from kubesnug.cluster.tasks import all_of
+from kubesnug.cluster.tasks import all_of, together
 from kubesnug.core.arrays import Ints
 from kubesnug.core.units import DAY, MINUTE, STEPS_PER_HOUR
 
@@ -92,21 +92,28 @@ async def read_runs(batches: Batches, source: Source, grid: Grid) -> Runs:
 
     # Dividing by time alone would cut each of many series into many pieces, at a cost that grows with their square.
     parts = source.parts(resolution.series * grid.slots // (2 * POINTS_PER_QUERY) + 1)
-    await all_of(read(*job, part) for job in ((rate, runs.cpu), (highest_memory, runs.memory)) for part in parts)
+    async with together() as group:
+        falls = [group.create_task(_falls(batches, runs, part.selection)) for part in parts]
+        await all_of(read(*job, part) for job in ((rate, runs.cpu), (highest_memory, runs.memory)) for part in parts)
     _refuse_same_names(batches, runs)
-    await _mend_dips(batches, runs)
+    await _mend_dips(batches, runs, {place for found in falls for place in found.result()})
     await _count_running_time_only(batches, runs)
     await _keep_within_nodes(batches, runs)
     return runs
 
 
-async def _mend_dips(batches: Batches, runs: Runs) -> None:
-    """A rate that allows for falls costs the server several times as much, so only those that fell are read again."""
-    source, resolution = runs.source, runs.resolution
-    overlap = max(windows.rate for _, windows in resolution.spans)
+async def _falls(batches: Batches, runs: Runs, selection: Selection) -> ByPlace:
+    overlap = max(windows.rate for _, windows in runs.resolution.spans)
 
     def falls(part: Selection, seconds: int) -> str:
         return f"resets({part.of(CPU_SECONDS)}[{seconds + overlap}s]) > 0"
+
+    return runs.by_place(await batches.coarse_traces(falls, selection, runs.resolution.grid, DAY))
+
+
+async def _mend_dips(batches: Batches, runs: Runs, fell: set[ContainerKey]) -> None:
+    """A rate that allows for falls costs the server several times as much, so only those that fell are read again."""
+    source, resolution = runs.source, runs.resolution
 
     def rate(part: Selection, windows: Windows) -> str:
         counter = part.of(CPU_SECONDS)
@@ -115,9 +122,8 @@ async def _mend_dips(batches: Batches, runs: Runs) -> None:
             return source.cpu(mended)
         return source.cpu(f"(deriv({samples}) and resets({samples}) == 0) or {mended}")
 
-    # Downsampled data is not shown to that query, but there a fall makes the slope negative.
-    fell = {place for place, traces in runs.cpu.items() if any((trace.values < 0).any() for trace in traces)}
-    fell.update(runs.by_place(await batches.coarse_traces(falls, source.selection, resolution.grid, DAY)))
+    # The query for falls is shown no downsampled data, but there a fall makes the slope negative.
+    fell = fell | {place for place, traces in runs.cpu.items() if any((trace.values < 0).any() for trace in traces)}
     if fell:
         mended = runs.by_place(await resolution.read(batches, rate, runs.narrowed(fell), len(fell)))
         for place in fell:

@@ -1,6 +1,6 @@
 """What sizing proposes, and on what grounds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -90,7 +90,8 @@ class PooledSizes(Struct, frozen=True, kw_only=True):
     sizes: Mapping[str, Size] = {}  # by container; empty while too little is known
     freed: Amount = NOTHING
     kept: KeptRequests | None = None
-    bounds: ResourcePolicy = ResourcePolicy()  # the least and the most that a whole pod can be given
+    # The least and the most that a whole pod can be given. Only a replay needs them.
+    bounds: Callable[[], ResourcePolicy] = ResourcePolicy
 
 
 class WorkloadSizing(Struct, frozen=True, kw_only=True):
