@@ -94,3 +94,26 @@ def test_in_a_large_cluster_the_nodes_that_were_not_tried_go_by_those_that_were(
     names = [f"n{at}" for at in range(3 * EMPTIEST)]
     pods = [(make_pod(name, 0.2, node=name), bursty(0.1, peak)) for name in names]
     assert np.isclose(len(kept(dict.fromkeys(names, MEDIUM), pods)), share * len(names))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_trial_drains_leave_each_nodes_sums_equal_to_those_of_its_pods(seed):
+    random, stays = np.random.default_rng(seed), Constraints(node_selector=(Requirement(KARPENTER_POOL, "Exists"),))
+    nodes = [Node.of_shape(name, karpenters(MEDIUM) if name < "d" else MEDIUM, NOW - DAY) for name in "abcdef"]
+    pods = [
+        make_pod(
+            f"p{at}", random.uniform(0.1, 0.6), node=nodes[at % 6].name, **[{}, {"constraints": stays}][at % 6 < 2]
+        )
+        for at in range(18)
+    ]
+    cluster = make_cluster(nodes, pods)
+    for pod in pods:
+        give_history(cluster, pod.uid, bursty(0.3, random.uniform(0.3, 1.5)))
+    measure_nodes(cluster)
+    placer = make_planner(cluster).fork().placer(NOW)
+    pods, nodes = placer.cluster.pods, placer.cluster.nodes
+    misjudged_nodes(placer, CATALOG, nodes.live, ~nodes.live)
+    hosts, count = pods.node[pods.live], len(nodes.live)
+    assert nodes.pod_count.tolist() == np.bincount(hosts, minlength=count).tolist()
+    assert nodes.requested[:, 0] == pytest.approx(np.bincount(hosts, pods.requests[pods.live, 0], count))
+    assert (nodes.open == (nodes.pod_count > 0)).all()

@@ -79,7 +79,7 @@ def _shown_by_pressure(nodes: Nodes, cpu: Floats) -> Floats:
 
 
 def learn_burstiness(cluster: Cluster, rows: Ints, times: Floats, cpu: Floats) -> None:
-    """From these pods' new readings, before they are stored."""
+    """From these pods' new readings, before they are stored. That it carries over to single seconds is assumed."""
     pods, history = cluster.pods, cluster.usage.workloads
     seconds, before = times - pods.measured_at[rows], pods.usage[rows, CPU]
     # A pod's start is no burst, and an offline pod may have been squeezed.

@@ -20,6 +20,7 @@ from kubesnug.features.placement.decisions.constraints.taints import hard
 from kubesnug.features.placement.decisions.loans import fits, schedulable_nodes, unrequested
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.pooled import PACKING, largest_first, pack
+from kubesnug.features.placement.decisions.spot import tolerates_spot
 from kubesnug.features.placement.decisions.use import by_node
 
 # A node is busy from this share of its allocatable, and stays so down to a share of that.
@@ -103,12 +104,12 @@ def _draining_harms(
 
 
 def _with_same_rules(cluster: Cluster, rows: Ints) -> list[Ints]:
-    """A pod whose rules depend on where other pods are is a group by itself. The smallest groups come first."""
+    """The first of a group is asked for all, which is quick. One whose rules count other pods is a group by itself."""
     groups = defaultdict(list)
     for row in rows.tolist():
         pod, rules = cluster.pods[row], cluster.pods[row].constraints
         alone = pod.counts_pods or pod.extended_requests or rules.host_ports or rules.volume_drivers
-        groups[row if alone else rules].append(row)
+        groups[row if alone else (rules, tolerates_spot(pod))].append(row)
     return sorted(map(np.array, groups.values()), key=len)
 
 
