@@ -8,7 +8,7 @@ from kubesnug.core.units import GIB, MIB
 from tests.support import manifests
 from tests.support.controller import kubesnug
 from tests.support.processes import wait_for
-from tests.support.shared_fake_cluster import SharedTown
+from tests.support.shared_fake_cluster import SharedFakeCluster
 
 KEEP_SIZE = {"annotations": {"kubesnug.io/resize": "false"}}
 PROFILES = {"profiles": [{"qosClass": "BE", "podLabels": {"app": "batch"}}]}
@@ -16,7 +16,7 @@ PROFILES = {"profiles": [{"qosClass": "BE", "podLabels": {"app": "batch"}}]}
 
 @pytest.fixture
 def fake_cluster(api, metrics_api, shop):
-    with SharedTown(api, metrics_api, shop) as playing:
+    with SharedFakeCluster(api, metrics_api, shop) as playing:
         playing.node("a", cpu="8", memory="16Gi")
         playing.deploy("web", "a", (0.1, 128 * MIB), metadata=KEEP_SIZE)
         yield playing

@@ -39,6 +39,7 @@ def test_a_running_pod_is_explained_in_a_table(control_plane, api, nodes, shop):
     result = kubesnug(control_plane.kubeconfig, "explain", f"{shop}/web")
 
     assert "It is on busy" in result.stdout
+    assert " Verdict" in result.stdout
     assert "The best node now is calm." in result.stdout
     assert any(line.startswith("tainted") and "UntoleratedTaint" in line for line in result.stdout.splitlines())
 

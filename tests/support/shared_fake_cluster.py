@@ -3,7 +3,7 @@
 from tests.support.fake_cluster import FakeCluster
 
 
-class SharedTown(FakeCluster):
+class SharedFakeCluster(FakeCluster):
     """Its kubelets also apply resizes, and report the end of a pod that a Job's finalizer keeps."""
 
     slow_to_stop = frozenset()  # the apps whose pods go on running after they were told to stop

@@ -87,7 +87,7 @@ def as_record(explanation: Explanation) -> dict[str, object]:
 
 def as_text(explanation: Explanation) -> Group:
     numbers = ["Score", "CPU\nload/line", "Memory\nload/line"]
-    verdicts = table(["Node"], numbers, map(_row, explanation.verdicts), ["NodeVerdict"])
+    verdicts = table(["Node"], numbers, map(_row, explanation.verdicts), ["Verdict"])
     title, *notes = (printable(line) for line in _summary(explanation))
     footer = Text("\nLoad is the node's expected load with this pod on it.", "dim")
     nodes = (Text(), verdicts, footer) if explanation.verdicts else (Text("The cluster has no nodes."),)

@@ -14,7 +14,9 @@ def room(nodes, count, cores, **fields):
     """For pods that fill the first node at their cut size."""
     pods = make_service("web", nodes[:1] * count, (4 / count, 100), **fields).pods
     declared = {pod.uid: replace(pod, containers=(make_container((cores, 100)),)) for pod in pods}
-    found = find_room(Inventory(workloads=(), pods=tuple(pods), nodes=tuple(nodes), as_declared=declared), [*declared])
+    found = find_room(
+        Inventory(workloads=(), pods=tuple(pods), nodes=tuple(nodes), as_declared=declared), [*declared], {}
+    )
     return len(found.ready), [shape.name for shape in found.nodes]
 
 

@@ -1,7 +1,7 @@
 from kubesnug.core.units import GIB, MIB
 from tests.support import manifests
 from tests.support.processes import wait_for
-from tests.support.shared_fake_cluster import SharedTown
+from tests.support.shared_fake_cluster import SharedFakeCluster
 
 
 def test_only_a_queue_that_may_buy_nodes_has_its_offline_pods_shown_to_the_autoscaler(api, queues, run):
@@ -23,7 +23,7 @@ def test_only_a_queue_that_may_buy_nodes_has_its_offline_pods_shown_to_the_autos
 
 def test_an_offline_gang_starts_whole_in_spare_room_and_gives_it_back_whole(api, metrics_api, queues, run):
     team = queues.for_team("team")
-    with SharedTown(api, metrics_api, team) as fake_cluster:
+    with SharedFakeCluster(api, metrics_api, team) as fake_cluster:
         for node in "ab":
             fake_cluster.node(node, cpu="8", memory="16Gi")
             fake_cluster.deploy(

@@ -13,7 +13,7 @@ from tests.support.autoscaler import TYPE, Autoscaler
 from tests.support.control_plane import needs_resize
 from tests.support.controller import COMMAND, environment, kubesnug
 from tests.support.processes import wait_for
-from tests.support.shared_fake_cluster import SharedTown
+from tests.support.shared_fake_cluster import SharedFakeCluster
 from tests.support.sizes import SHORT_PROBATION, running, size
 
 POOL = {"cpu": "4", "memory": "16Gi", "labels": {TYPE: "m-4"}}
@@ -26,7 +26,7 @@ pytestmark = needs_resize
 @pytest.fixture
 def fake_cluster(api, metrics_api, run, shop):
     """Six cores were asked for, and all is on one node of four."""
-    with SharedTown(api, metrics_api, shop) as fake_cluster:
+    with SharedFakeCluster(api, metrics_api, shop) as fake_cluster:
         fake_cluster.node("first", **POOL)
         fake_cluster.controller = run(
             settings=SHORT_PROBATION | {"moves": {"enabled": False}, "fleet": {"keepBusy": False}}
@@ -72,6 +72,8 @@ def test_the_most_important_come_first_and_one_command_finishes_the_rest(api, co
     fake_cluster.await_readings(3)
     before = {pod["metadata"]["uid"] for app in ASKED for pod in fake_cluster.pods(app)}
 
+    preview = json.loads(kubesnug(control_plane.kubeconfig, "restore", "--dry-run", "-o", "json").stdout)
+    assert (preview["nodes_needed"], orders(api)) == (["m-4"], [])
     for _ in range(2):  # the second asks for no second node
         result = kubesnug(control_plane.kubeconfig, "restore", "--pace", "1ms", "-o", "json")
         document = json.loads(result.stdout)

@@ -74,6 +74,7 @@ class Restorer:
         self._kube, self._options, self._report = kube, options, report
         self._result = Restored()
         self._sent: dict[str, str] = {}
+        self._would_be: dict[str, SizedPod] = {}  # by uid, the pods that a dry run has not really resized
         self._steps = 0  # resizes and restarts so far
         self._restarts = Restarts(kube)
         self._asked_at = -math.inf
@@ -178,7 +179,8 @@ class Restorer:
     async def _finish_elsewhere(self, replicas: Sequence[SizedPod]) -> bool:
         """Asks for the nodes that the pods that are left need, and replaces them if it may. Whether to try again."""
         options, result, restarts = self._options, self._result, self._restarts
-        leaving = self._leaving([each for each in replicas if _name(each.source) in result.left])
+        left = (each for each in replicas if _name(each.source) in result.left)
+        leaving = self._leaving([self._would_be.get(each.source.metadata.uid, each) for each in left])
         for restart in restarts.under_way.values():
             result.left[_name(restart.pod)] = "its successor is not Ready"
         result.restart_helps, result.nodes_needed = bool(leaving or restarts.under_way), []
@@ -190,7 +192,8 @@ class Restorer:
         going = {each.pod.metadata.uid for each in restarts.under_way.values()}
         waiting = [each for each in leaving if each.source.metadata.uid not in going]
         uids = [pod.metadata.uid for pod in (*coming, *(each.source for each in waiting))]
-        room = find_room(await read_inventory(self._kube), uids)
+        grown = {uid: each.with_sizes(each.sizes).containers for uid, each in self._would_be.items()}
+        room = find_room(await read_inventory(self._kube), uids, grown)
         result.nodes_needed = [shape.name for shape in room.nodes]
         await self._ask(room)
         for replica in waiting:
@@ -261,6 +264,7 @@ class Restorer:
             return False
         self._requested[pod.spec.node_name] += replica.growth(sizes)
         if self._options.dry_run:
+            self._would_be[pod.metadata.uid] = replica._replace(sizes=sizes)
             self._done(name, describe(replica.sizes, sizes))
             return False
         await asyncio.sleep(self._options.pace)

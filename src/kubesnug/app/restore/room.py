@@ -1,7 +1,7 @@
 """Finds room for pods that come back at their original size, and asks the node autoscaler for what is missing."""
 
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 from zlib import crc32
@@ -15,7 +15,7 @@ from kubesnug.cluster.kube.client import ApiError, Kube
 from kubesnug.cluster.kube.moves import pods_labelled
 from kubesnug.cluster.kube.schema import KubePod, Meta
 from kubesnug.core.cluster import Cluster
-from kubesnug.core.objects import InstanceType, Node, Pod
+from kubesnug.core.objects import Container, InstanceType, Node, Pod
 from kubesnug.core.prices import NO_CATALOG
 from kubesnug.core.settings import PlaceholderSettings
 from kubesnug.features.nodes.controller.offer import offer
@@ -30,9 +30,13 @@ class RestoreRoom(NamedTuple):
     conventions: requests.ClusterConventions = requests.ClusterConventions()
 
 
-def find_room(inventory: Inventory, uids: Sequence[str]) -> RestoreRoom:
-    """By requests, taints, node affinity and volumes, as kube-scheduler will place these pods without kubesnug."""
-    cluster, pods = Cluster(futures=0), {pod.uid: pod for pod in inventory.pods}
+def find_room(inventory: Inventory, uids: Sequence[str], grown: Mapping[str, tuple[Container, ...]]) -> RestoreRoom:
+    """By requests, taints, node affinity and volumes, as kube-scheduler will place these pods without kubesnug.
+
+    The pods in `grown` count at those sizes.
+    """
+    cluster = Cluster(futures=0)
+    pods = {pod.uid: replace(pod, containers=grown.get(pod.uid, pod.containers)) for pod in inventory.pods}
     for node in inventory.nodes:
         cluster.put_node(node)
     for pod in pods.values():
