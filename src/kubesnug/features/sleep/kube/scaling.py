@@ -1,5 +1,6 @@
 """Brings a workload to zero and back. Each write is on the version that was read, so an owner's change always wins."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 
@@ -12,7 +13,7 @@ from kubesnug.core.reasons import Why
 from kubesnug.features.sleep.kube.objects import ASLEEP, SCALABLES, Scalable, workload_path
 
 MANAGER, ACTIVATOR = "kubesnug-sleep", "kubesnug-activator"  # as field managers
-ATTEMPTS = 5
+ATTEMPTS, FIRST_PAUSE = 8, 0.01
 
 
 async def put_to_sleep(changes: Changes, found: Scalable, why: Why) -> Scalable | None:
@@ -82,6 +83,7 @@ async def _insist(
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT or attempt == ATTEMPTS:
                 raise
+        await asyncio.sleep(FIRST_PAUSE * 2 ** (attempt - 1))  # after a change of scale they come in a run
     return found
 
 
