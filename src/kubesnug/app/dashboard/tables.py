@@ -13,7 +13,7 @@ from kubesnug.app.dashboard.savings import saving_of
 from kubesnug.app.dashboard.totals import ClusterTotals, unrolled
 from kubesnug.core.arrays import Mask
 from kubesnug.core.cluster import Cluster
-from kubesnug.core.forecast.risk import NodeLoads, PodLoads, loads_and_lines, node_loads, pod_loads
+from kubesnug.core.forecast.risk import PodLoads, loads_and_lines, node_loads, pod_loads
 from kubesnug.core.objects import Node, Workload
 from kubesnug.core.prices import Price, sources
 from kubesnug.core.reasons import Why
@@ -41,7 +41,7 @@ class NodeTable:
         cluster = snapshot.cluster
         snapshot.forecast_new_pods(now)
         self._model = snapshot.model
-        self._loads = NodeLoads._make(column.copy() for column in node_loads(cluster))
+        self._loads = node_loads(cluster).copy()
         self._no_pod = PodLoads._make(column[:1].copy() for column in pod_loads(cluster))
         self._nodes, self._open = dict(iter(cluster.nodes)), cluster.nodes.open.copy()
         self._live = cluster.nodes.live.copy()

@@ -42,7 +42,7 @@ def make_scenario(ground: ScenarioInput, *, as_today: bool) -> Scenario:
     Without it, pods outside the filters are left out.
     """
     histories, fleet = ground.histories, [each for each in ground.machines if not each.fixed]
-    # Working the histories out twice takes less than keeping them, which would double the memory.
+    # The histories are worked out twice, since keeping them would double the memory.
     pods = [pod for replicas, _ in _workloads(ground, as_today) for pod in replicas]
     if len(pods) * histories.steps > MOST_POD_STEPS:
         raise KubesnugError(f"a replay holds at most {MOST_POD_STEPS:,} pod-steps; choose a shorter --window")

@@ -45,9 +45,10 @@ class Forecaster:
         np.copyto(history.ceiling, latest, where=latest > history.ceiling)
         self.chances = chances_of(self._bursts.chances())
         end_probations(cluster, self._settings)
-        self._draw(np.flatnonzero(cluster.pods.live), now, largest_room)
+        rows, usage = np.flatnonzero(cluster.pods.live), self._recent_usage(now, np.arange(len(cluster.pods.live)))
+        self._draw(rows, usage.take(rows, axis=0), now, largest_room)
         mark_stale(cluster.nodes, now, self._settings.metrics_max_age)
-        add_up(cluster, self._recent_usage(now, np.arange(len(cluster.pods.live))))
+        add_up(cluster, usage)
 
     def welcome(self, now: float, largest_room: Floats) -> None:
         """Forecast just the pods that came since the last refresh."""
@@ -56,7 +57,7 @@ class Forecaster:
         hosts = cluster.pods.node[rows]
         for row in rows.tolist():
             cluster.unassign(row)
-        self._draw(rows, now, largest_room)
+        self._draw(rows, self._recent_usage(now, rows), now, largest_room)
         for row, host in zip(rows.tolist(), hosts.tolist(), strict=True):
             if host != NOWHERE:
                 cluster.assign(row, host)
@@ -71,9 +72,9 @@ class Forecaster:
         self._bursts = Bursts(history, learn_usage_stats(history, np.flatnonzero(history.live)))
         self._learned_at = history.newest
 
-    def _draw(self, rows: Ints, now: float, largest_room: Floats) -> None:
+    def _draw(self, rows: Ints, usage: Floats, now: float, largest_room: Floats) -> None:
         least = least_expected(self._cluster, rows, self._settings, now, largest_room)
-        draw_pods(self._cluster, rows, self._recent_usage(now, rows), least, largest_room)
+        draw_pods(self._cluster, rows, usage, least, largest_room)
 
     def _recent_usage(self, now: float, rows: Ints) -> Floats:
         pods = self._cluster.pods

@@ -57,6 +57,9 @@ class NodeLoads(NamedTuple):
     stake: Floats
     risk: Floats
 
+    def copy(self) -> "NodeLoads":
+        return NodeLoads._make(column.copy() for column in self)
+
 
 class PodLoads(NamedTuple):
     requests: Floats

@@ -15,8 +15,8 @@ from kubesnug.features.nodes.decisions.removable import RemovableNodes
 from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.features.placement.decisions.placer import Placer
 
-# `run` judges nodes at every reading. For speed, here it is done before each drain, and only while there are marks to
-# lift also this often, or at each step in which nodes change.
+# `run` judges nodes at every reading. For speed, here they are judged before each drain. While any is marked, they are
+# also judged this often, and at each step in which nodes change.
 JUDGE_EVERY = 30 * MINUTE
 
 

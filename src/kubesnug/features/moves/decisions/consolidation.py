@@ -9,7 +9,7 @@ from kubesnug.core.actions import AddNode
 from kubesnug.core.arrays import Floats, Ints, Mask
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.columns import NOWHERE
-from kubesnug.core.forecast.risk import NodeLoads, RiskModel, loads_and_lines, node_loads, pod_loads, sizes_of, strains
+from kubesnug.core.forecast.risk import RiskModel, loads_and_lines, node_loads, pod_loads, sizes_of, strains
 from kubesnug.core.snapshot import Snapshot
 from kubesnug.core.units import DAY, HOUR, STEP
 from kubesnug.features.moves.decisions.emptying import Emptying
@@ -132,7 +132,7 @@ class Consolidation:
             return _Estimate(nodes, only_new, np.inf, -np.inf)
         rows = pooled.largest_first(pods, rows)
         strains(model, node_loads(cluster), pods)
-        trial = NodeLoads._make(column.copy() for column in node_loads(cluster))
+        trial = node_loads(cluster).copy()
         risk_before = trial.risk.sum()
         among = cluster.nodes.open & ~trial.stale & (trial.pod_count > 0) & (not only_new)
         among[nodes], trial.pod_count[nodes] = False, 0

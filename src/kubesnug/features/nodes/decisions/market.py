@@ -86,7 +86,7 @@ class Market:
         )
 
     def _empty_nodes(self) -> NodeLoads:
-        return NodeLoads._make(column.copy() for column in self._templates.loads)
+        return self._templates.loads.copy()
 
 
 def _repels(profile: Profile) -> bool:

@@ -88,7 +88,7 @@ def _draining_harms(
     cluster, pods, nodes = placer.cluster, placer.cluster.pods, placer.cluster.nodes
     rows = largest_first(pod_loads(cluster), np.flatnonzero((pods.node == node) & ~pods.daemon))
     nodes.open[node], pods.node[rows] = False, NOWHERE  # the nodes' sums change only in the trial
-    trial, groups = NodeLoads._make(column.copy() for column in node_loads(cluster)), _with_same_rules(cluster, rows)
+    trial, groups = node_loads(cluster).copy(), _with_same_rules(cluster, rows)
     for group in groups:
         among = placer.allowed(group[0], destinations & nodes.open)
         pods.node[group] = pack(placer.model, PACKING, trial, among, pod_loads(cluster), group)
