@@ -146,11 +146,10 @@ class Cluster:
         return np.flatnonzero(self.pods.colocated & (self.pods.node != NOWHERE))
 
     def fork(self) -> "Cluster":
-        """A copy to try decisions on. It shares the metrics cache, so record nothing through it."""
+        """A copy to try decisions on, which another thread may use. Record no samples through it."""
         twin = copy.copy(self)
         twin.nodes, twin.pods, twin.profiles = self.nodes.fork(), self.pods.fork(), self.profiles.fork()
-        twin.usage = copy.copy(self.usage)
-        twin.usage.node_minutes, twin.usage.node_day = self.usage.node_minutes.fork(), self.usage.node_day.fork()
+        twin.usage = self.usage.fork(twin.pods, twin.nodes)
         twin._predecessors = dict(self._predecessors)
         twin._ahead_of_node = defaultdict(set, {name: set(uids) for name, uids in self._ahead_of_node.items()})
         return twin

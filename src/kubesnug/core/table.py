@@ -1,6 +1,6 @@
 """Objects in numbered rows, with NumPy columns beside them."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -80,12 +80,13 @@ class Table(Generic[Key, Item]):
             del self._derived[next(iter(self._derived))]
         return column
 
-    def fork(self) -> Self:
+    def fork(self, sharing: Collection[str] = ()) -> Self:
+        """A copy. The columns in `sharing` stay the original's until either table grows, and are only to be read."""
         twin, own = object.__new__(type(self)), vars(self)
         vars(twin).update(own)
         twin.rows, twin._items, twin._free = self.rows.copy(), self._items.copy(), self._free.copy()
         twin._derived = {key: (column.copy(), version) for key, (column, version) in self._derived.items()}
-        vars(twin).update({name: own[name].copy() for name in self._blanks})
+        vars(twin).update({name: own[name].copy() for name in self._blanks if name not in sharing})
         return twin
 
     def reserve(self, capacity: int) -> None:

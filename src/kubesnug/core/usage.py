@@ -1,6 +1,8 @@
 """The one metrics cache that all policies read."""
 
+import copy
 from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 
@@ -64,6 +66,14 @@ class Usage:
         self.node_minutes: History[str] = History(MINUTE, 15)
         self.node_day: History[str] = History(STEP, STEPS_PER_DAY)
         self.version = 0  # rises with every recording
+
+    def fork(self, pods: Pods, nodes: Nodes) -> Self:
+        """The workloads' samples and bursts are too large to copy, so record nothing through it."""
+        twin = copy.copy(self)
+        twin._pods, twin._nodes = pods, nodes
+        twin.workloads = self.workloads.fork(sharing=("samples", "burst_rises", "burst_tops"))
+        twin.node_minutes, twin.node_day = self.node_minutes.fork(), self.node_day.fork()
+        return twin
 
     def record_pods(self, time: float, rows: Ints, usage: Floats) -> None:
         """Store a sample, [pod, resource], of each of these pods. Pass all replicas of a workload in one call."""

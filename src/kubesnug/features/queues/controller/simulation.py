@@ -20,8 +20,7 @@ from kubesnug.features.queues.controller.work import Work
 
 
 class SchedulingSimulation:
-    """The allocator's `Placement`. It is called from a worker thread and does its work on the event loop, in small
-    steps, since a copy of the cluster shares the metrics cache with the original."""
+    """The allocator's `Placement`. Make it on the event loop, and call it from a worker thread."""
 
     def __init__(
         self, fork: Callable[[], Snapshot], release_after: float, snapshot: QueueSnapshot, guard: Guard
@@ -42,7 +41,8 @@ class SchedulingSimulation:
     def finds_nodes(self, job: str, tasks: int, gone: Mapping[str, int]) -> bool:
         if not gone and (self._tasks[job] or self._works[job].quorum == 1):
             return True  # a lone pod that has to wait for a node holds up nothing
-        return asyncio.run_coroutine_threadsafe(self._try(job, tasks, gone), self._loop).result()
+        self._forked = self._forked or asyncio.run_coroutine_threadsafe(self._fork_on_loop(), self._loop).result()
+        return self._try(self._forked, job, tasks, gone)
 
     def assume(self, job: str, tasks: int, gone: Mapping[str, int]) -> None:
         self.victims.setdefault(job, []).extend(gone)
@@ -50,17 +50,19 @@ class SchedulingSimulation:
             self._tasks[key] += change
             self._stale[key] = None
 
-    async def _try(self, key: str, tasks: int, gone: Mapping[str, int]) -> bool:
-        fork = self._forked = self._forked or self._fork()
+    async def _fork_on_loop(self) -> Snapshot:
+        return self._fork()
+
+    def _try(self, fork: Snapshot, key: str, tasks: int, gone: Mapping[str, int]) -> bool:
         cluster, have = fork.cluster, self._tasks[key]
-        await self._catch_up(fork)
+        self._catch_up(fork)
         leaving = (row for victim, lost in gone.items() for row in self._rows[victim][self._tasks[victim] - lost :])
         lifted = {row: cluster.pods.node[row] for row in leaving}
         for row in lifted:
             cluster.unassign(row)
         # Like any pod, a gang waits for room under the load line only until the release deadline.
         may_wait = not gone and self._now - self._works[key].job.submitted < self._release_after
-        added, all_placed = await self._add(fork, key, have, have + tasks, may_wait=may_wait)
+        added, all_placed = self._add(fork, key, have, have + tasks, may_wait=may_wait)
         for row in added:
             cluster.drop_pod(cluster.pods[row].uid)
         for row, node in lifted.items():
@@ -68,7 +70,7 @@ class SchedulingSimulation:
                 cluster.assign(row, node)
         return all_placed
 
-    async def _catch_up(self, fork: Snapshot) -> None:
+    def _catch_up(self, fork: Snapshot) -> None:
         """Take away the pods that are on their way out, and then add those that are on their way in."""
         cluster, stale, self._stale = fork.cluster, self._stale, {}
         for key in stale:
@@ -79,10 +81,10 @@ class SchedulingSimulation:
             while rows and (len(rows) > self._tasks[key] or cluster.pods[rows[-1]].terminating):
                 cluster.unassign(rows.pop())
         for key in stale:
-            added, _ = await self._add(fork, key, len(self._rows[key]), self._tasks[key], may_wait=False)
+            added, _ = self._add(fork, key, len(self._rows[key]), self._tasks[key], may_wait=False)
             self._rows[key] += added
 
-    async def _add(self, fork: Snapshot, key: str, start: int, stop: int, *, may_wait: bool) -> tuple[list[int], bool]:
+    def _add(self, fork: Snapshot, key: str, start: int, stop: int, *, may_wait: bool) -> tuple[list[int], bool]:
         """Place the job's tasks from one count to another, the largest first, as far as they find nodes.
 
         Returns their rows, and whether all did. Those that only kube-scheduler can judge are taken to.
@@ -93,7 +95,6 @@ class SchedulingSimulation:
         more = [(member.template, own - had) for (member, own), (_, had) in counts]
         for template, tasks in sorted(more, key=lambda each: each[0].requests, reverse=True):
             for _ in range(tasks):
-                await asyncio.sleep(0)
                 row = self._guard.call(f"placing {key}", self._place, fork, template, under_line=under_line)
                 if row is None:
                     all_placed &= bool(template.constraints.unjudged)
