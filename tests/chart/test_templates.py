@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -131,6 +132,10 @@ def test_it_meters_only_into_a_ledger_that_outlives_the_pods(values, metering, t
         ({"settings": {"billing": {"ledger": "postgresql://db/bills"}}}, "readable in a ConfigMap"),
         ({"settings": {"dashboard": {"listen": ":80"}}}, "Use ports.dashboard"),
         ({"settings": {"dashboard": {"sign_in": True}}}, "sign_in"),
+        ({"settings": {"cpuRsk": "1%"}}, "cpuRsk"),
+        ({"settings": {"moves": {"repak": False}}}, "repak"),
+        ({"settings": {"overcommit": {"oversell": {"mostCpus": 2}}}}, "mostCpus"),
+        ({"settings": {"assumedSize": {"cores": 1}}}, "cores"),
         ({"settings": {"queues": {"enabled": "no"}}}, "boolean"),
         ({"prometheus": {"url": "http://me:secret@localhost"}}, "holds credentials"),
         ({"replicaCount": 3}, "replicaCount"),
@@ -139,6 +144,17 @@ def test_it_meters_only_into_a_ledger_that_outlives_the_pods(values, metering, t
 def test_values_that_would_lose_or_leak_something_are_refused(values, cause):
     with pytest.raises(HelmError, match=cause):
         render(LEAST | values)
+
+
+def test_every_key_in_the_manual_is_accepted_with_its_default(tmp_path):
+    rows = (CHART.parents[1] / "docs/reference/settings.md").read_text().partition("## All keys")[2].split("\n## ")[0]
+    settings = {}
+    for key, default in re.findall(r"^\| `([\w.]+)` \| `(.+?)` \|", rows, re.M):
+        *groups, name = key.split(".")
+        reduce(lambda within, group: within.setdefault(group, {}), groups, settings)[name] = yaml.safe_load(default)
+    del settings["dashboard"]["listen"], settings["dashboard"]["metricsListen"]  # the chart sets those
+    assert len(settings["moves"]) > 10
+    assert settings_of(render(LEAST | VOLUME | {"settings": settings}), tmp_path).moves == AllSettings().moves
 
 
 def test_the_services_lead_to_the_controllers_ports_and_to_no_other_pod():

@@ -1,4 +1,4 @@
-"""Every setting as Markdown, from the description beside its field."""
+"""Every setting as Markdown, from the description beside its field, and its key for the chart's schema."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -31,6 +31,14 @@ def sections() -> Iterator[str]:
             policies.setdefault(_table(rows), []).append(name)
     for text, names in policies.items():
         yield from (f"### {' and '.join(names)}", text)
+
+
+def key_schema(group: inspect.Type) -> dict[str, Any]:
+    """A JSON Schema that accepts only this group's keys, at any depth. It is empty for what is no group."""
+    if not isinstance(group, Group):
+        return {}
+    inner = {each.key: key_schema(each.kind.type) for each in members(group)}
+    return {"propertyNames": {"enum": list(inner)}, "properties": {key: each for key, each in inner.items() if each}}
 
 
 def table(struct: type) -> str:
