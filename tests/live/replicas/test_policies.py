@@ -124,6 +124,8 @@ def test_the_real_hpa_rises_before_a_window_and_falls_after_it_across_a_restart(
 def test_policies_own_preview_yield_and_keep_the_last_good_spec(api, things, run):
     for example in EXAMPLES:
         api.call("POST", things.policies, YAML(typ="safe").load(example), fieldValidation="Strict")
+    for name in ("api", "search"):
+        api.create(manifests.deployment(name, 0), things.namespace)
     things.own_hpa("search", "search")
     things.own_hpa("storefront", "storefront")
     owner = api.create(manifests.deployment("worker", 0), things.namespace)
@@ -131,6 +133,8 @@ def test_policies_own_preview_yield_and_keep_the_last_good_spec(api, things, run
     things.policy("worker", "worker", maxReplicas=5)
     things.policy("lonely", "lonely")
     run(settings=QUICK)
+    wait_for(lambda: '"booking" not found' in things.message("booking", "Ready", "NotApplied"), "the missing target")
+    api.create(manifests.deployment("booking", 0), things.namespace)
     for name, reason in {"api": "Owned", "booking": "Owned", "search": "Adopted", "storefront": "Preview"}.items():
         things.message(name, "Ready", reason)
     assert "annotations" not in things.hpa("storefront")["metadata"]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kubesnug.cluster.kube.gitops import Tool, tool_of
 from kubesnug.cluster.kube.kinds import Kind
-from kubesnug.cluster.kube.schema import Json, Meta, Object, Part
+from kubesnug.cluster.kube.schema import Condition, Json, Meta, Object, Part
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.objects import Workload
 
@@ -52,9 +52,14 @@ class _MetricSpec(Part, frozen=True):
     container_resource: ResourceMetric | None = None
 
 
+class _HpaStatus(Part, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+
+
 class Hpa(Object, frozen=True, kw_only=True):
     metadata: _ManagedMeta = _ManagedMeta()
     spec: Json  # whole, since its fields are written back as they were
+    status: _HpaStatus = _HpaStatus()
 
     @property
     def path(self) -> str:
@@ -68,6 +73,11 @@ class Hpa(Object, frozen=True, kw_only=True):
     def workload(self) -> Workload:
         target = self.spec["scaleTargetRef"]
         return Workload(self.metadata.namespace, target["kind"], target["name"])
+
+    @property
+    def target_failure(self) -> str:
+        """Why the HPA controller cannot read its target, such as that there is none. Empty where it can."""
+        return next((each.message for each in self.status.conditions if each.reason == "FailedGetScale"), "")
 
     @property
     def resource_metrics(self) -> list[ResourceMetric | None]:

@@ -163,6 +163,8 @@ class PolicyReconciler:
             raise
         if not changes.allowed:
             return PolicyCondition(False, Why(ReplicaReason.NOT_APPLIED, "kubesnug is paused, or in a dry run"))
+        if hpa and hpa.target_failure:
+            return PolicyCondition(False, Why(ReplicaReason.NOT_APPLIED, hpa.target_failure))
         owned = hpa is None or holding.is_owner(policy, hpa)
         if hpa and (tool := hpa.gitops) and not tool.diffs_on_server:
             fields = ", ".join(f"/spec/{name}" for name in wanted)
