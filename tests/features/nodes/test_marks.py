@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from kubesnug.core.constraints import Constraints, Requirement
+from kubesnug.core.constraints import Constraints, PodTerm, Requirement
 from kubesnug.core.objects import KARPENTER_POOL, Node
 from kubesnug.core.units import DAY
 from kubesnug.features.nodes.decisions.marks import EMPTIEST, misjudged_nodes
@@ -71,6 +71,18 @@ def test_room_where_a_pod_may_not_run_counts_for_nothing():
         (make_pod("b", node="b"), steady(0.1)),
     ]
     assert kept({"a": karpenters(LARGE), "b": HUGE}, pods) == ["a"]
+
+
+@pytest.mark.parametrize(("shunned", "marked"), [("web", ["a"]), ("cache", [])])
+def test_room_beside_a_pod_whose_anti_affinity_selects_it_counts_for_nothing(shunned, marked):
+    term = PodTerm("kubernetes.io/hostname", (Requirement("app", "In", (shunned,)),), ("shop",))
+    pods = [
+        (make_pod("larger", 1.5, node="a"), bursty(0.3, 3.0)),
+        (make_pod("web", 1.2, node="a", labels={"app": "web"}), bursty(0.3, 3.0)),
+        (make_pod("bursty", 1.2, node="b", managed=False), bursty(1.0, 3.0)),
+        (make_pod("shy", node="c", managed=False, constraints=Constraints(anti_affinity=(term,))), steady(0.1)),
+    ]
+    assert kept({"a": MEDIUM, "b": MEDIUM, "c": HUGE}, pods) == marked
 
 
 def test_two_nodes_are_not_let_go_for_the_same_room():

@@ -16,7 +16,9 @@ from kubesnug.features.nodes.decisions.node_pools import BY_SIZE, NodePool, is_k
 from kubesnug.features.nodes.decisions.removable import in_pools
 from kubesnug.features.nodes.settings import FleetSettings
 from kubesnug.features.placement.decisions.capacity_types import virtual_nodes
+from kubesnug.features.placement.decisions.constraints.affinity import anti_affinity_terms
 from kubesnug.features.placement.decisions.constraints.taints import hard
+from kubesnug.features.placement.decisions.constraints.terms import anyone_has, watchers
 from kubesnug.features.placement.decisions.loans import fits, schedulable_nodes, unrequested
 from kubesnug.features.placement.decisions.placer import Placer
 from kubesnug.features.placement.decisions.pooled import PACKING, largest_first, pack
@@ -104,11 +106,12 @@ def _draining_harms(
 
 
 def _with_same_rules(cluster: Cluster, rows: Ints) -> list[Ints]:
-    """The first of a group is asked for all, which is quick. One whose rules count other pods is a group by itself."""
-    groups = defaultdict(list)
+    """The first of a group is asked for all, which is quick. One whose place depends on other pods is alone in it."""
+    groups, any_anti_affinity = defaultdict(list), anyone_has(cluster.profiles, anti_affinity_terms)
     for row in rows.tolist():
         pod, rules = cluster.pods[row], cluster.pods[row].constraints
         alone = pod.counts_pods or pod.extended_requests or rules.host_ports or rules.volume_drivers
+        alone = alone or (any_anti_affinity and any(watchers(cluster, pod, anti_affinity_terms)))
         groups[row if alone else (rules, tolerates_spot(pod))].append(row)
     return sorted(map(np.array, groups.values()), key=len)
 
