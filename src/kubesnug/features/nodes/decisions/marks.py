@@ -110,8 +110,8 @@ def _with_same_rules(cluster: Cluster, rows: Ints) -> list[Ints]:
     groups, any_anti_affinity = defaultdict(list), anyone_has(cluster.profiles, anti_affinity_terms)
     for row in rows.tolist():
         pod, rules = cluster.pods[row], cluster.pods[row].constraints
-        alone = pod.counts_pods or pod.extended_requests or rules.host_ports or rules.volume_drivers
-        alone = alone or (any_anti_affinity and any(watchers(cluster, pod, anti_affinity_terms)))
+        repelled = any_anti_affinity and any(watchers(cluster, pod, anti_affinity_terms))
+        alone = repelled or pod.counts_pods or pod.extended_requests or rules.host_ports or rules.volume_drivers
         groups[row if alone else (rules, tolerates_spot(pod))].append(row)
     return sorted(map(np.array, groups.values()), key=len)
 
