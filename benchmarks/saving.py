@@ -1,9 +1,10 @@
 """What enrolment saves on a real control plane, beside what `plan` promised. No setting or timing is changed.
 
-Usage: python -m benchmarks.saving SEED [--other-shape] [--both-settings]
+Usage: python -m benchmarks.saving SEED [--other-shape] [--both-settings] [--minutes N]
 
 The seed gives the typical cluster's layout, or with --other-shape its apps and nodes too. The kubelets, metrics-server
-and the node autoscaler are stand-ins, and the autoscaler has no delay.
+and the node autoscaler are stand-ins, and the autoscaler has no delay. With --minutes it runs at least that long, so
+that moved pods end their cool-down and kubesnug searches again.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from tests.support.typical_cluster import WORKERS, TypicalCluster, other_shape, 
 POD_START, DEADLINE, AT_REST = 10, 15 * MINUTE, 2.5 * MINUTE
 
 
-def measure(apps, workers, moves, folder):
+def measure(apps, workers, moves, minutes, folder):
     with ExitStack() as running:
         start = running.enter_context
         plane = start(ControlPlane(folder))
@@ -53,12 +54,17 @@ def measure(apps, workers, moves, folder):
         # The stand-in reads no volumes or spread, so it drains only once kubesnug has done its part.
         autoscaler.drains, began = True, time.monotonic()
         wait_for_rest(began + MINUTE)
+        drained, nodes = witness.bill(), len(api.list("Node"))
+        time.sleep(max(enrolled_at + minutes * MINUTE - time.monotonic(), 0))
         return {
             "nodes before": workers + 1,
-            "nodes after": len(api.list("Node")),
+            "nodes after": nodes,
+            "nodes at the end": len(api.list("Node")),
             "nodes in the plan": plan["proposal"]["nodes"],
             "saved by emptied nodes": round(1 - emptied / before, 3),
-            "saved with the autoscaler's drains": round(1 - witness.bill() / before, 3),
+            "saved with the autoscaler's drains": round(1 - drained / before, 3),
+            "saved at the end": round(1 - witness.bill() / before, 3),
+            "seconds to the last change": round(witness.changed_at - enrolled_at),
             "seconds to the last move": round(moved_by - enrolled_at),
             "pods moved": moved,
             "pods moved twice": twice,
@@ -74,7 +80,9 @@ if __name__ == "__main__":
     parser.add_argument("seed", type=int)
     parser.add_argument("--other-shape", action="store_true")
     parser.add_argument("--both-settings", action="store_true")
+    parser.add_argument("--minutes", type=float, default=0)
     given = parser.parse_args()
     shape = other_shape(given.seed) if given.other_shape else (shuffled(given.seed), WORKERS)
     with tempfile.TemporaryDirectory() as scratch:
-        print(json.dumps(measure(*shape, BOTH_SETTINGS if given.both_settings else {}, Path(scratch)), indent=1))
+        moves = BOTH_SETTINGS if given.both_settings else {}
+        print(json.dumps(measure(*shape, moves, given.minutes, Path(scratch)), indent=1))
