@@ -88,6 +88,7 @@ class Cluster:
         pods.yields[row] &= pod.colocated
         pods.asked[row], pods.declared[row] = pod.asked or pods.requests[row], pod.declared or pods.requests[row]
         pods.movable[row] = pod.managed and not (pod.pinned or pod.daemon or pod.colocated or pod.terminating)
+        pods.never_moves[row] = pod.never_moves
         if pod.anchor is not anchor:  # otherwise it keeps what moves have found
             pods.anchor[row] = pod.anchor
         if known is None:

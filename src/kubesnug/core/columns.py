@@ -56,6 +56,7 @@ class Pods(Table[str, Pod]):
     image: Ints  # equal for pods that run the same images; zero when they are not known
     managed: Mask  # placed, sized and moved by the load line, which an offline pod is not
     movable: Mask
+    never_moves: Mask
     anchor: Ints  # an Anchor
     daemon: Mask  # is no reason to keep its node, and goes when the node goes; so does an offline pod
     offline: Mask
@@ -104,7 +105,7 @@ class Pods(Table[str, Pod]):
             self._add_column(name, 0, np.float64)
         for name in ("managed", "movable", "daemon", "offline", "held", "waits_for_node", "awaits_resize", "forecast"):
             self._add_column(name, False, np.bool_)
-        for name in ("colocated", "squeezable", "yields", "may_buy", "ousted"):
+        for name in ("colocated", "squeezable", "yields", "may_buy", "ousted", "never_moves"):
             self._add_column(name, False, np.bool_)
         for name in ("asked", "declared", "requests", "limits", "surprise"):
             self._add_column(name, 0, np.float64, 2)

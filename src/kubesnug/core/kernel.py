@@ -11,8 +11,9 @@ from importlib.resources.abc import Traversable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.core import cgutils, event
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -47,6 +48,20 @@ def lean_kernel(function: Function) -> Function:
 def kernel_part(function: Function) -> Function:
     """For a lean kernel that only kernels call. It compiles in far less time, and Python would run it uncompiled."""
     return cast(Function, register_jitable(**_OPTIONS, **_LEAN)(function))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """In a kernel, `prefetch(array, index)` has the processor begin to fetch that item of a contiguous array."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        to_read, to_keep, of_data = map(cgutils.int32_t, (0, 3, 1))
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), to_read, to_keep, of_data])
+
+    return numba.void(array, index), generate
 
 
 def watching_compiler(show: Callable[[int, bool], None]) -> AbstractContextManager[object]:

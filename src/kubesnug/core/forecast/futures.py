@@ -13,13 +13,12 @@ import numpy as np
 
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.cluster import FUTURES
-from kubesnug.core.kernel import kernel_part
+from kubesnug.core.kernel import kernel_part, prefetch
 from kubesnug.core.units import STEPS_PER_DAY
 from kubesnug.core.usage import BURSTS, HISTORY_DAYS, Workloads
 
-_DAYS_AGO, _STEPS_AHEAD = (
-    each.ravel() for each in np.meshgrid(np.arange(1, HISTORY_DAYS), [1, 2, 4, 8], indexing="ij")
-)
+_AHEAD = (1, 2, 4, 8)
+_DAYS_AGO, _STEPS_AHEAD = (each.ravel() for each in np.meshgrid(np.arange(1, HISTORY_DAYS), _AHEAD, indexing="ij"))
 SEASONAL = len(_DAYS_AGO)
 RECENT = FUTURES - SEASONAL - BURSTS
 # In steps. A longer half-life keeps room for a load that has fallen, and a shorter one follows every wobble.
@@ -52,6 +51,19 @@ def chances_of(burst_chances: Floats) -> Floats:
     chances[:, RECENT:-BURSTS] = SEASONAL_CHANCE / SEASONAL
     chances[:, -BURSTS:] = burst_chances
     return chances
+
+
+@kernel_part
+def fetch_ahead(ring: Floats, moments: Moments, rises: Floats, tops: Floats) -> None:
+    """What a draw will read is scattered. In a large cluster, waiting for memory would take most of its time."""
+    for future in (0, RECENT // 2, RECENT - 1):
+        prefetch(ring, moments.recent[future])
+    for future in range(0, SEASONAL, len(_AHEAD)):
+        prefetch(ring, moments.before[future])
+        prefetch(ring, moments.after[future + len(_AHEAD) - 1])
+    for burst in range(0, BURSTS, 64 // rises.itemsize):  # once for each cache line
+        prefetch(rises, burst)
+        prefetch(tops, burst)
 
 
 @kernel_part

@@ -5,7 +5,7 @@ import numpy as np
 from kubesnug.core.arrays import Floats, Ints
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.forecast.contention import second_variance
-from kubesnug.core.forecast.futures import Moments, draw_running, draw_stopped, moments_of, present_level
+from kubesnug.core.forecast.futures import Moments, draw_running, draw_stopped, fetch_ahead, moments_of, present_level
 from kubesnug.core.forecast.growth import extend_growth
 from kubesnug.core.forecast.jumps import draw_jumps, draw_memory_jumps
 from kubesnug.core.kernel import lean_kernel
@@ -52,9 +52,10 @@ def _draw(
     workloads, declared, limits, futures, surprise, jumps = pods
     samples, ceiling, usual, rise_variance, rise_size, known_jumps = history
     for index, pod in enumerate(rows):
-        workload = workloads[pod]
+        workload, coming = workloads[pod], workloads[rows[min(index + 2, len(rows) - 1)]]
         jumps[pod] = 0
         for resource in range(2):
+            fetch_ahead(samples[coming, resource], moments, bursts[0][coming, resource], bursts[1][coming, resource])
             out, used = futures[pod, resource], usage[index, resource]
             floor, limit, highest = least[index, resource], limits[pod, resource], ceiling[workload, resource]
             if np.isnan(highest):

@@ -23,7 +23,7 @@ from kubesnug.core.objects import InstanceType
 from kubesnug.core.units import CPU, MEMORY
 from kubesnug.features.nodes.decisions.node_templates import NodeTemplates
 from kubesnug.features.placement.decisions import pooled
-from kubesnug.features.placement.decisions.pinned import never_moving, peaks
+from kubesnug.features.placement.decisions.pinned import peaks
 from kubesnug.features.placement.decisions.pooled import Packing, book, cost_of_adding, requests_fit
 
 # Pods that are left over will need a node too, so an instance type that leaves some is worth this much of its value.
@@ -59,7 +59,7 @@ class Market:
             return []
         purchases, pods = [], pod_loads(cluster)
         suits = np.array([self._templates.suitable(cluster.pods[row]) for row in rows.tolist()])
-        if (pinned := never_moving(cluster)[rows]).any():
+        if (pinned := cluster.pods.never_moves[rows]).any():
             holding = suits & (self.rooms[:, CPU] >= peaks(cluster, rows)[:, CPU, None])
             suits = np.where((pinned & holding.any(axis=1))[:, None], holding, suits)
         rivals = np.where(

@@ -10,10 +10,6 @@ from kubesnug.core.columns import NOWHERE
 LARGE = 1 / 8
 
 
-def never_moving(cluster: Cluster) -> Mask:
-    return np.asarray(cluster.pods.derived("never moves", lambda pod: pod.never_moves, np.bool_) & cluster.pods.live)
-
-
 def peaks(cluster: Cluster, rows: Ints) -> Floats:
     """The most that each has used, up to what it declared. Plain Kubernetes would have kept that much free for it."""
     pods = cluster.pods
@@ -25,7 +21,7 @@ def too_small_for_peaks(cluster: Cluster, pod: int) -> Mask:
     pods, room = cluster.pods, cluster.nodes.allocatable
     if not pods[pod].never_moves:
         return np.zeros_like(cluster.nodes.live)
-    rows = np.flatnonzero(never_moving(cluster) & (pods.node != NOWHERE))
+    rows = np.flatnonzero(pods.never_moves & (pods.node != NOWHERE))
     rows = rows[rows != pod]
     own, others, taken = peaks(cluster, np.array([pod])), peaks(cluster, rows), np.zeros_like(room)
     np.add.at(taken, pods.node[rows], others * (others >= LARGE * room[pods.node[rows]]))
