@@ -32,10 +32,13 @@ ANSWERED = re.compile(rb'prometheus_http_requests_total\{[^}]*handler="/api/v1/(
 
 @contextmanager
 def cluster(folder, containers):
-    """Deployments of one container and one pod, with 14 days of samples."""
+    """Deployments of one container and one pod, with 14 days of samples.
+
+    They end half an hour ago: a series with a gap, as real ones have, takes more memory than one without.
+    """
     options = SimpleNamespace(containers=containers, namespaces=NAMESPACES, releases=0, limits=False)
     every = MINUTE if containers <= MOST_BY_THE_MINUTE else STEP
-    store_in_blocks(folder / "prometheus", generate(options, time.time(), every))
+    store_in_blocks(folder / "prometheus", generate(options, time.time() - 30 * MINUTE, every))
     with ControlPlane(folder, controllers=False, scheduler=False) as plane:
         for number in range(NAMESPACES):
             plane.api.create({"kind": "Namespace", "metadata": {"name": f"team-{number}"}})

@@ -98,13 +98,17 @@ def _united(mappings: Iterable[Mapping[ContainerKey, Value]]) -> dict[ContainerK
 async def read_evidence(batches: Batches, grid: Grid, live: Live, namespaces: Collection[str]) -> Evidence:
     history = await read_usage(batches, grid, live, namespaces)
     details = await _read_details(batches, grid, history, namespaces)
+    missing = tuple(_missing(batches, history, details))
     grouped = Grouped.of(history.runs, history.owners, details.kills)
     reader = _ContainerReader(grid, history, details, grouped)
     groups: defaultdict[tuple[Workload, str], list[ContainerKey]] = defaultdict(list)
     for workload, pods in grouped.pods.items():
         for place in chain(*pods.values()):
             groups[workload, place.container].append(place)
-    containers = {key: reader.container(groups[key]) for key in sorted(groups)}
+    containers = {}
+    for key in sorted(groups):
+        containers[key] = reader.container(groups[key])
+        grouped.forget(groups[key])
     for lane, runs in grouped.lanes().items():
         containers[lane, ""] = _use([pod[CPU] for pod in runs], [pod[MEMORY] for pod in runs], grid)
     sampled = np.zeros(grid.slots, bool)
@@ -117,7 +121,7 @@ async def read_evidence(batches: Batches, grid: Grid, live: Live, namespaces: Co
         interval=max(runs.resolution.interval for runs in history.runs),
         covered=float(sampled.sum() * grid.step),
         partial=tuple(sorted(batches.warnings)),
-        missing=tuple(_missing(batches, history, details)),
+        missing=missing,
         unlabelled=frozenset(filter(None, (history.owners.of(*pod) for pod in history.series.unlabelled))),
         unowned_pods=tuple(sorted(map("/".join, grouped.unowned))),
         queries=batches.asked,

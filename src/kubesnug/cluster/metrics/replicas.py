@@ -38,8 +38,9 @@ def across(replicas: Iterable[Trace], grid: Grid) -> ReplicaSpread:
         np.add(total[trace.span], trace.values, out=total[trace.span], where=sampled)
         count[trace.span] += sampled
         np.fmax(top[trace.span], trace.values, out=top[trace.span])
+    alone = count.max() <= 1  # as in most workloads, which then need one array less
     count[count == 0] = np.nan
-    return ReplicaSpread((total / count).astype(np.float32), top, count)
+    return ReplicaSpread(top if alone else (total / count).astype(np.float32), top, count)
 
 
 class Grouped(NamedTuple):
@@ -51,6 +52,7 @@ class Grouped(NamedTuple):
 
     @classmethod
     def of(cls, all_runs: Sequence[Runs], owners: Owners, unsampled: Iterable[ContainerKey] = ()) -> "Grouped":
+        """It takes the traces out of the runs, so that those which it forgets are freed."""
         cpu, memory = _merged(runs.cpu for runs in all_runs), _merged(runs.memory for runs in all_runs)
         pods: defaultdict[Workload, Pods] = defaultdict(lambda: defaultdict(list))
         last_seen: dict[Workload, int] = {}
@@ -80,6 +82,11 @@ class Grouped(NamedTuple):
                 lanes[Workload(namespace, "Job", f"(deleted {number + 1})")].append(pod)
         return lanes
 
+    def forget(self, places: Iterable[ContainerKey]) -> None:
+        for place in places:
+            self.cpu.pop(place, None)
+            self.memory.pop(place, None)
+
     def whole(self, pods: Pods) -> list[list[Trace]]:
         """[pod, resource], of those that have samples."""
         sampled = (
@@ -101,8 +108,8 @@ def workload_usage(all_runs: Sequence[Runs], owners: Owners, grid: Grid) -> tupl
 def _merged(sources: Iterable[ByPlace]) -> ByPlace:
     places: defaultdict[ContainerKey, list[Trace]] = defaultdict(list)
     for source in sources:
-        for place, traces in source.items():
-            places[place] += traces
+        for place in list(source):
+            places[place] += source.pop(place)
     return dict(places)
 
 
