@@ -42,8 +42,8 @@ class Workloads(History[Workload]):
     burst_rises: Floats  # [workload, resource, burst]: its part in the cluster's largest bursts
     burst_tops: Floats
 
-    def __init__(self) -> None:
-        super().__init__(STEP, HISTORY_DAYS * STEPS_PER_DAY)
+    def __init__(self, length: int = HISTORY_DAYS * STEPS_PER_DAY) -> None:
+        super().__init__(STEP, length)
         self._add_column("first_placed_at", np.inf, np.float64)
         self._add_column("replicas_read", 0, np.int64)
         self._add_column("burstiness", TYPICAL_BURSTINESS, np.float64)

@@ -1,16 +1,21 @@
 """Each blocker has the money that a replay without it saves, and a fix that does lift it."""
 
+import gc
 import json
 import shlex
+import weakref
 
 import pytest
 from msgspec.structs import replace
 
+from kubesnug.app.blockers.find import find_blockers
+from kubesnug.app.plan import cost
 from kubesnug.app.plan.reports import wording
 from kubesnug.cluster.kube.convert import Pin
 from kubesnug.cluster.simulated.disruption import DisruptionBudget
 from kubesnug.core.constraints import Requirement
 from kubesnug.core.objects import SoftPin
+from kubesnug.core.usage import Workloads
 from kubesnug.features.sizing.model.workloads import HpaTarget
 from tests.support.plans import make_nodes, make_plan, make_service
 
@@ -89,3 +94,16 @@ def test_more_pod_slots_are_worth_the_nodes_that_only_slots_need():
     nodes = make_nodes(4, slots=5)
     [held] = make_plan(nodes, lone(nodes * 5)).cost.blockers
     assert (held.reason, held.nodes) == ("PodSlots", 3)
+
+
+def test_a_search_keeps_none_of_its_copies_of_the_history_for_the_garbage_collector(monkeypatch):
+    starts, copies, fork = [], weakref.WeakSet(), Workloads.fork
+    monkeypatch.setattr(cost, "find_blockers", lambda start, _: starts.append(start) or [])
+    make_plan(NODES, [*lone(NODES, "marked", pinned=Pin.MARKED), *lone(NODES, "host", pinned=Pin.HOST_PATH)])
+    monkeypatch.setattr(Workloads, "fork", lambda *given, **named: copies.add(made := fork(*given, **named)) or made)
+    gc.disable()
+    try:
+        assert find_blockers(*starts)[-1].hourly == 4
+        assert not copies
+    finally:
+        gc.enable()

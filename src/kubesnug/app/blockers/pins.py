@@ -20,6 +20,7 @@ from kubesnug.core.reasons import Why
 from kubesnug.core.usage import Workloads
 from kubesnug.features.moves.decisions.disruption import EvictionFacts, MoveReason, Way, way_to_move
 from kubesnug.features.moves.settings import MoveSettings
+from kubesnug.features.moves.simulated import SimulatedEligibility
 
 # In words, and the annotations of the pod template that it sets or removes.
 Fix = tuple[str, Mapping[str, str | None]]
@@ -54,14 +55,14 @@ class _Cause(NamedTuple):
 
 
 def remedies(start: Start) -> Iterator[Remedy]:
-    simulated, loop = with_fields(start, history=Workloads()).begin()
-    eligibility, rows = loop.eligibility, simulated.current
-    obstacles = eligibility.obstacles(rows, frees_node=True)
     found: defaultdict[_Cause, dict[Workload, str]] = defaultdict(dict)
-    for pod, row, budgets in zip(start.real.pods, rows.tolist(), simulated.budgets, strict=True):
-        if row in obstacles:
-            cause, command = _cause(pod, obstacles[row], eligibility.facts(row), budgets, start.settings.moves)
-            found[cause].setdefault(pod.workload, command)
+    with start.simulation(Workloads(length=1)) as simulated:  # the rules read no history
+        eligibility, rows = SimulatedEligibility(simulated, start.settings.moves), simulated.current
+        obstacles = eligibility.obstacles(rows, frees_node=True)
+        for pod, row, budgets in zip(start.real.pods, rows.tolist(), simulated.budgets, strict=True):
+            if row in obstacles:
+                cause, command = _cause(pod, obstacles[row], eligibility.facts(row), budgets, start.settings.moves)
+                found[cause].setdefault(pod.workload, command)
     for cause, commands in found.items():
         fixes = {workload: command for workload, command in commands.items() if command}
         blocker = Blocker(reason=Block.PINNED, detail=cause.detail, workloads=(*commands,), fix=cause.fix, fixes=fixes)

@@ -2,7 +2,8 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
 from typing import Any, NamedTuple, Self
@@ -78,17 +79,29 @@ class Start:
     def with_real(self, **fields: Any) -> Self:
         return with_fields(self, real=with_fields(self.real, **fields))
 
-    def begin(self) -> tuple[SimulatedCluster, ControlLoop]:
-        real, steering = self.real, copy.deepcopy(self.steering)
+    @contextmanager
+    def simulation(self, history: Workloads) -> Iterator[SimulatedCluster]:
+        real = self.real
         autoscaler = autoscaler_of(self.catalog, self.settings.fleet, real.autoscaler)
         simulated = SimulatedCluster(real.pods, autoscaler, self.now, real.budgets, real.strategies)
-        simulated.cluster.usage.workloads, steering.moves.debt = self.history.fork(), 0.0
+        simulated.cluster.usage.workloads = history
         put_real(simulated, real, np.ones(len(real.pods), np.bool_))
-        return simulated, ControlLoop(simulated, self.settings, steering, policies=real.policies)
+        try:
+            yield simulated
+        finally:
+            # These refer to each other, so they and the history would stay until a full collection, which is rare.
+            for part in (simulated.cluster, simulated.drainer, autoscaler, simulated):
+                vars(part).clear()
 
     def replay(self) -> NodesInUse:
         """The nodes in use once a search for nodes to empty and the autoscaler's delay have passed with no change."""
-        simulated, loop = self.begin()
+        with self.simulation(self.history.fork()) as simulated:
+            return self._come_to_rest(simulated)
+
+    def _come_to_rest(self, simulated: SimulatedCluster) -> NodesInUse:
+        steering = copy.deepcopy(self.steering)
+        steering.moves.debt = 0.0
+        loop = ControlLoop(simulated, self.settings, steering, policies=self.real.policies)
         nodes, patience = simulated.cluster.nodes, max(self.settings.moves.repack_every, self.settings.fleet.removal)
         hosts, changed_at = simulated.hosts(), self.now
         while simulated.now < min(changed_at + patience + STEP, self.now + LONGEST):

@@ -1,5 +1,6 @@
 """Several policies over one scenario."""
 
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -41,6 +42,8 @@ def compare(
         outcomes[policy] = replace(
             measure(scenario, schedule), fleet=fleet, offline=shared.figures() if shared else None
         )
+        del decider, shared
+        gc.collect()  # a simulation's parts refer to each other, and its history is large
     return Comparison(scenario, settings, outcomes)
 
 

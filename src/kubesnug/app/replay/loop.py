@@ -10,7 +10,6 @@ from kubesnug.core.forecast.steering import Steering
 from kubesnug.core.objects import Workload
 from kubesnug.core.settings import Settings
 from kubesnug.core.snapshot import Snapshot
-from kubesnug.features.moves.decisions.situation import MoveEligibility
 from kubesnug.features.moves.simulated import SimulatedMoves
 from kubesnug.features.nodes.decisions.fleet import Fleet
 from kubesnug.features.nodes.simulated import SimulatedNodes
@@ -41,10 +40,6 @@ class ControlLoop:
         self._gate = SimulatedGate(simulated, snapshot, self._sizing.raise_requests)
         self._moves = SimulatedMoves(simulated, snapshot, self._gate.reconciler, self._sizing)
         self._nodes = SimulatedNodes(simulated, snapshot, known_to_scale_down=known_to_scale_down)
-
-    @property
-    def eligibility(self) -> MoveEligibility:
-        return self._moves.eligibility
 
     def buy_first_nodes(self) -> None:
         """For a trace's start, which is no outage: the nodes that the fleet chooses are there, with their pods."""

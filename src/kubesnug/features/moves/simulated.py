@@ -27,7 +27,9 @@ from kubesnug.features.sizing.simulated import SimulatedSizing
 
 
 class SimulatedEligibility:
-    def __init__(self, simulated: SimulatedCluster, sizing: SimulatedSizing, settings: MoveSettings) -> None:
+    def __init__(
+        self, simulated: SimulatedCluster, settings: MoveSettings, sizing: SimulatedSizing | None = None
+    ) -> None:
         self.failed_at = np.full(len(simulated.templates), -np.inf)  # by replica
         self._simulated, self._sizing, self._settings = simulated, sizing, settings
         # Most replicas have nothing of their own that could keep them, and are judged together.
@@ -50,6 +52,8 @@ class SimulatedEligibility:
         return {row: way for row in doubtful if isinstance(way := self.way(row, frees_node=frees_node), Why)}
 
     def replacement_requests(self, rows: Ints) -> Floats:
+        if not self._sizing:
+            return self._simulated.cluster.pods.requests[rows]
         return self._sizing.requests_at_admission(self._replicas(rows))
 
     def way(self, row: int, *, frees_node: bool) -> Way | Why:
@@ -111,7 +115,7 @@ class SimulatedMoves:
     ) -> None:
         self._simulated, self._cluster, self._snapshot = simulated, simulated.cluster, snapshot
         self._placement, self._sizing, self._settings = placement, sizing, snapshot.settings.of(MoveSettings)
-        self.eligibility = SimulatedEligibility(simulated, sizing, self._settings)
+        self.eligibility = SimulatedEligibility(simulated, self._settings, sizing)
         self._rebalancer = Rebalancer(self._settings, simulated.now)
         self._dispatcher = MoveDispatcher(simulated.cluster, snapshot.settings)
         self._runs: list[_Run] = []
