@@ -1,6 +1,6 @@
 """Replaces pods that cannot get their original size back in place, as gently as a release or a drain would."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kubesnug.cluster.changes import Changes
@@ -46,9 +46,11 @@ class Restarts:
                 done.append(self.under_way.pop(workload).pod)
         return done
 
-    def has_successor(self, workload: Workload) -> bool:
-        restart = self.under_way[workload]
-        return _bound(self._others(workload, restart.pod)) >= restart.bound
+    def unplaced(self) -> Iterator[KubePod]:
+        """The successors that have no node yet. The old pod stands for one that has not been made."""
+        for workload, restart in self.under_way.items():
+            if _bound(others := self._others(workload, restart.pod)) < restart.bound:
+                yield next((each for each in others if not each.spec.node_name), restart.pod)
 
     def may_begin(self, replica: SizedPod) -> bool:
         return replica.workload not in self.under_way and len(self.under_way) < AT_ONCE

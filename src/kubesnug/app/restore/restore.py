@@ -184,11 +184,10 @@ class Restorer:
         for restart in restarts.under_way.values():
             result.left[_name(restart.pod)] = "its successor is not Ready"
         result.restart_helps, result.nodes_needed = bool(leaving or restarts.under_way), []
-        if not leaving:
+        coming = list(restarts.unplaced())  # they get the room first
+        if not (leaving or coming):
             await self._ask(RestoreRoom())
             return result.restart_helps
-        # Successors that have no node yet get the room first.
-        coming = [each.pod for workload, each in restarts.under_way.items() if not restarts.has_successor(workload)]
         going = {each.pod.metadata.uid for each in restarts.under_way.values()}
         waiting = [each for each in leaving if each.source.metadata.uid not in going]
         uids = [pod.metadata.uid for pod in (*coming, *(each.source for each in waiting))]

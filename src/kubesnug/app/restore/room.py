@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import NamedTuple
 from zlib import crc32
 
-import numpy as np
 from msgspec.structs import replace
 
 from kubesnug.app.plan.model import Inventory
@@ -21,7 +20,7 @@ from kubesnug.core.settings import PlaceholderSettings
 from kubesnug.features.nodes.controller.offer import offer
 from kubesnug.features.nodes.decisions.needs import identity
 from kubesnug.features.nodes.kube import requests
-from kubesnug.features.placement.decisions.constraints.node_rules import node_refusals
+from kubesnug.features.placement.decisions.loans import fits, schedulable_nodes, unrequested
 
 
 class RestoreRoom(NamedTuple):
@@ -31,11 +30,12 @@ class RestoreRoom(NamedTuple):
 
 
 def find_room(inventory: Inventory, uids: Sequence[str], grown: Mapping[str, tuple[Container, ...]]) -> RestoreRoom:
-    """By requests, taints, node affinity and volumes, as kube-scheduler will place these pods without kubesnug.
+    """By requests and every required constraint, as kube-scheduler will place these pods without kubesnug.
 
     The pods in `grown` count at those sizes.
     """
     cluster = Cluster(futures=0)
+    cluster.namespaces.update(inventory.namespace_labels)
     pods = {pod.uid: replace(pod, containers=grown.get(pod.uid, pod.containers)) for pod in inventory.pods}
     for node in inventory.nodes:
         cluster.put_node(node)
@@ -43,33 +43,42 @@ def find_room(inventory: Inventory, uids: Sequence[str], grown: Mapping[str, tup
         if requests.ORDER not in pod.labels:  # a request for a node is withdrawn once it is bound
             cluster.put_pod(pod, 0)
     shapes, _, conventions, *_ = offer(cluster, {}, NO_CATALOG, spot=False)
-    ready, bought = [], dict[int, InstanceType]()
-    for pod in (inventory.as_declared.get(uid, pods[uid]) for uid in uids if uid in pods):
-        # Each is judged as if the others still held their room, as they may go in any order.
-        cluster.drop_pod(pod.uid)
-        target = _node_for(cluster, pod)
-        for shape in sorted(shapes, key=lambda each: (each.price, each.name)) if target is None else ():
-            row = cluster.put_node(Node.of_shape(name := f"new node {len(bought)}", shape, 0))
-            if (target := _node_for(cluster, pod)) is not None:
-                bought[row] = shape
-                break
-            cluster.drop_node(name)
-        if target is not None:
-            cluster.put_pod(replace(pod, uid=f"next {pod.uid}", node=cluster.nodes[target].name), 0)
-            ready += [pod.uid] * (target not in bought)
-        if target is None or cluster.nodes[target].name != pod.node:
-            cluster.put_pod(pods[pod.uid], 0)
-    return RestoreRoom(ready, list(bought.values()), conventions)
+    successors = {uid: inventory.as_declared.get(uid, pods[uid]) for uid in uids if uid in pods}
+    ready = {uid for uid, new in successors.items() if _book_now(cluster, pods[uid], new)}
+    by_price = sorted(shapes, key=lambda each: (each.price, each.name))
+    needed = [_book_later(cluster, pods[uid], new, by_price) for uid, new in successors.items() if uid not in ready]
+    return RestoreRoom(ready, list(filter(None, needed)), conventions)
 
 
-def _node_for(cluster: Cluster, pod: Pod) -> int | None:
-    """Nodes that exist come first."""
-    nodes = cluster.nodes
-    fits = (nodes.advertised - nodes.requested >= np.array(pod.requests) - 1e-6).all(axis=1)
-    fits &= nodes.live & nodes.open & (nodes.pod_count < nodes.slots)
-    for refusal in node_refusals(nodes, pod.constraints):
-        fits &= ~refusal.nodes
-    return int(fits.argmax()) if fits.any() else None
+def _book_now(cluster: Cluster, old: Pod, new: Pod) -> bool:
+    """Each is judged as if the others were still in their places, as they may go in any order."""
+    target = _node_for(cluster, new)
+    cluster.put_pod(replace(new, node=target) if target and old.node in (target, None) else old, 0)
+    if target and old.node not in (target, None):  # without labels, so that no spread counts it twice
+        cluster.put_pod(replace(new, uid=f"next {new.uid}", node=target, labels={}), 0)
+    return bool(target)
+
+
+def _book_later(cluster: Cluster, old: Pod, new: Pod, shapes: Sequence[InstanceType]) -> InstanceType | None:
+    """The node to add for it, unless one that is added anyway will do, or none would."""
+    target, added = _node_for(cluster, new), None
+    for shape in () if target else shapes:
+        cluster.put_node(Node.of_shape(name := f"new node {len(cluster.nodes)}", shape, 0))
+        if target := _node_for(cluster, new):
+            added = shape
+            break
+        cluster.drop_node(name)
+    cluster.put_pod(replace(new, node=target) if target else old, 0)
+    if target and old.node not in (target, None):  # its room is held until it has gone
+        cluster.put_pod(replace(old, uid=f"last {old.uid}", labels={}), 0)
+    return added
+
+
+def _node_for(cluster: Cluster, pod: Pod) -> str | None:
+    """It takes the pod off its node. Nodes that exist come first."""
+    row = cluster.put_pod(replace(pod, node=None), 0)
+    allowed = schedulable_nodes(cluster, row) & fits(cluster.pods.requests[row], unrequested(cluster))
+    return cluster.nodes[allowed.argmax()].name if allowed.any() else None
 
 
 async def withdraw_spare(kube: Kube, needed: Sequence[InstanceType]) -> list[InstanceType]:
