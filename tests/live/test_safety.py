@@ -110,6 +110,15 @@ def test_a_home_that_does_not_exist_is_refused(control_plane):
     assert (result.returncode, result.stderr) == (1, "error: --home: there is no namespace 'kubesung'\n")
 
 
+def test_a_pause_in_another_namespace_than_the_controllers_is_refused(api, control_plane, run, elsewhere):
+    run()
+    for command in ("pause", "resume", "restore"):
+        result = kubesnug(control_plane.kubeconfig, command, "--home", elsewhere)
+        assert result.returncode == 1
+        assert re.match(f"error: --home: kubesnug is not in {elsewhere}, but in .*kube-system", result.stderr)
+    assert not api.list("ConfigMap", elsewhere, fieldSelector="metadata.name=kubesnug-control")
+
+
 def test_a_webhook_that_the_api_server_cannot_reach_is_reported(control_plane, api, shop, elsewhere, tmp_path):
     deaf = f"https://127.0.0.1:{free_port()}"
     with Controller(control_plane.kubeconfig, tmp_path, "--webhook-url", deaf) as controller:

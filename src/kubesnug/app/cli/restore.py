@@ -66,13 +66,15 @@ async def restore(
 ) -> None:
     """Pause, wake every app, and put back every original size and HPA target. It needs no running controller."""
     from kubesnug.app.restore.restore import RestoreOptions, Restorer
-    from kubesnug.cluster.kube.pause import find_home
+    from kubesnug.cluster.kube.pause import home_to_pause
     from kubesnug.formats.pages.documents import json_text
 
     times = duration(pace, "--pace"), duration(limit or ("10m" if restart else "30s"), "--timeout")
 
     async with connect(access) as kube:
-        chosen = RestoreOptions(await find_home(kube, home), *times, dry_run, trust_unsealed, restart=restart)
+        chosen = RestoreOptions(
+            await home_to_pause(kube, home, _warn), *times, dry_run, trust_unsealed, restart=restart
+        )
         result = await Restorer(kube, chosen, lambda line: typer.echo(line, err=output is Format.JSON)).restore()
     finish = finishing_command(access, home, trust_unsealed=trust_unsealed) if result.restart_helps else None
     if output is Format.JSON:
@@ -106,22 +108,26 @@ def next_step(result: "Restored", finish: str | None) -> list[str]:
     return [*needs, "To finish, replace pods one at a time for each workload:", f"  {finish}"] if finish else []
 
 
+def _warn(text: str) -> None:
+    typer.echo(printable(f"warning: {text}"), err=True)
+
+
 async def _switch(access: Access, home: str | None, output: Format, *, paused: bool) -> None:
     import json
 
-    from kubesnug.cluster.kube.pause import NAME, find_home, set_paused, undo_dismissal
+    from kubesnug.cluster.kube.pause import NAME, home_to_pause, set_paused, undo_dismissal
     from kubesnug.cluster.sweeper import Sweeper
     from kubesnug.features.sleep.undo import wake_apps
 
     async with connect(access) as kube:
-        await set_paused(kube, found := await find_home(kube, home), paused)
+        await set_paused(kube, found := await home_to_pause(kube, home, _warn), paused)
         if not paused:
             await undo_dismissal(kube, found)
         sweeper = Sweeper(kube)
         for name in await wake_apps(sweeper) if paused else ():
             typer.echo(f"woke {name}", err=output is Format.JSON)
     for name, cause in sweeper.swept.failed.items():
-        typer.echo(printable(f"warning: waking {name} is left to the controller: {cause}"), err=True)
+        _warn(f"waking {name} is left to the controller: {cause}")
     if output is Format.JSON:
         typer.echo(json.dumps({"paused": paused, "home": found}))
     else:

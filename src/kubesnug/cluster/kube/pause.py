@@ -2,6 +2,8 @@
 
 import re
 import secrets
+from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 
 from msgspec import field
@@ -75,15 +77,30 @@ async def find_home(kube: Kube, given: str | None) -> str:
             raise InputError("--home", f"{quote(given)} is not the name of a namespace")
         return given
     try:
-        found, _ = await list_items(kube, Kind("/api/v1/configmaps", Object, f"metadata.name={NAME}"))
-        names = {each.metadata.namespace for each in found}
-        homes = [await kube.get(f"{kinds.NAMESPACES.path}/{name}", Object) for name in sorted(names)]
+        places = await _homes(kube)
     except ApiError as error:
         raise ServiceError(f"cannot look for kubesnug's namespace, so name it with --home: {error}") from None
-    places = [each.metadata.name for each in homes if not is_enrolled(each.metadata.name, each.metadata.labels)]
     if len(places) > 1:
         raise InputError("--home", f"is needed, as there is a ConfigMap {NAME} in each of {', '.join(places)}")
     return places[0] if places else "kube-system"
+
+
+async def home_to_pause(kube: Kube, given: str | None, warn: Callable[[str], None]) -> str:
+    """As `find_home`, but a namespace is refused if the controller is in another."""
+    home = await find_home(kube, given)
+    with suppress(ApiError):  # rights in that namespace alone are enough for a pause
+        if not (await list_items(kube, control(home)))[0]:
+            if places := await _homes(kube):
+                raise InputError("--home", f"kubesnug is not in {home}, but in {', '.join(places)}")
+            warn("no kubesnug is installed in this cluster; check that it is the one that you mean")
+    return home
+
+
+async def _homes(kube: Kube) -> list[str]:
+    found, _ = await list_items(kube, Kind("/api/v1/configmaps", Object, f"metadata.name={NAME}"))
+    names = {each.metadata.namespace for each in found}
+    homes = [await kube.get(f"{kinds.NAMESPACES.path}/{name}", Object) for name in sorted(names)]
+    return [each.metadata.name for each in homes if not is_enrolled(each.metadata.name, each.metadata.labels)]
 
 
 def _manifest(paused: bool) -> dict[str, object]:
