@@ -50,6 +50,12 @@ def test_a_request_stays_when_its_hpa_cannot_change(editable, convert):
     assert proposal.containers[0].why.reason == Reason.HPA_READS_IT
 
 
+def test_a_request_behind_a_converted_target_stays_with_the_target_that_would_free_it():
+    target = HpaTarget(hpa="api", resource="cpu", utilization=70, editable=False, converted=True)
+    [advice] = size(make_spec(hpa_targets=(target,)), make_history()).standalone.containers
+    assert (advice.recommended.requests["cpu"], "averageValue of 700m" in advice.why.sentence()) == (1, True)
+
+
 @pytest.mark.parametrize(("resource", "trigger"), [("cpu", 0.7), ("memory", 700 * MIB)])
 def test_a_limit_stays_above_an_hpas_trigger(resource, trigger):
     target = HpaTarget(hpa="api", resource=resource, utilization=70)

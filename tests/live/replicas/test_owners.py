@@ -125,6 +125,30 @@ def test_helm_installs_upgrades_and_rolls_back_a_sized_chart_with_no_jump(api, t
     assert (tenant.target(), tenant.rescales()) == (40, {"New size: 3"})
 
 
+def test_a_plans_patch_that_arrives_after_the_conversion_keeps_its_target(api, tenant, run, metrics_api, tmp_path):
+    def kubectl(hpa):
+        (file := tmp_path / "hpa.json").write_text(json.dumps(hpa))
+        tenant.plane.kubectl("apply", "--namespace", tenant.namespace, "--filename", file)
+
+    appliers = {"flux": lambda hpa: tenant.apply(hpa, "kustomize-controller"), "kubectl": kubectl}
+    run(settings=SETTINGS)
+    for name in (*appliers, "edited"):
+        api.create(manifests.deployment(name, 3, cpu="2"), tenant.namespace)
+        appliers.get(name, kubectl)(hpa_of(name))
+    for name in (*appliers, "edited"):
+        tenant.cut(name)
+        if name in appliers:
+            patched = hpa_of(name)
+            patched["spec"]["metrics"][0]["resource"]["target"] = {"type": "AverageValue", "averageValue": "700m"}
+            appliers[name](patched)
+        else:  # a change to another field leaves the percentage in force
+            tenant.plane.kubectl("patch", "hpa", name, "-n", tenant.namespace, "-p", '{"spec": {"maxReplicas": 9}}')
+        tenant.plane.kubectl("set", "resources", "deployment", name, "-n", tenant.namespace, "--requests=cpu=1900m")
+    wait_for(lambda: tenant.target("edited") == "665m")
+    wait_for_polls(metrics_api, 4)
+    assert list(map(tenant.target, appliers)) == ["700m", "700m"]
+
+
 def test_flux_sees_no_drift_argo_is_told_the_patch_and_an_earlier_conversion_frees_its_fields(api, tenant, run):
     marks = {"argo": {"annotations": {"argocd.argoproj.io/tracking-id": "shop"}}}
     managers = {"flux": "kustomize-controller", "argo": "argocd-controller", "adopted": "helm", "earlier": "helm"}

@@ -12,7 +12,7 @@ import msgspec
 from kubesnug.cluster.hpa_writes import Patch, managers_patch
 from kubesnug.cluster.kube.hpa import FIELD_MANAGER, Hpa
 from kubesnug.features.replicas.controller.hpa_patches import keep_held
-from kubesnug.features.sizing.kube.hpa_targets import keep_converted
+from kubesnug.features.sizing.kube.hpa_targets import forget_adopted, keep_converted
 
 
 def admit_hpa(old: Hpa | None, new: Hpa, manager: str, hooks: Iterable[Callable[[Hpa], Hpa]]) -> Patch:
@@ -23,6 +23,8 @@ def admit_hpa(old: Hpa | None, new: Hpa, manager: str, hooks: Iterable[Callable[
         kept = keep_converted(old, kept) if old else kept
         for hook in hooks:
             kept = hook(kept)
+    if old and new.has_metrics_from(manager):
+        kept = forget_adopted(kept, new)
     with suppress(msgspec.DecodeError):  # the policy reports a record that cannot be read
         kept = keep_held(old, kept) if old else kept
     values = {"/spec": kept.spec, "/metadata/annotations": kept.metadata.annotations}

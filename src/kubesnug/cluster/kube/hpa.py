@@ -15,6 +15,8 @@ from kubesnug.core.objects import Workload
 HOLD = "kubesnug.io/replica-policy"
 ORIGINALS = "kubesnug.io/original-targets"  # it needs no seal: whoever can write it can also write the target
 FIELD_MANAGER = "kubesnug"
+# The managers that send whatever differs from their manifest. A server-side apply is known by its operation.
+CLIENT_SIDE_APPLIERS = ("kubectl-client-side-apply", "helm", "argocd")
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
@@ -119,6 +121,15 @@ class Hpa(Object, frozen=True, kw_only=True):
     def claimed(self) -> bool:
         """Whether kubesnug manages a field of another's HPA, so that a server-side apply would meet a conflict."""
         return 0 < len(self.others_fields) < len(self.metadata.managed_fields) and not self.metadata.controller
+
+    def has_metrics_from(self, manager: str) -> bool:
+        """Whether that manager applies a manifest which has the metrics."""
+        return any(
+            (each.get("operation") == "Apply" or manager.startswith(CLIENT_SIDE_APPLIERS))
+            and "f:metrics" in each.get("fieldsV1", {}).get("f:spec", {})
+            for each in self.metadata.managed_fields
+            if each.get("manager") == manager
+        )
 
     def with_changes(self, spec: Json, annotations: Mapping[str, str]) -> Self:
         metadata = replace(self.metadata, annotations={**self.metadata.annotations, **annotations})

@@ -7,7 +7,7 @@ from kubesnug.app.plan.model import HOURS_PER_MONTH, Plan, worth
 from kubesnug.app.plan.reports import wording
 from kubesnug.cluster.kube.writes import quantity
 from kubesnug.core.objects import Node
-from kubesnug.core.reasons import Why
+from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.sentences import with_unit
 from kubesnug.core.text import counted, printable
 from kubesnug.core.units import Amount
@@ -61,11 +61,13 @@ def _rows(outcome: EditOutcome) -> Iterator[str]:
             + wording.amount(resource, value)
             for (side, resource), value in outcome.changes[advice.container].items()
         )
+        why = wording.reason(proposal, advice)
         yield _row(
             _name(outcome),
             _code(advice.container),
             ", ".join(changes),
-            Why(wording.reason(proposal, advice).reason).sentence(),
+            # That reason is about the resource that does not change, which only its detail tells.
+            (why if why.reason is Reason.HPA_READS_IT else Why(why.reason)).sentence(),
             files,
         )
     for change in outcome.hpa_changes:

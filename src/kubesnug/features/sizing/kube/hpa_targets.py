@@ -110,7 +110,7 @@ def converted(hpa: Hpa, values: Mapping[HpaTarget, float]) -> Hpa:
         originals[_key(target)] = _OriginalTarget(int(target.utilization or 0), value)
         absolute = {"type": "AverageValue", "averageValue": quantity(target.resource, value)}
         metrics[target.position][_source(target)]["target"] = absolute
-    return hpa.with_changes({"metrics": metrics}, {ORIGINALS: msgspec.json.encode(_Originals(1, originals)).decode()})
+    return hpa.with_changes({"metrics": metrics}, _record_of(originals))
 
 
 def keep_converted(old: Hpa, new: Hpa) -> Hpa:
@@ -125,6 +125,17 @@ def keep_converted(old: Hpa, new: Hpa) -> Hpa:
             values[target] = rounding.up(target.resource, was.value * target.utilization / was.utilization)
     # A replacement of the whole object comes without the record.
     return converted(new.with_changes({}, {ORIGINALS: old.metadata.annotations[ORIGINALS]}), values) if values else new
+
+
+def forget_adopted(hpa: Hpa, applied: Hpa) -> Hpa:
+    """For admission: an absolute target in the owner's manifest is the owner's, even if it equals the converted one.
+
+    A plan's patch has that very value, beside smaller requests which the target must not follow.
+    """
+    own = {_key(each) for each in resource_targets(applied, editable=True) if each.average_value}
+    if own.isdisjoint(originals := _originals(hpa)):
+        return hpa
+    return hpa.with_changes({}, _record_of({key: each for key, each in originals.items() if key not in own}))
 
 
 def conversion_patch(hpa: Hpa, values: Mapping[HpaTarget, float]) -> list[dict[str, object]]:
@@ -163,6 +174,10 @@ def _originals(hpa: Hpa) -> dict[str, _OriginalTarget]:
         return msgspec.json.decode(hpa.metadata.annotations[ORIGINALS], type=_Originals).targets
     except (KeyError, msgspec.DecodeError, RecursionError):
         return {}
+
+
+def _record_of(originals: dict[str, _OriginalTarget]) -> dict[str, str]:
+    return {ORIGINALS: msgspec.json.encode(_Originals(1, originals)).decode()}
 
 
 def _key(target: HpaTarget) -> str:

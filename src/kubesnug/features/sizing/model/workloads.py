@@ -50,6 +50,7 @@ class HpaTarget(Struct, frozen=True, kw_only=True):
     utilization: float | None = None  # percent of the request
     average_value: float | None = None
     editable: bool = True  # False when a controller, such as KEDA, writes the HPA
+    converted: bool = False  # `run` has made it absolute, and keeps it at this percentage of the declared requests
     writer: str = ""  # who would undo a change to the running HPA, such as Argo CD
 
 

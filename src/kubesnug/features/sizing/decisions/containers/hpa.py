@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from kubesnug.core.objects import Container
 from kubesnug.core.reasons import Reason
+from kubesnug.core.units import RESOURCES, format_amount
 from kubesnug.features.sizing.decisions.containers import rounding
 from kubesnug.features.sizing.decisions.containers.draft import Draft
 from kubesnug.features.sizing.model.recommendations import HpaChange
@@ -32,7 +33,7 @@ def protect(target: HpaTarget, drafts: Sequence[Draft], settings: SizingSettings
             draft.limits[resource] = least
             draft.note(Reason.HPA_READS_IT, f"the {resource} limit lets use reach the trigger of HPA {target.hpa}")
         if target.utilization is not None and not (target.editable and settings.convert_hpas):
-            draft.note(Reason.HPA_READS_IT, f"HPA {target.hpa} reads the {resource} request, so it stays")
+            draft.note(Reason.HPA_READS_IT, _why_it_stays(target, trigger))
             _hold(draft, resource, guaranteed)
 
 
@@ -50,6 +51,16 @@ def change(target: HpaTarget, drafts: Sequence[Draft]) -> HpaChange | None:
 
 def trigger_of(target: HpaTarget, containers: Sequence[Container]) -> float | None:
     return _trigger(target, _read_by(target, [Draft.of(each, injected=False) for each in containers]))
+
+
+def _why_it_stays(target: HpaTarget, trigger: float) -> str:
+    if not target.converted:
+        return f"HPA {target.hpa} reads the {target.resource} request, so it stays"
+    return (
+        f"the controller sizes its {target.resource} already. To cut that in Git too, first give HPA {target.hpa}"
+        f" an averageValue of {format_amount(RESOURCES.index(target.resource), trigger)} there, in place of"
+        f" {target.utilization:g}%"
+    )
 
 
 def _read_by(target: HpaTarget, drafts: Sequence[Draft]) -> list[Draft]:

@@ -186,7 +186,9 @@ def _bound(draft: Draft, asked: Size, resource: str, bounds: SizingBounds, now: 
     for target in bounds.hpa_targets:
         if target.resource == resource and target.container in ("", name) and not _is_init(draft):
             if request != original or had != original:
-                draft.note(Reason.HPA_READS_IT, f"HPA {target.hpa} reads the {resource} request, so it is the owner's")
+                draft.note(
+                    Reason.HPA_READS_IT, f"HPA {target.hpa} reads the {resource} request, so that stays as declared"
+                )
             request = original
     draft.requests[resource] = min(request, draft.limits.get(resource, request))
 

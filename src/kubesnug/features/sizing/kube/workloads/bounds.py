@@ -48,7 +48,7 @@ class NamespaceBounds:
 def _targets(hpa: Hpa) -> tuple[HpaTarget, ...]:
     """A target that `run` has made absolute follows the template's requests, so no patch may change those."""
     held = {
-        each.original.position: replace(each.original, editable=False)
+        each.original.position: replace(each.original, editable=False, converted=True)
         for each in percentage_targets(hpa)
         if each.converted
     }
