@@ -33,6 +33,7 @@ class Events:
     def __init__(self, kube: Kube, *, dry_run: bool) -> None:
         self.recent: deque[RecordedEvent] = deque(maxlen=RECENT)
         self.arrivals: OrderedDict[str, Why] = OrderedDict()  # by uid
+        self.currency = ""  # of the nodes' prices, once those are known
         self._kube, self._dry_run = kube, dry_run
         self._queue: asyncio.Queue[tuple[Subject, Why, bool]] = asyncio.Queue(BACKLOG)
         self._last_reason: dict[str, str] = {}
@@ -47,7 +48,8 @@ class Events:
             if len(self.arrivals) > MOST_ARRIVALS:
                 self.arrivals.popitem(last=False)
         kind = "" if subject.kind == "Pod" else f"{subject.kind} "
-        log.info("%s%s%s: %s", "dry run: " * self._dry_run, kind, subject.meta.path, why)
+        text = ": ".join(filter(None, [why.reason, why.worded(self.currency)]))
+        log.info("%s%s%s: %s", "dry run: " * self._dry_run, kind, subject.meta.path, text)
         if not self._dry_run:
             with suppress(asyncio.QueueFull):
                 self._queue.put_nowait((subject, why, warning))
@@ -73,7 +75,8 @@ class Events:
             subject, why, warning = await self._queue.get()
             try:
                 with self._guard.over(subject.meta.path):
-                    await post_event(self._kube, subject, why.reason, why.message or why.reason, warning=warning)
+                    message = why.worded(self.currency) or why.reason
+                    await post_event(self._kube, subject, why.reason, message, warning=warning)
                 self._failing = False
             except KubesnugError as error:
                 if not self._failing:

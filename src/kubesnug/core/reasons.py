@@ -77,6 +77,7 @@ class Reason(ReasonCode):
         "Consolidation",
         "its node can be emptied:",
         "that takes {moves:move}, and saves {hourly_saving:money} an hour",
+        "the node autoscaler must first evict {pods_left:pod} that kubesnug may not move",
     )
     NODE_NEEDED = "NodeNeeded", "a new {worker} node is needed", "it is for {pods:pod}"
     NODE_EMPTY = "NodeEmpty", "the node is empty, and is removed:", "that saves {price:money} an hour"
@@ -170,14 +171,14 @@ class Why(Struct, frozen=True):
     @property
     def message(self) -> str:
         """For where the reason is shown beside it."""
-        return self._worded("")
+        return self.worded("")
 
     def sentence(self, currency: str = "") -> str:
-        text = self._worded(currency) or self.reason
+        text = self.worded(currency) or self.reason
         starts_with_name = text.startswith("kubesnug") or (self.detail and self.reason.words.startswith("{"))
         return f"{text if starts_with_name else text[0].upper() + text[1:]}."
 
-    def _worded(self, currency: str) -> str:
+    def worded(self, currency: str) -> str:
         numbers = in_words(self.numbers, self.reason.clauses, currency)
         return "; ".join(filter(None, [self.reason.meaning(self.detail), *numbers]))
 

@@ -197,3 +197,16 @@ def test_a_lone_replica_stays_up_during_a_drain_unless_moves_are_off(moves, neig
         was_up.append(cluster.run(5).simulated.ready[0])
     assert list(cluster.cluster.nodes.rows) == ["b"]
     assert (all(was_up), was_up[-1]) == (moves, True)
+
+
+def test_a_move_says_so_if_its_saving_needs_the_autoscaler_to_evict_a_pod():
+    pods = [
+        make_pod("stays", 1, GIB, node="a", pinned="marked"),
+        service("db", 1, node="b", **LONE_DATABASE),
+        service("web", 4, node="b"),
+        make_pod("api", 4, GIB, node="c"),
+    ]
+    pods = [replace(pod, created=NOW - DAY) for pod in pods]
+    cluster = Simulation(dict.fromkeys("abc", NODE_GROUPS["m8"]), pods, (0.1, GIB / 4), catalog=()).run(HOUR)
+    told = {each.source: each.why.sentence() for _, each in cluster.actions if isinstance(each, Move)}
+    assert {node: "must first evict 1 pod" in text for node, text in told.items()} == {"b": True, "c": False}

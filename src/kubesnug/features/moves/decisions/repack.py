@@ -135,9 +135,9 @@ class Repack:
             by_source[source].append(row)
         going = frozenset(nodes[source].name for source in by_source)
         batches = [
-            self._batch(fork, source, moving, consolidation.savings[source])._replace(going=going)
+            self._batch(fork, source, rows_there, consolidation.savings[source])._replace(going=going)
             for source, rows_there in by_source.items()
-            if (moving := [row for row in rows_there if pods.movable[row]])
+            if pods.movable[rows_there].any()
         ]
         if self._on_trial:  # with no memory overcommitted for it
             for row, source in emptying.sources.items():
@@ -164,10 +164,12 @@ class Repack:
         pod = self._fork.cluster.pods[row]
         return way_to_move(pod, self._eligibility.facts(row), self._settings, frees_node=True) is Way.REPLACE_FIRST
 
-    def _batch(self, fork: Snapshot, source: int, rows: list[int], saving: float) -> MoveBatch:
+    def _batch(self, fork: Snapshot, source: int, there: list[int], saving: float) -> MoveBatch:
         pods, nodes = fork.cluster.pods, fork.cluster.nodes
+        rows = [row for row in there if pods.movable[row]]
         risks = {row: self._risk(row) for row in rows}
-        why = Why(Reason.CONSOLIDATION, "", {"hourly_saving": saving, "moves": len(rows)})
+        left = {"pods_left": len(there) - len(rows)} if len(rows) < len(there) else {}
+        why = Why(Reason.CONSOLIDATION, "", {"hourly_saving": saving, "moves": len(rows), **left})
         order = sorted(rows, key=lambda row: -risks[row])
         moves = [Move(pods[row].uid, nodes[source].name, nodes[pods.node[row]].name, why) for row in order]
         return MoveBatch(moves, empties=True, risky=sum(map(bool, risks.values())))

@@ -82,6 +82,7 @@ class _NodesController:
 
     async def read_prices(self) -> None:
         self._prices = await current_prices(self._context)
+        self._context.events.currency = self._prices.currency
 
     async def look(self) -> None:
         if not self._cache.current:
