@@ -45,7 +45,7 @@ def test_the_bill_falls_and_no_pod_is_moved_twice(api, run, metrics_api, tmp_pat
         def priced_blockers():
             """By now no more nodes may be left to save."""
             text = requests.get(dashboard).text
-            return "Argo CD" in text and re.search("That costs|that costs nothing", text) and text
+            return "Argo CD" in text and re.search("That costs|would save nothing", text) and text
 
         page = wait_for(priced_blockers, "the blockers with their money", timeout=90, every=1)
         assert ("set moves.kubeSystem to true" in page) == (not settings)

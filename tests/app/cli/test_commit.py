@@ -155,3 +155,10 @@ def test_the_report_draws_the_layers_under_the_demand_offline(demand, tmp_path):
         page.set_viewport_size(PHONE)
         wait_for_charts(page)
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_what_the_terms_cost_after_the_demand_stands_beside_the_saving(demand):
+    given = demand, "--on-demand", "1", "--yearly", "0.6"
+    headline = next(each for each in run(*given).split("\n\n") if each.startswith("Cheapest plan"))
+    assert "outlast the demand" in " ".join(headline.split())
+    assert "outlast the demand" in advice(*given)["notes"][-1]

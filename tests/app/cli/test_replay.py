@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 from typer.testing import CliRunner
@@ -129,3 +130,11 @@ def test_the_demo_is_labelled_as_generated_and_can_be_replayed_from_its_files(tm
     assert f" {demo['policies'][1]['cost']:.2f} " in again
     with pytest.raises(InputError, match="is not empty"):
         run("demo", "--save", saved)
+
+
+def test_unserved_cpu_is_shown_where_it_breaks_the_budget(tmp_path):
+    scenario = three_workloads()[0]
+    for name, factor in {"calm": 0.01, "busy": 100}.items():
+        write_scenario(tmp_path / name, replace(scenario, usage=scenario.usage * np.float32([factor, 1])))
+    shown = [run("replay", tmp_path / name, "--policy", "declared").stdout for name in ("calm", "busy")]
+    assert ["Unserved CPU with declared: " in each for each in shown] == [False, True]

@@ -155,3 +155,7 @@ def test_a_bad_policy_is_refused_with_its_cause(load, tmp_path, spec, cause):
 def test_decisions_never_replace_the_load(load):
     with pytest.raises(InputError, match="would replace"):
         run(load, *RANGE, "--decisions", load)
+
+
+def test_a_range_that_lets_it_sleep_is_shown_from_zero(load):
+    assert "0 to 30 replicas" in " ".join(run(load, *RANGE, "--min", "0").stdout.split())

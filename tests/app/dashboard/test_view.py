@@ -17,7 +17,15 @@ from kubesnug.app.controller.telemetry.source import LiveSource
 from kubesnug.app.dashboard import pages
 from kubesnug.app.dashboard.listener import listening
 from kubesnug.app.dashboard.listing import ROWS, listing
-from kubesnug.app.dashboard.overview import ONLY_ABOUT_ITSELF, ActionRecord, PageDetails, SizeChange, Trouble, Viewer
+from kubesnug.app.dashboard.overview import (
+    ONLY_ABOUT_ITSELF,
+    ActionRecord,
+    PageDetails,
+    Past,
+    SizeChange,
+    Trouble,
+    Viewer,
+)
 from kubesnug.app.dashboard.savings import SavedMonth
 from kubesnug.app.dashboard.server import Dashboard
 from kubesnug.app.dashboard.sizes import SizeHistory
@@ -219,7 +227,7 @@ def test_a_workloads_chart_shows_the_peak_and_says_so(cluster):
     row = priced(surveyed(cluster)).workloads.filter(name="web")
     _, drawn = use_charts(with_sizes(details_of(cluster, WEB).past, None, row, NOW))
     assert max(drawn.chart["data"][0]["y"]) == pytest.approx(493 / 1024, abs=0.001)
-    assert (drawn.unit, drawn.points) == ("GiB", "Each point is the highest of 30 minutes.")
+    assert (drawn.unit, drawn.points) == ("GiB", "Each point of use is the highest of 30 minutes.")
 
 
 def test_a_workloads_sizes_are_kept_over_time_and_across_a_restart(cluster, tmp_path):
@@ -391,3 +399,15 @@ def test_a_json_log_line_carries_the_reason_and_its_numbers():
     assert "\n" not in line
     expected = {"reason": "Nominated", "detail": why.detail, "numbers": {"load_cpu": 0.5, "slots": 3}, "level": "info"}
     assert json.loads(line).items() >= expected.items()
+
+
+def test_a_workloads_chart_ends_at_the_size_that_it_has_now():
+    requested = np.array([[2.0] * (8 * 288 - 1) + [0.35]] * 2)
+    drawn, _ = use_charts(Past(NOW, {"used": requested / 10, "requested": requested}))
+    assert [trace["y"][-1] for trace in drawn.chart["data"]] == [0.2, 0.35]
+
+
+def test_an_action_links_only_to_a_node_that_is_still_there(overview):
+    gone = ActionRecord(NOW, "Node", "", "host-gone", Why(Reason.NODE_EMPTY))
+    page = pages.draw("actions", replace(overview, actions=[gone, *overview.actions]), Viewer(), {}, PageDetails())[0]
+    assert ("host-gone" in page, "name=host-gone" in page, "name=host-spare" in page) == (True, False, True)

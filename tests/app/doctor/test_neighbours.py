@@ -162,10 +162,12 @@ def test_the_doctor_on_aks_with_karpenter_argo_and_azures_default_series(control
             }
             prometheus.write(each for name in EVERYTHING - AZURE_DROPS - written for each in series.state(name, times))
             found = doctor("--prometheus", prometheus.url)
+            misspelt = doctor("--prometheus", prometheus.url, "-n", f"{shop},nope")
     finally:
         api.call("DELETE", f"{definitions}/nodepools.karpenter.sh")
     assert (found["platform", "ok"], found["gitops", "ok"]) == (["AKS"], ["Argo CD"])
     assert f"another scheduler are not placed, sized or moved: {shop}/batch" in found["platform", "warning"][0]
+    assert "there is no workload in nope Check" in misspelt["access", "warning"][0]
     assert found["autoscaler", "ok"] == ["Karpenter, with 1 NodePool"]
     assert "NodePool main has a disruption budget of 0" in found["autoscaler", "warning"][0]
     assert "averageValue: 700m" in found["gitops", "warning"][0]

@@ -24,14 +24,17 @@ class UseChart(NamedTuple):
 
 
 def use_charts(past: Past) -> Iterator[UseChart]:
-    """A point is the highest of the samples that it stands for, so that no peak is lost."""
+    """A point of use is the highest of its samples, so that no peak is lost. A size is the last, as it is now."""
     for resource, title in ((CPU, "CPU"), (MEMORY, "Memory")):
         series = {name: values[resource] for name, values in past.series.items()}
         small = all(np.nanmax(values, initial=0) < GIB for values in series.values())
         name, unit = ("Cores", 1) if resource == CPU else ("MiB", MIB) if small else ("GiB", GIB)
-        lines = [Line(name, values / unit, *LINES[name], summary="peak") for name, values in series.items()]
+        lines = [
+            Line(name, values / unit, *LINES[name], summary="peak" if name == "used" else "last")
+            for name, values in series.items()
+        ]
         minutes = math.ceil(len(series["used"]) / MOST_POINTS) * STEP // MINUTE
-        points = f"Each point is the highest of {counted(minutes, 'minute')}."
+        points = f"Each point of use is the highest of {counted(minutes, 'minute')}."
         yield UseChart(title, name, points, over_time(Times(past.start, STEP), lines))
 
 

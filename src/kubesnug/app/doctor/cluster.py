@@ -58,6 +58,10 @@ async def access(context: CheckContext) -> AsyncIterator[Finding]:
     inventory = context.inventory = await read_inventory(context.kube, context.namespaces)
     counts = f"{len(inventory.workloads):,} workloads, {len(inventory.pods):,} pods and {len(inventory.nodes):,} nodes"
     yield Finding("access", CheckStatus.OK, f"read {counts}")
+    used = {each.spec.workload.namespace for each in inventory.workloads}
+    if empty := [name for name in context.namespaces if name not in used]:
+        detail = f"there is no workload in {', '.join(empty)}"
+        yield Finding("access", CheckStatus.WARNING, detail, "Check the name that -n gives.")
     if inventory.scope and not context.namespaces:
         detail = f"only the namespace {inventory.scope[0]} can be read, so there are sizes but no cost"
         yield Finding("access", CheckStatus.WARNING, detail, "Bind the ClusterRole `view` with a ClusterRoleBinding.")

@@ -13,7 +13,7 @@ from kubesnug.core.arrays import Floats, Ints
 
 Chart = dict[str, Any]
 Style = Literal["solid", "dash", "area"]
-Summary = Literal["mean", "peak"]
+Summary = Literal["mean", "peak", "last"]
 
 # The first is kubesnug's own. All show on a light page and on a dark one.
 PALETTE = (
@@ -87,7 +87,7 @@ def bars(names: Sequence[str], parts: Mapping[str, tuple[Sequence[float], str | 
         for part, (values, colour) in parts.items()
     ]
     y_axis = {"autorange": "reversed", "tickvals": rows, "ticktext": list(map(_label, names)), "showgrid": False}
-    x_axis = {"showgrid": True, "hoverformat": ",.2f"}
+    x_axis = {"showgrid": True, "hoverformat": ",.2f", "nticks": 3}  # long names leave the bars little room
     layout = {"barmode": "stack", "hovermode": "y unified", "showlegend": False, "xaxis": x_axis, "yaxis": y_axis}
     return {"data": traces, "layout": layout}
 
@@ -117,6 +117,8 @@ def _thinned(line: Line, firsts: Ints) -> Floats:
     values = np.asarray(line.values, float)
     if line.summary == "peak":
         return np.fmax.reduceat(values, firsts)
+    if line.summary == "last":
+        return np.asarray(values[np.append(firsts[1:], len(values)) - 1])
     known = np.add.reduceat(1 - np.isnan(values), firsts)
     return np.where(known, np.add.reduceat(np.nan_to_num(values), firsts) / known.clip(1), np.nan)
 

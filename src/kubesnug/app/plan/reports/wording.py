@@ -99,8 +99,8 @@ def blocked(cost: Cost, blocker: Blocker) -> str:
         return f"{blocker.detail} cost {money}."
     found = f"{blocker.detail}{': ' if blocker.workloads else ''}{_named(blocker.workloads)}."
     if blocker.hourly is not None:
-        found += f" That costs {money}." if blocker.hourly else " By itself that costs nothing."
-    return found + f" To lift it{' anyway' * (blocker.hourly == 0)}, {blocker.fix}." * bool(blocker.fix)
+        found += f" That costs {money}." if blocker.hourly else " Removing this blocker alone would save nothing."
+    return found + f" To remove it, {blocker.fix}." * bool(blocker.fix)
 
 
 def fixes(blocker: Blocker) -> list[str]:

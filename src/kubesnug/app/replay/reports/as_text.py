@@ -45,12 +45,20 @@ def as_text(comparison: Comparison) -> Group:
         cost,
         Text(),
         risk,
+        *_beyond_columns(comparison),
         Text(f"\n{wording.headline(comparison)}\n", "bold"),
         *_fleet(comparison),
         *_offline(comparison),
         *(Text(f"{note}\n", "dim") for note in (names, *notes)),
         Text(" ".join(wording.caveats(comparison)), "dim"),
     )
+
+
+def _beyond_columns(comparison: Comparison) -> Iterator[Text]:
+    """The causes of a "no" that the table has no room for."""
+    for policy, outcome in comparison.outcomes.items():
+        for name in (each for each in outcome.figures.over_budget(comparison.settings) if each not in RISK):
+            yield Text(f"{wording.FIGURES[name][0]} with {policy}: {wording.written(outcome.figures, name)}", "red")
 
 
 def _fleet(comparison: Comparison) -> Iterator[Table | Text]:

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from kubesnug.app.replay.outcome import Comparison, Figures
+from kubesnug.app.replay.outcome import Comparison, Figures, budgets
 from kubesnug.app.replay.scenario import Scenario
 from kubesnug.core.settings import Settings
 from kubesnug.core.text import counted, printable
@@ -89,11 +89,14 @@ def costs(scenario: Scenario) -> str:
 
 
 def budget(settings: Settings) -> str:
+    most = budgets(settings)
     risks = f"{settings.cpu_risk:g}% for CPU and {settings.memory_risk:g}% for memory"
     return (
         f"Overload is the share of pod time on a node with more demand than it can serve. "
         f"Its budget, the most that you allow with --cpu-risk and --memory-risk, is {risks}. "
-        f"Contention counts CPU overload by the second, and its budget is {settings.cpu_contention:g}%."
+        f"Contention counts CPU overload by the second, and its budget is {settings.cpu_contention:g}%. "
+        f"Unserved CPU is the share of demand that was not served, and may be {most['cpu_unserved_pct']:g}%. "
+        f"The worst workload is the one with the most overload, which may be {most['worst_workload_overload_pct']:g}%."
     )
 
 

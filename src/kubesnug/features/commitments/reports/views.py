@@ -149,7 +149,7 @@ def as_json(advice: Advice) -> str:
             "missing_hours": round(wording.missing_hours(advice), DIGITS),
             "partial_months": advice.partial_months,
         },
-        "notes": wording.notes(advice),
+        "notes": [*wording.notes(advice), *wording.outlasting(advice)],
         "version": FORMAT_VERSION,
     }
     return json_text(document)

@@ -74,7 +74,20 @@ def headline(advice: Advice) -> str:
     against = (
         f"{_beside(best, advice.uncommitted)} no new commitment and {_beside(best, advice.simple)} the simple rule"
     )
-    return f"Cheapest plan, in nodes: {held}. Over these months it costs {cost}, {against}."
+    found = f"Cheapest plan, in nodes: {held}. Over these months it costs {cost}, {against}."
+    return " ".join([found, *outlasting(advice)])
+
+
+def outlasting(advice: Advice) -> list[str]:
+    """The plan's saving holds only if the demand goes on, so this stands beside it."""
+    numbers = month_numbers(advice.timeline)
+    later = sum(
+        HOURS_PER_MONTH
+        * (getattr(advice.rates, term) or 0)
+        * (new @ (numbers + LONG_TERMS[term] - numbers[-1] - 1).clip(0))
+        for term, new in bought(advice).items()
+    )
+    return [f"The plan's terms outlast the demand. They cost {money(later, advice)} more, used or not."] * bool(later)
 
 
 def order(advice: Advice) -> str:
@@ -181,19 +194,12 @@ def _nodes(ranges: Mapping[str, tuple[int, int]]) -> str:
 
 
 def _coverage(advice: Advice) -> list[str]:
-    notes, partial, numbers = [], advice.partial_months, month_numbers(advice.timeline)
+    notes, partial = [], advice.partial_months
     if missing := missing_hours(advice):
         notes.append(f"Hours with no data ({_count(missing)}) are left out of every cost, not taken as zero demand.")
     if partial and any(counts.any() for counts in advice.optimum.held.values()):
         named = ", ".join(partial[:MOST_MONTHS_NAMED]) + " and more" * (len(partial) > MOST_MONTHS_NAMED)
         notes.append(f"Only part of {named} has data. A commitment is costed for that part, and runs the whole month.")
-    if later := sum(
-        HOURS_PER_MONTH
-        * (getattr(advice.rates, term) or 0)
-        * (new @ (numbers + LONG_TERMS[term] - numbers[-1] - 1).clip(0))
-        for term, new in bought(advice).items()
-    ):
-        notes.append(f"The plan's terms outlast the demand. They cost {money(later, advice)} more, used or not.")
     if not advice.backtest:
         notes.append("There is no backtest: it needs a week of demand, and a later month.")
     return notes

@@ -17,10 +17,11 @@ def scored(result: ReplicaBacktest) -> tuple[datetime, datetime]:
 
 def scope(result: ReplicaBacktest) -> str:
     (start, end), scaling = scored(result), result.scaling
+    fewest = 0 if scaling.sleeps_when_idle else scaling.minimum
     most = "or more" if scaling.maximum == MOST_REPLICAS else f"to {scaling.maximum}"
     return (
         f"Scored from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC, with a sample every "
-        f"{format_duration(result.interval)}. {scaling.minimum} {most} replicas, each serving "
+        f"{format_duration(result.interval)}. {fewest} {most} replicas, each serving "
         f"{scaling.capacity:g} and Ready after {format_duration(scaling.startup)}."
     )
 
