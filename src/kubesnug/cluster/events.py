@@ -49,7 +49,7 @@ class Events:
                 self.arrivals.popitem(last=False)
         kind = "" if subject.kind == "Pod" else f"{subject.kind} "
         text = ": ".join(filter(None, [why.reason, why.worded(self.currency)]))
-        log.info("%s%s%s: %s", "dry run: " * self._dry_run, kind, subject.meta.path, text)
+        log.info("%s%s%s: %s", "dry run: " * self._dry_run, kind, subject.meta.path, text, extra={"why": why})
         if not self._dry_run:
             with suppress(asyncio.QueueFull):
                 self._queue.put_nowait((subject, why, warning))

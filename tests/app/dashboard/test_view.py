@@ -4,6 +4,7 @@ import logging
 import re
 import socket
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,10 @@ from kubesnug.app.dashboard.tables import details_of
 from kubesnug.app.dashboard.totals import ClusterTotals
 from kubesnug.app.dashboard.use_charts import use_charts, with_sizes
 from kubesnug.app.settings import AllSettings
+from kubesnug.cluster.clock import SYSTEM_CLOCK
+from kubesnug.cluster.events import Events
+from kubesnug.cluster.kube.schema import Meta
+from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.cluster import Cluster
 from kubesnug.core.errors import InputError
 from kubesnug.core.objects import Workload
@@ -393,9 +398,13 @@ def test_an_open_or_malformed_address_is_refused(address):
         listening(address, 1, "--listen", loopback_unless="sign-in is on")
 
 
-def test_a_json_log_line_carries_the_reason_and_its_numbers():
+def test_a_json_log_line_carries_the_reason_and_its_numbers(caplog):
     why = Why(Reason.NOMINATED, 'a\n"b"', {"load_cpu": np.float32(0.5), "slots": np.int64(3)})
-    line = JsonLines().format(logging.LogRecord("kubesnug", logging.INFO, "", 0, "%s: %s", ("shop/web", why), None))
+    with caplog.at_level(logging.INFO):
+        Events(SimpleNamespace(clock=SYSTEM_CLOCK), dry_run=True).announce(
+            Subject(Meta(name="web", namespace="shop")), why
+        )
+    line = JsonLines().format(*caplog.records)
     assert "\n" not in line
     expected = {"reason": "Nominated", "detail": why.detail, "numbers": {"load_cpu": 0.5, "slots": 3}, "level": "info"}
     assert json.loads(line).items() >= expected.items()

@@ -18,8 +18,8 @@ def start_logging(*, as_json: bool) -> None:
 
 
 def why_of(record: logging.LogRecord) -> Why | None:
-    """Every action and refusal is logged with its Why among the arguments."""
-    return next((each for each in record.args or () if isinstance(each, Why)), None)
+    """Every action and refusal is logged with its Why as an extra."""
+    return getattr(record, "why", None)
 
 
 class JsonLines(logging.Formatter):

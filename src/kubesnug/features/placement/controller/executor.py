@@ -53,7 +53,7 @@ class GateExecutor:
             self._cache.assume(action.pod, action.node)
         if self.dry_run:
             deed = f"nominate {action.node}" if isinstance(action, Place) else type(action).__name__.lower()
-            log.info("dry run: %s: would %s: %s", source.metadata.path, deed, action.why)
+            log.info("dry run: %s: would %s: %s", source.metadata.path, deed, action.why, extra={"why": action.why})
             self._cache.forget_assumed(action.pod)
             return None
         if isinstance(action, Hold):
