@@ -13,7 +13,9 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils, event
-from numba.extending import intrinsic, register_jitable
+from numba.extending import lower_builtin, register_jitable, type_callable
+
+from kubesnug.core.arrays import Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -50,18 +52,21 @@ def kernel_part(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS, **_LEAN)(function))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """In a kernel, `prefetch(array, index)` has the processor begin to fetch that item of a contiguous array."""
+def prefetch(array: Floats, index: int) -> None:
+    """In a kernel, the processor begins to fetch this item of a contiguous array. Uncompiled, nothing happens."""
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        to_read, to_keep, of_data = map(cgutils.int32_t, (0, 3, 1))
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), to_read, to_keep, of_data])
 
-    return numba.void(array, index), generate
+def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    to_read, to_keep, of_data = map(cgutils.int32_t, (0, 3, 1))
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), to_read, to_keep, of_data])
+    return context.get_dummy_value()
+
+
+type_callable(prefetch)(lambda _: lambda array, index: numba.void)
+lower_builtin(prefetch, numba.types.Array, numba.types.Integer)(_emit_prefetch)
 
 
 def watching_compiler(show: Callable[[int, bool], None]) -> AbstractContextManager[object]:
