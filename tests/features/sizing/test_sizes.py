@@ -151,6 +151,16 @@ def test_an_hpa_whose_policy_sets_only_its_range_is_converted(sizing):
     assert list(values.values()) == [0.7]
 
 
+def test_a_new_hpa_is_converted_as_soon_as_a_cut_is_under_way(sizing):
+    done, conversions = sizing.reconcile(), sizing.state.hpas
+    conversions.sized = done.replicas
+    add_hpa(sizing, {"averageUtilization": 70}, {})
+    [hpa] = sizing.state.informers.hpas.all()
+    assert conversions.admit(hpa) == hpa
+    conversions.expect(done.changes)
+    assert conversions.admit(hpa).resource_metrics[0].target.average_value == "700m"
+
+
 def test_an_opt_out_does_not_restore_a_target_that_a_replica_policy_has_taken_over(sizing):
     pod = replica_of("web", "web-0")
     pod["metadata"]["annotations"] = {"kubesnug.io/resize": "false"}

@@ -149,6 +149,44 @@ def test_a_plans_patch_that_arrives_after_the_conversion_keeps_its_target(api, t
     assert list(map(tenant.target, appliers)) == ["700m", "700m"]
 
 
+def test_a_release_that_is_stuck_does_not_move_the_target_of_the_pods_that_serve(api, tenant, run, metrics_api):
+    run(settings=SETTINGS)
+    tenant.release(web(), hpa_of("web"))
+    tenant.cut()
+    stuck = web("8")
+    stuck["spec"]["template"]["spec"]["nodeSelector"] = {"pool": "misspelt"}
+    tenant.release(stuck, hpa_of("web"))
+    wait_for(lambda: len(api.list("Pod", tenant.namespace)) == 4, "the new pod")
+    wait_for_polls(metrics_api, 4)
+    assert tenant.target() == "700m"
+
+
+@pytest.mark.parametrize("tool", ["helm", "kubectl"])
+def test_an_hpa_of_the_first_api_version_keeps_one_target_through_its_applies(tenant, run, tmp_path, tool):
+    def apply(percent):
+        hpa = hpa_of("web") | {"apiVersion": "autoscaling/v1"}
+        del hpa["spec"]["metrics"]
+        hpa["spec"]["targetCPUUtilizationPercentage"] = percent
+        (file := tmp_path / "hpa.json").write_text(json.dumps(hpa))
+        tenant.release(web(), *[hpa] * (tool == "helm"))
+        if tool == "kubectl":
+            tenant.plane.kubectl("apply", "--namespace", tenant.namespace, "--filename", file)
+
+    def targets():
+        return len(tenant.hpa()["spec"]["metrics"]), tenant.target()
+
+    controller = run(settings=SETTINGS)
+    apply(35)
+    tenant.cut()
+    for percent, absolute in ((35, "700m"), (25, "500m"), (45, "900m")):
+        apply(percent)
+        assert targets() == (1, absolute)
+    controller.kill()
+    apply(50)
+    assert kubesnug(tenant.plane.kubeconfig, "restore", "--pace", "10ms").returncode == 0
+    assert targets() == (1, 50)
+
+
 def test_flux_sees_no_drift_argo_is_told_the_patch_and_an_earlier_conversion_frees_its_fields(api, tenant, run):
     marks = {"argo": {"annotations": {"argocd.argoproj.io/tracking-id": "shop"}}}
     managers = {"flux": "kustomize-controller", "argo": "argocd-controller", "adopted": "helm", "earlier": "helm"}

@@ -14,7 +14,7 @@ from kubesnug.cluster.kube.size_records import claimed_record
 from kubesnug.cluster.kube.watch import list_items
 from kubesnug.cluster.sweeper import Sweeper
 from kubesnug.core.objects import Workload
-from kubesnug.features.sizing.controller.pod import SizedPod
+from kubesnug.features.sizing.controller.pod import SizedPod, trigger_for
 from kubesnug.features.sizing.kube.hpa_targets import conversion_patch, is_convertible, percentage_targets
 from kubesnug.features.sizing.model.workloads import HpaTarget
 from kubesnug.features.sizing.settings import SizingSettings
@@ -55,7 +55,7 @@ async def _replicas(kube: Kube, namespace: str) -> defaultdict[Workload, list[Si
 
 def _values(targets: list[HpaTarget], group: list[SizedPod]) -> dict[HpaTarget, float]:
     misread = (target for target in targets if any(pod.misleads(target, pod.sizes) for pod in group))
-    return {target: trigger for target in misread if (trigger := group[-1].trigger(target))}
+    return {target: trigger for target in misread if (trigger := trigger_for(group, target))}
 
 
 async def _convert(kube: Kube, hpa: Hpa, values: dict[HpaTarget, float]) -> None:

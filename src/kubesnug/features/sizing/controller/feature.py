@@ -118,6 +118,7 @@ class SizingController:
             guarded(f"HPA {hpa.metadata.path}", self._state.hpas.change, hpa, values)
             for hpa, values in done.triggers.changes
         )
+        self._state.hpas.expect(done.changes)
         # Those that wait come first, then those that grow.
         changes = sorted(
             done.changes,

@@ -13,7 +13,7 @@ from kubesnug.core.objects import Workload
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.units import HOUR, MINUTE
 from kubesnug.features.context import Context
-from kubesnug.features.sizing.controller.pod import SizedPod
+from kubesnug.features.sizing.controller.pod import PodResize, SizedPod, trigger_for
 from kubesnug.features.sizing.kube.hpa_targets import (
     LiveHpaTarget,
     conversion_patch,
@@ -65,12 +65,21 @@ class HpaConversions:
         history = self._leaving(hpa)
         return history.why if history else None
 
+    def expect(self, resizes: Sequence[PodResize]) -> None:
+        """For an HPA that comes before the next reconcile has seen these sizes."""
+        sized, resized = dict(self.sized), {each.pod.source.metadata.uid: dict(each.sizes) for each in resizes}
+        for workload in {each.pod.workload for each in resizes}:
+            pods = sized[workload]
+            sized[workload] = [pod._replace(sizes=resized.get(pod.source.metadata.uid, pod.sizes)) for pod in pods]
+        self.sized = sized
+
     def admit(self, hpa: Hpa) -> Hpa:
         """For admission: a new percentage must not misread the pods that are already sized."""
         group, values = self.sized.get(hpa.workload, ()), {}
         for target in percentage_targets(hpa):
             misread = not target.converted and any(each.misleads(target.original, each.sizes) for each in group)
-            if misread and self.may_convert(hpa, target, group[-1]) and (trigger := group[-1].trigger(target.original)):
+            convertible = misread and self.may_convert(hpa, target, group[-1])
+            if convertible and (trigger := trigger_for(group, target.original)):
                 values[target.original] = trigger
         return converted(hpa, values)
 

@@ -1,6 +1,7 @@
 """A pod as sizing sees it: what it has, what its owner asked for, and the record that connects the two."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import mean
 from typing import NamedTuple, Self
 
 from kubesnug.cluster.kube.convert import written_containers
@@ -10,7 +11,7 @@ from kubesnug.core.reasons import Why
 from kubesnug.core.sentences import with_unit
 from kubesnug.core.sizes import ContainerRecord, Size, SizeRecord, alike, size_of
 from kubesnug.core.units import RESOURCES, Amount
-from kubesnug.features.sizing.decisions.containers import hpa
+from kubesnug.features.sizing.decisions.containers import hpa, rounding
 from kubesnug.features.sizing.decisions.containers.qos import qos_class
 from kubesnug.features.sizing.decisions.live.containers import Sizable
 from kubesnug.features.sizing.decisions.live.terms import TargetRequests
@@ -167,3 +168,9 @@ def describe(before: Mapping[str, Size], after: Mapping[str, Size]) -> str:
         for resource in RESOURCES
         if new.get(resource) != old.get(resource)
     )
+
+
+def trigger_for(group: Sequence[SizedPod], target: HpaTarget) -> float | None:
+    """An HPA reads its Ready pods alone, so a release counts as far as it has come. `group` has the oldest first."""
+    triggers = [trigger for each in group if each.source.ready and (trigger := each.trigger(target))]
+    return rounding.up(target.resource, mean(triggers)) if triggers else group[-1].trigger(target)

@@ -6,7 +6,7 @@ from kubesnug.cluster.kube.hpa import Hpa
 from kubesnug.cluster.kube.writes import Subject
 from kubesnug.core.reasons import Reason, Why
 from kubesnug.core.sizes import SizeBlocker
-from kubesnug.features.sizing.controller.pod import PodResize, SizedPod
+from kubesnug.features.sizing.controller.pod import PodResize, SizedPod, trigger_for
 from kubesnug.features.sizing.controller.state import SizingState
 from kubesnug.features.sizing.decisions.live.containers import worth_it
 from kubesnug.features.sizing.kube.hpa_targets import hpa_blocker, is_convertible, percentage_targets
@@ -58,10 +58,10 @@ class Triggers:
     def _new_values(
         self, hpa: Hpa, group: Sequence[SizedPod], planned: Sequence[PodResize], resource_policy: ResourcePolicy
     ) -> dict[HpaTarget, float]:
-        """A trigger follows what the owner asked for in the newest pod."""
+        """A trigger follows what the owner asked for."""
         newest, values = group[-1], {}
         for target in percentage_targets(hpa):
-            read, trigger = target.original, newest.trigger(target.original)
+            read, trigger = target.original, trigger_for(group, target.original)
             if not trigger or trigger == target.converted or not self._state.hpas.may_convert(hpa, target, newest):
                 continue
             if target.converted or (resource_policy.resize and self._misread(read, group, planned, resource_policy)):

@@ -110,6 +110,8 @@ def converted(hpa: Hpa, values: Mapping[HpaTarget, float]) -> Hpa:
         originals[_key(target)] = _OriginalTarget(int(target.utilization or 0), value)
         absolute = {"type": "AverageValue", "averageValue": quantity(target.resource, value)}
         metrics[target.position][_source(target)]["target"] = absolute
+    superseded = _superseded(hpa)
+    metrics = [each for position, each in enumerate(metrics) if position not in superseded]
     return hpa.with_changes({"metrics": metrics}, _record_of(originals))
 
 
@@ -157,7 +159,18 @@ def restoring_patch(hpa: Hpa) -> list[dict[str, object]]:
         patch.append({"op": "test", "path": f"{_path(target)}/averageValue", "value": read.target.average_value})
         percentage = {"type": "Utilization", "averageUtilization": target.utilization}
         patch.append({"op": "replace", "path": _path(target), "value": percentage})
+    patch += [{"op": "remove", "path": f"/spec/metrics/{position}"} for position in reversed(_superseded(hpa))]
     return [*patch, {"op": "remove", "path": f"/metadata/annotations/{ORIGINALS.replace('/', '~1')}"}]
+
+
+def _superseded(hpa: Hpa) -> list[int]:
+    """The positions of converted targets that have a percentage beside them.
+
+    autoscaling/v1 keeps an absolute target in an annotation, so an apply adds its percentage and replaces nothing.
+    """
+    targets = percentage_targets(hpa)
+    applied = {_key(each.original) for each in targets if not each.converted}
+    return [each.original.position for each in targets if each.converted and _key(each.original) in applied]
 
 
 def _writer(hpa: Hpa) -> str:
