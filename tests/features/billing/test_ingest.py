@@ -363,6 +363,19 @@ def test_use_is_billed_without_the_state_exporter(store):
     assert by_workload()["web"]["cpu_core_seconds"] == 1800
 
 
+def test_hours_that_lacked_the_nodes_close_at_no_break_even_rate_and_are_mended_by_the_next_ingest(store, tmp_path):
+    (tariff := tmp_path / "tariff.yaml").write_text("{currency: USD, breakEven: {}}")
+    closing = "close", "2025-03", "--accept-gaps", "--tariff", tariff, "-o", "json"
+    store.add(series.container("web", TIMES, 0.5))
+    ingest(store)
+    with pytest.raises(InputError, match="has no node metered"):
+        bill(*closing)
+    store.add(node(), placed("web"))
+    assert ingest(store).items() >= {"hours_written": 1, "incomplete": []}.items()
+    assert ingest(store)["hours_written"] == 0
+    bill(*closing)
+
+
 async def test_a_partial_answer_is_flagged_closes_nothing_and_is_read_again(store):
     store.add(node(), steady())
     async with front_of(store.url) as front:

@@ -44,7 +44,11 @@ async def ingest_period(
     again: bool = False,
     progress: Callable[[int], None] = lambda _: None,
 ) -> Ingested:
-    """With nothing but Prometheus to go by."""
+    """With nothing but Prometheus to go by. Hours that lacked a metric are read again, and with `again` all are."""
+
+    def is_redone(held: Coverage) -> bool:
+        return again or (held.source == "prometheus" and bool(held.flaws))
+
     client = Client(endpoint)
     try:
         identity = await read_identity(client, period)
@@ -52,7 +56,7 @@ async def ingest_period(
         if not (identity.born or await _has_data(client, period)):
             raise ServiceError(await why_no_data(client, period))
         ledger = Ledger(database, open_account(database, identity, settings.cluster))
-        return await ingest(ledger, client, period, settings.serverless_minimum, LiveMetadata(), again, progress)
+        return await ingest(ledger, client, period, settings.serverless_minimum, LiveMetadata(), is_redone, progress)
     finally:
         await client.close()
 
@@ -63,26 +67,25 @@ async def ingest(
     period: Span,
     minimum: Amount,
     known: LiveMetadata,
-    again: bool = False,
+    again: Callable[[Coverage], bool] = lambda _: False,
     progress: Callable[[int], None] = lambda _: None,
 ) -> Ingested:
-    """`again` also reads the hours that are settled. `progress` is told how many of the period's seconds are done."""
+    """`again` chooses hours to read as if they were new. `progress` is told how many of the seconds are done."""
     born = ledger.account.identity.born
     if period.end <= born:
         raise InputError("the period", f"ends before the cluster was made, at {iso(born)}")
     asked, period = period, Span(max(period.start, Span.containing(born, HOUR).start), period.end)
     done = Ingested(ledger.account.name, period)
     held, done.closed_months = await asyncio.to_thread(_state, ledger, period)
-    wanted = {hour for hour in period.cut(HOUR) if again or not (hour.start in held and held[hour.start].settled)}
+    held = {hour: each for hour, each in held.items() if not again(each)}
+    wanted = {hour for hour in period.cut(HOUR) if not (hour.start in held and held[hour.start].settled)}
     for span in period.cut(DAY):
         hours = [hour for hour in span.cut(HOUR) if hour in wanted and month_name(hour.start) not in done.closed_months]
         if not (hours and (day := await read_day(client, Span(hours[0].start, hours[-1].end), known))):
             continue
         for first in range(0, len(hours), HOURS_AT_ONCE):
             batch = hours[first : first + HOURS_AT_ONCE]
-            read = await all_of(
-                _read_hour(day, hour, None if again else held.get(hour.start), minimum) for hour in batch
-            )
+            read = await all_of(_read_hour(day, hour, held.get(hour.start), minimum) for hour in batch)
             if found := [each for each in read if each]:
                 done.hours_written += await asyncio.to_thread(record_hours, ledger, found)
             if warnings := [warning for each in found for warning in each.coverage.partial]:

@@ -114,6 +114,9 @@ def _check_closable(draft: Statement, month: _Month, now: float, accept_gaps: bo
         raise InputError(name, "has nothing metered; see `kubesnug bill ingest`")
     if draft.terms.tariff_guessed:
         raise InputError(name, "cannot be closed on guessed rates; give --tariff FILE")
+    if draft.terms.tariff.break_even and not draft.machines:
+        advice = "have Prometheus scrape kube-state-metrics and run `kubesnug bill ingest`, or give fixed rates"
+        raise InputError(name, f"has no node metered, so its break-even rates would be zero; {advice}")
     if accept_gaps:
         return
     if draft.rates_guessed:
