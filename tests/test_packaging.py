@@ -44,7 +44,7 @@ def install_and_run_the_demo(python, requirement, folder, **variables):
     run(*pip, "uninstall", "--yes", "kubesnug")
     run(*pip, "install", "--no-compile", "--constraint", CHECKOUT / "constraints.txt", requirement)
     assert run(python, "-c", "import kubesnug; print(kubesnug.__file__)", cwd=folder).startswith(str(python.parents[1]))
-    options = ["--services", "10", "--days", "1", "--report", "demo.html", "-o", "json"]
+    options = ["--services", "4", "--days", "1", "--report", "demo.html", "-o", "json"]
     policies = json.loads(run(python.with_name("kubesnug"), "demo", *options, cwd=folder, **variables))["policies"]
     assert len(policies) == 5
     assert all(each["cost"] >= each["floor"] > 0 for each in policies)

@@ -64,7 +64,7 @@ class Autoscaler(Background):
     def _keep_up(self):
         while not self._stopped.wait(self.every):
             nodes, self._daemons = self._api.list("Node"), self._api.list("DaemonSet")
-            pods = self._api.list("Pod", fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+            pods = [pod for pod in self._api.watched_pods() if pod["status"]["phase"] not in ("Succeeded", "Failed")]
             rooms = {node["metadata"]["name"]: (node, []) for node in nodes}
             for pod in pods:
                 rooms.get(pod["spec"].get("nodeName"), (None, []))[1].append(pod)

@@ -55,6 +55,7 @@ class ControlPlane:
         return self
 
     def __exit__(self, *_):
+        self.api.watch.close()
         for name in reversed(list(self._children)):
             self.kill(name)
 
@@ -158,6 +159,8 @@ class ControlPlane:
         if FEATURE_GATES and program != "etcd":
             arguments += (f"--feature-gates={FEATURE_GATES}",)
         thrifty = os.environ | {"GOGC": "400"}  # with CPU, which the tests lack sooner than memory
+        if "PYTEST_CURRENT_TEST" in os.environ:
+            thrifty["GOMAXPROCS"] = "1"  # idle threads would spin while the other tests wait for a core
         child = Child([binary(program), *arguments], self.folder / f"{program}.log", env=thrifty)
         self._children[program] = child
         return child

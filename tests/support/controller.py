@@ -67,7 +67,7 @@ class Controller(Product):
     def wait_until_ready(self, api):
         self.wait_for_log("ready:", timeout=FIRST_START)
         if not self.dry_run:  # the API server takes a moment to load the registration
-            namespace = api.namespace(enrolled=True)
+            namespace = api.probe_namespace()
             self.wait_for(lambda: would_be_gated(api, namespace), "the webhook's first call")
 
     def wait_for_log(self, text, **options):

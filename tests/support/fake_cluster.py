@@ -72,7 +72,7 @@ class FakeCluster(Kubelet):
 
     def sync(self):
         counted = list(self.fewest_ready)
-        pods = self._api.list("Pod", self._namespace, fieldSelector="spec.nodeName!=")
+        pods = self._api.watched_pods(self._namespace, bound=True)
         ready = Counter(_app(pod) for pod in pods if is_ready(pod))
         for app in counted:
             self.fewest_ready[app] = min(self.fewest_ready[app], ready[app])

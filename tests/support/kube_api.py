@@ -6,6 +6,7 @@ import requests
 
 from tests.support import manifests
 from tests.support.processes import wait_for
+from tests.support.watched_pods import WatchedPods
 
 # Kinds in the order in which `clean` removes them: owners before what they would make again.
 NAMESPACED = {
@@ -41,6 +42,8 @@ CLUSTER_WIDE = {
     "ClusterRole": "rbac.authorization.k8s.io/v1/clusterroles",
     "ClusterRoleBinding": "rbac.authorization.k8s.io/v1/clusterrolebindings",
 }
+ENROLLED = {"kubesnug.io/enabled": "true"}
+PROBE = {"kind": "Namespace", "metadata": {"name": "probe"}}
 JSON = "application/json"
 AT_ONCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
 
@@ -54,6 +57,7 @@ class KubeApi:
         self.session.trust_env = False
         self.session.verify = str(certificate)
         self.session.headers["Authorization"] = f"Bearer {token}"
+        self.watch = WatchedPods(url, self.session)
         self._made = []  # cluster-wide objects, for `clean`
         self._serial = itertools.count(1)
 
@@ -63,7 +67,11 @@ class KubeApi:
         if {404: missing_ok, 409: conflict_ok}.get(answer.status_code):
             return None
         assert answer.ok, f"{method} {path}: {answer.status_code} {answer.text}"
-        return answer.json()
+        found = answer.json()
+        if found.get("kind") in ("Pod", "PodList"):
+            for pod in found.get("items", [found]):
+                self.watch.note(pod)
+        return found
 
     def create(self, manifest, namespace=None, **query):
         version = _version_and_plural(manifest["kind"])[0]
@@ -78,6 +86,14 @@ class KubeApi:
 
     def list(self, kind, namespace=None, **query):
         return [{"kind": kind, **item} for item in self.call("GET", _path(kind, namespace), **query)["items"]]
+
+    def watched_pods(self, namespace=None, *, bound=False):
+        """For stand-ins, which must not change them. They are no older than any pod that a method has returned."""
+        return [
+            pod
+            for pod in self.watch.list()
+            if namespace in (None, pod["metadata"]["namespace"]) and ("nodeName" in pod["spec"] or not bound)
+        ]
 
     def patch(self, thing, changes, subresource="", **options):
         """A strategic merge, as `kubectl patch` makes."""
@@ -97,10 +113,16 @@ class KubeApi:
 
     def namespace(self, *, enrolled=False, labels=None) -> str:
         """Make a namespace with a name not used before, and return the name."""
-        labels = {**(labels or {}), **({"kubesnug.io/enabled": "true"} if enrolled else {})}
+        labels = {**(labels or {}), **(ENROLLED if enrolled else {})}
         name = f"shop-{next(self._serial)}"
         self.create({"kind": "Namespace", "metadata": {"name": name, "labels": labels}})
         return name
+
+    def probe_namespace(self) -> str:
+        """For dry runs. It is enrolled until `clean`, and then stays, since deleting one takes some 70 requests."""
+        self.call("POST", _path("Namespace"), PROBE, conflict_ok=True)
+        self.patch(PROBE, {"metadata": {"labels": ENROLLED}})
+        return PROBE["metadata"]["name"]
 
     def node(self, name, **fields):
         return self.create(manifests.node(name, **fields))
@@ -139,6 +161,7 @@ class KubeApi:
         """Remove what tests made. Namespaces are emptied at once and then finish going on their own."""
         made, self._made = self._made, []
         self.call("DELETE", _path("MutatingWebhookConfiguration"))
+        self.patch(PROBE, {"metadata": {"labels": dict.fromkeys(ENROLLED)}}, missing_ok=True)
         for thing in made:
             self.delete(thing)
         for namespace in (thing["metadata"]["name"] for thing in made if thing["kind"] == "Namespace"):

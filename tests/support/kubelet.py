@@ -15,7 +15,7 @@ class Kubelet(Background):
 
     def sync(self):
         """Start the pods that were bound, answer resizes, and finish the deletion of those that were told to stop."""
-        for pod in self._api.list("Pod", fieldSelector="spec.nodeName!="):
+        for pod in self._api.watched_pods(bound=True):
             self.keep_up_with(pod)
 
     def keep_up_with(self, pod):

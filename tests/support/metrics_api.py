@@ -64,9 +64,9 @@ class MetricsApi:
 
 def register(api, port):
     """Make the API server pass the metrics API's requests to this port of loopback. Returns the APIService."""
-    service = {"namespace": api.namespace(), "name": "metrics-server", "port": port}
-    alias = {"type": "ExternalName", "externalName": "localhost"}
-    api.create({"kind": "Service", "metadata": {"name": service["name"]}, "spec": alias}, service["namespace"])
+    service = {"namespace": "kube-public", "name": "metrics-server", "port": port}
+    alias = {"metadata": {"name": service["name"]}, "spec": {"type": "ExternalName", "externalName": "localhost"}}
+    api.call("POST", "/api/v1/namespaces/kube-public/services", alias, conflict_ok=True)
     spec = {"group": GROUP, "version": VERSION, "service": service, "insecureSkipTLSVerify": True}
     spec |= {"groupPriorityMinimum": 100, "versionPriority": 100}
     return api.create({"kind": "APIService", "metadata": {"name": f"{VERSION}.{GROUP}"}, "spec": spec})
@@ -77,16 +77,21 @@ class _Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"  # or each reading would cost a TLS handshake
+    disable_nagle_algorithm = True
+
     def handle(self):
         with suppress(OSError):  # it drops the other four once one has answered
             super().handle()
 
     def do_GET(self):
         status, answer = self.server.answer(self.path.partition("?")[0])
+        body = json.dumps(answer).encode()
         self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass

@@ -34,13 +34,13 @@ def free_port() -> int:
             return address[1]
 
 
-def wait_for(condition, what="", *, timeout=30.0, every=0.05):
-    """Call `condition` until it returns something true, and return that."""
-    deadline = time.monotonic() + timeout
+def wait_for(condition, what="", *, timeout=30.0, every=None):
+    """Call `condition` until it returns something true, and return that. By default a long wait asks less often."""
+    began = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise AssertionError(f"waited {timeout:g} s in vain for {what or condition}")
-        time.sleep(every)
+        time.sleep(every or min(0.03 + waited / 6, 0.3))
     return result
 
 

@@ -53,7 +53,7 @@ class Witness(Kubelet):
         return all(ready[app] == app.replicas for app in self._cluster.apps.values() if app.replicas)
 
     def sync(self):
-        pods, now = self._cluster.pods(), time.monotonic()
+        pods, now = list(filter(self._cluster.app_of, self._api.watched_pods())), time.monotonic()
         ready = Counter(self._cluster.app_of(pod) for pod in pods if _is_ready(pod))
         for app in (each for each in self._cluster.apps.values() if each.replicas):
             self.fewest_ready[app] = min(ready[app], self.fewest_ready.get(app, app.replicas))

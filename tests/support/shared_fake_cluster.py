@@ -15,5 +15,6 @@ class SharedFakeCluster(FakeCluster):
 
     def sync(self):
         super().sync()
-        for pod in self._api.list("Pod", self._namespace, fieldSelector="status.phase=Running"):
-            self._answer_resize(pod)
+        for pod in self._api.watched_pods(self._namespace):
+            if pod["status"]["phase"] == "Running":
+                self._answer_resize(pod)

@@ -120,7 +120,7 @@ class Twins(Kubelet):
             return len(met) == len(self.sides)
 
         try:
-            wait_for(on_both, what, timeout=60 + allowed)
+            wait_for(on_both, what, timeout=60 + allowed, every=0.05)
         except AssertionError as error:
             raise AssertionError(f"{error}; reached by {[side.name for side in met]}") from None
         self.lags.append(lag := met[self.snug] - met[self.plain])
@@ -141,7 +141,7 @@ class Twins(Kubelet):
         wait_for(lambda: self._metrics.node_lists >= goal, "more readings", timeout=60)
 
     def sync(self):
-        pods = self._api.list("Pod")
+        pods = self._api.watched_pods()
         bound = [pod for pod in pods if "nodeName" in pod["spec"]]
         self._measure([pod for pod in bound if pod["status"]["phase"] != "Failed"])
         self._pods = pods

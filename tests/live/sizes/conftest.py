@@ -25,7 +25,7 @@ class World(Background):
     def measure(self):
         with self._measuring:
             totals = {name: list(own) for name, own in list(self._own.items())}
-            for pod in self._api.list("Pod", fieldSelector="spec.nodeName!=,status.phase!=Failed"):
+            for pod in (each for each in self._api.watched_pods(bound=True) if each["status"]["phase"] != "Failed"):
                 cpu, memory = self.use.get(pod["metadata"].get("labels", {}).get("app"), (0.002, 8 * MIB))
                 self._metrics.set_pod(
                     pod, cpu, memory, shares=self.shares if len(pod["spec"]["containers"]) > 1 else None
