@@ -2,12 +2,11 @@
 
 import base64
 import re
-import subprocess
 from pathlib import Path
 
 import requests
 
-from tests.support.controller import COMMAND, environment
+from tests.support.controller import COMMAND, environment, run_to_end
 from tests.support.processes import Child
 
 
@@ -45,7 +44,7 @@ class PodProcess(Child):
 
     def exec(self, *arguments):
         """What `kubectl exec POD -- kubesnug ...` would print."""
-        done = subprocess.run([*COMMAND, *arguments], env=self._variables, capture_output=True, text=True, check=False)
+        done = run_to_end(arguments, self._variables)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

@@ -146,7 +146,7 @@ class ControlPlane:
             f"--kubeconfig={self.kubeconfig}",
             "--leader-elect=false",
             "--secure-port=0",
-            "--controllers=*,-nodelifecycle",
+            "--controllers=*,-nodelifecycle,-namespace",  # `KubeApi.clean` empties namespaces with far fewer requests
             "--pvclaimbinder-sync-period=1s",
             "--kube-api-qps=1000",
             "--kube-api-burst=1000",

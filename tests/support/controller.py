@@ -24,10 +24,13 @@ def environment():
 
 
 def kubesnug(kubeconfig, *arguments):
-    """Run a command to its end."""
+    return run_to_end([*arguments, "--kubeconfig", kubeconfig], environment())
+
+
+def run_to_end(arguments, variables):
     with tempfile.TemporaryDirectory() as folder:
         outputs = Path(folder, "stdout"), Path(folder, "stderr")
-        process = Forked([*COMMAND[1:], *arguments, "--kubeconfig", kubeconfig], environment(), *outputs)
+        process = Forked([*COMMAND[1:], *arguments], variables, *outputs)
         try:
             status = process.wait(FIRST_START)
         finally:

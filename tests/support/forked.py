@@ -1,6 +1,6 @@
 """`kubesnug` in a process of its own, forked from one that has loaded it already.
 
-Loading takes two seconds of CPU, and the tests start it hundreds of times. The chart's tests start the real command.
+Loading takes two seconds of CPU, and the tests start it hundreds of times. The chart's pods start the real command.
 """
 
 import multiprocessing

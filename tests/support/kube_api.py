@@ -10,6 +10,7 @@ from tests.support.watched_pods import WatchedPods
 
 # Kinds in the order in which `clean` removes them: owners before what they would make again.
 NAMESPACED = {
+    "HorizontalPodAutoscaler": "autoscaling/v2/horizontalpodautoscalers",
     "CronJob": "batch/v1/cronjobs",
     "Deployment": "apps/v1/deployments",
     "StatefulSet": "apps/v1/statefulsets",
@@ -22,11 +23,15 @@ NAMESPACED = {
     "ConfigMap": "v1/configmaps",
     "Lease": "coordination.k8s.io/v1/leases",
     "LimitRange": "v1/limitranges",
+    "ResourceQuota": "v1/resourcequotas",
+    "Secret": "v1/secrets",
     "Event": "v1/events",
     "Service": "v1/services",
     "EndpointSlice": "discovery.k8s.io/v1/endpointslices",
     "NetworkPolicy": "networking.k8s.io/v1/networkpolicies",
     "ServiceAccount": "v1/serviceaccounts",
+    "Role": "rbac.authorization.k8s.io/v1/roles",
+    "RoleBinding": "rbac.authorization.k8s.io/v1/rolebindings",
 }
 CLUSTER_WIDE = {
     "Namespace": "v1/namespaces",
@@ -44,7 +49,7 @@ CLUSTER_WIDE = {
 }
 ENROLLED = {"kubesnug.io/enabled": "true"}
 PROBE = {"kind": "Namespace", "metadata": {"name": "probe"}}
-JSON = "application/json"
+JSON, MERGE = "application/json", "application/merge-patch+json"
 AT_ONCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
 
 
@@ -119,7 +124,7 @@ class KubeApi:
         return name
 
     def probe_namespace(self) -> str:
-        """For dry runs. It is enrolled until `clean`, and then stays, since deleting one takes some 70 requests."""
+        """For dry runs. It is enrolled until `clean`, and then stays, which is quicker than to delete it."""
         self.call("POST", _path("Namespace"), PROBE, conflict_ok=True)
         self.patch(PROBE, {"metadata": {"labels": ENROLLED}})
         return PROBE["metadata"]["name"]
@@ -158,15 +163,20 @@ class KubeApi:
         return self.list("Event", pod["metadata"]["namespace"], fieldSelector=selector)
 
     def clean(self):
-        """Remove what tests made. Namespaces are emptied at once and then finish going on their own."""
+        """Remove what tests made. It does the namespace controller's work, for the kinds that tests use."""
         made, self._made = self._made, []
         self.call("DELETE", _path("MutatingWebhookConfiguration"))
         self.patch(PROBE, {"metadata": {"labels": dict.fromkeys(ENROLLED)}}, missing_ok=True)
         for thing in made:
             self.delete(thing)
-        for namespace in (thing["metadata"]["name"] for thing in made if thing["kind"] == "Namespace"):
+        namespaces = [thing["metadata"]["name"] for thing in made if thing["kind"] == "Namespace"]
+        definitions = [each["spec"] for each in self.list("CustomResourceDefinition")] if namespaces else []
+        for namespace in namespaces:
+            for spec in (each for each in definitions if each["scope"] == "Namespaced"):
+                version = next(each["name"] for each in spec["versions"] if each["served"])
+                self._delete_all(f"/apis/{spec['group']}/{version}/namespaces/{namespace}/{spec['names']['plural']}")
             for kind in NAMESPACED:
-                self.call("DELETE", _path(kind, namespace), AT_ONCE)
+                self._delete_all(_path(kind, namespace))
         # A pause or a Lease that is left there would reach whichever test the worker runs next.
         for thing in (*self.list("ConfigMap", "kube-system"), *self.list("Lease", "kube-system")):
             if thing["metadata"]["name"].startswith("kubesnug"):
@@ -180,6 +190,15 @@ class KubeApi:
             return not pods
 
         wait_for(no_pods_left, "the last test's pods to go")
+        for name in namespaces:
+            self.call("PUT", f"{_path('Namespace')}/{name}/finalize", {"metadata": {"name": name}}, missing_ok=True)
+
+    def _delete_all(self, path):
+        deleted = self.call("DELETE", path, AT_ONCE, missing_ok=True) or {}
+        for meta in (each["metadata"] for each in deleted.get("items", [])):
+            if meta.get("finalizers"):
+                freed = {"metadata": {"finalizers": None}}
+                self.call("PATCH", f"{path}/{meta['name']}", freed, content_type=MERGE, missing_ok=True)
 
 
 def _version_and_plural(kind):
