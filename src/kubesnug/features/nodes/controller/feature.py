@@ -87,7 +87,9 @@ class _NodesController:
     async def look(self) -> None:
         if not self._cache.current:
             return
-        self._removable.observe(self._context.clock.now(), *read_marks(self._cache), self._karpenter.pools)
+        now = self._context.clock.now()
+        self._removable.follow_emptied(self._context.placement.reservations.resting_nodes(now))
+        self._removable.observe(now, *read_marks(self._cache), self._karpenter.pools)
         try:
             await self._decide()
         finally:

@@ -1,6 +1,6 @@
 """Finds out which nodes a node autoscaler would remove. Emptying any other saves nothing."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 
 import numpy as np
 
@@ -26,13 +26,23 @@ class RemovableNodes:
         self._has_karpenter = False
         self._empty_since: dict[str, float] = {}
         self._overdue_at: dict[str, float] = {}
+        self._was_open: dict[str, bool] = {}  # of each node that moves empty, when it was last seen
+
+    def follow_emptied(self, names: Iterable[str]) -> None:
+        """Of the nodes that moves empty. One may be removed so soon that it is never seen empty."""
+        nodes = self._cluster.nodes
+        self._was_open = {
+            name: bool(nodes.open[nodes.rows[name]]) if name in nodes.rows else self._was_open.get(name, True)
+            for name in names
+        }
 
     def observe(self, now: float, marked: Set[str], marked_by_others: Set[str], pools: Sequence[NodePool] = ()) -> None:
         """The marks are those against scale-down."""
         cluster, nodes = self._cluster, self._cluster.nodes
         karpenters = nodes.live & nodes.derived("is Karpenter's", is_karpenters, np.bool_)
         self._has_karpenter = self._has_karpenter or bool(pools or karpenters.any())
-        one_went = bool(self._empty_since.keys() - nodes.rows.keys()) and not self._has_karpenter
+        removable = self._empty_since.keys() | {name for name, was_open in self._was_open.items() if was_open}
+        one_went = bool(removable - nodes.rows.keys()) and not self._has_karpenter
         self._removes_any = self._removes_any or one_went or has_cluster_autoscaler(cluster)
         cluster.scales_down = self._removes_any or self._has_karpenter
         self._follow_empty_nodes(now, marked)
