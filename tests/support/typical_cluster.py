@@ -121,8 +121,8 @@ def other_shape(seed):
 class TypicalCluster:
     """A `with` block builds it, and waits until its pods have seemingly run for three weeks.
 
-    `prefix` begins the names of namespaces, nodes and kube-system's workloads. Give each test its own, as namespaces
-    take a while to go. With a `pool`, the nodes carry that label and all pods select it, so a twin can stand beside it.
+    `prefix` begins the names of namespaces, nodes and kube-system's workloads.
+    With a `pool`, the nodes carry that label and all pods select it, so a twin can stand beside it.
     The mesh's proxy is in the templates, as nothing injects it here. CronJobs have a history, but never run.
     """
 

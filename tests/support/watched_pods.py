@@ -1,4 +1,4 @@
-"""Every pod, kept up to date by a watch. To list them ten times a second would take most of the tests' CPU."""
+"""Every pod, kept up to date by a watch. To list them ten times a second would take much of the tests' CPU."""
 
 import json
 import threading

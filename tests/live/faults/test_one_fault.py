@@ -16,10 +16,10 @@ from tests.support import controller, manifests
 from tests.support.billing import bill_json, lasting_month
 from tests.support.chart import CHART, chart_account
 from tests.support.control_plane import needs_resize
+from tests.support.kube_api import MERGE
 from tests.support.processes import free_port, wait_for
 
 OURS = "/apis/kubesnug.io/v1alpha1"
-MERGE = "application/merge-patch+json"
 CONTROL = {"kind": "ConfigMap", "metadata": {"name": "kubesnug-control", "namespace": "kube-system"}}
 QUICK = {"interval": "0.2s"}
 

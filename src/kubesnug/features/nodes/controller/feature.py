@@ -45,7 +45,7 @@ async def run(context: Context) -> None:
             parts.create_task(withdraw_failed_nominations(context))
             parts.create_task(_repeat(orders.read_answers, 2 * settings.interval))
             parts.create_task(_repeat(orders.settle, SETTLE_EVERY))
-            parts.create_task(_repeat(controller.look, settings.interval))
+            parts.create_task(_repeat(controller.reconcile, settings.interval))
             parts.create_task(_repeat(controller.read_prices, billing.write_interval))
 
 
@@ -84,7 +84,7 @@ class _NodesController:
         self._prices = await current_prices(self._context)
         self._context.events.currency = self._prices.currency
 
-    async def look(self) -> None:
+    async def reconcile(self) -> None:
         if not self._cache.current:
             return
         now = self._context.clock.now()

@@ -26,10 +26,10 @@ class RemovableNodes:
         self._has_karpenter = False
         self._empty_since: dict[str, float] = {}
         self._overdue_at: dict[str, float] = {}
-        self._was_open: dict[str, bool] = {}  # of each node that moves empty, when it was last seen
+        self._was_open: dict[str, bool] = {}  # for each emptied node: Ready and not cordoned when last seen
 
     def follow_emptied(self, names: Iterable[str]) -> None:
-        """Of the nodes that moves empty. One may be removed so soon that it is never seen empty."""
+        """Note the nodes that pods were moved off. An autoscaler may remove one before it has been seen empty."""
         nodes = self._cluster.nodes
         self._was_open = {
             name: bool(nodes.open[nodes.rows[name]]) if name in nodes.rows else self._was_open.get(name, True)
